@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(clsel VERSION 0.1.0 DESCRIPTION "OpenCL on mixed-vendor nodes and clusters" LANGUAGES C CXX)
+
+option(CLSEL_APPS "Build the commands" ON)
+option(CLSEL_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CLSEL_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The time goes into kernels, so -O3 would only make the build slower.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CLSEL_WERROR}>:-Werror>)
+
+# The build tree is laid out like an installed one, since programs find their helpers relative to themselves.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CLSEL_HELPER_DIR ${PROJECT_BINARY_DIR}/lib/clsel)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(MPI COMPONENTS C)
+# FindOpenCL would prefer a CUDA toolkit's headers, which lack the dispatch table.
+find_path(CLSEL_OPENCL_INCLUDE_DIR CL/cl_icd.h REQUIRED)
+find_library(CLSEL_OPENCL_LIBRARY OpenCL REQUIRED)
+
+include(cmake/modules.cmake)
+add_subdirectory(runtime)
+add_subdirectory(probes)
+if(CLSEL_APPS)
+  add_subdirectory(apps)
+endif()
+if(CLSEL_APPS AND CLSEL_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(test)
+  add_subdirectory(bench)
+endif()

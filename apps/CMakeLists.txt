@@ -1,0 +1,24 @@
+find_package(PNG REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+
+# The public headers without the library: the command holds the runtime itself.
+add_library(clsel_headers INTERFACE)
+target_include_directories(clsel_headers INTERFACE $<TARGET_PROPERTY:clsel,INTERFACE_INCLUDE_DIRECTORIES>)
+
+clsel_module(files files SOURCES array.cpp io.cpp npy.cpp png.cpp pnm.cpp USES clsel_headers fmt::fmt PNG::PNG)
+clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_files Boost::program_options)
+
+clsel_module(command clsel SOURCES compare.cpp devices.cpp job.cpp job_node.cpp json_file.cpp plan.cpp probe.cpp report.cpp
+                                   report_html.cpp report_json.cpp report_table.cpp run.cpp trace.cpp
+             USES clsel_api clsel_common)
+clsel_embed(clsel_command clsel/report.css)
+add_executable(clsel-command clsel/main.cpp)
+target_link_libraries(clsel-command PRIVATE clsel_command)
+target_compile_definitions(clsel-command PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
+set_target_properties(clsel-command PROPERTIES OUTPUT_NAME clsel)
+
+foreach(name sum dct)
+  add_executable(clsel-${name} ${name}.cpp)
+  target_link_libraries(clsel-${name} PRIVATE clsel_common clsel::clsel)
+  clsel_embed(clsel-${name} ../kernels/${name}.cl)
+endforeach()

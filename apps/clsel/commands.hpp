@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/survey.hpp"
+#include "common/command_line.hpp"
+
+namespace clsel::command {
+
+using Arguments = std::vector<std::string>;
+
+// Each returns the exit code, and runs on the head only.
+int devices(const Arguments& arguments, Cluster& cluster);
+int probe(const Arguments& arguments, Cluster& cluster);
+int run(const Arguments& arguments, Cluster& cluster);
+int plan(const Arguments& arguments, Cluster& cluster);
+
+/// The options that steer selection, which several subcommands share.
+class SelectionFlags {
+ public:
+  explicit SelectionFlags(common::CommandLine& command_line);
+  /// Call after parsing. The environment fills in what the command line has left open.
+  SelectionOptions options() const;
+
+ private:
+  SelectionOptions numbers_;
+  std::string rule_;
+  std::string require_;
+};
+
+/// Writes a line to standard error.
+void note(std::string_view text);
+
+}  // namespace clsel::command

@@ -1,0 +1,178 @@
+#include "command/job.hpp"
+
+#include <cfloat>
+#include <cmath>
+
+#include "command/job_node.hpp"
+#include "command/json_file.hpp"
+#include "files/io.hpp"
+#include "model/validate.hpp"
+#include "opencl/includes.hpp"
+
+namespace clsel::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType)) {
+  std::vector<std::string> names;
+  for (int type = CLSEL_INT8; type <= CLSEL_FLOAT64; ++type) names.emplace_back(name_of_type(static_cast<ElementType>(type)));
+  return names;
+}
+
+files::Array load_array(const JobNode& node, const fs::path& folder) {
+  std::optional<clsel_type> type;
+  if (const auto name = node.find("type")) type = static_cast<clsel_type>(CLSEL_INT8 + name->choice("type", type_names(numpy_name)));
+  const auto shape = node.find("shape");
+  if (shape && shape->counts(1).size() > 32) shape->refuse("a shape has at most 32 dimensions");
+  const auto file = node.find("file");
+  if (!file && (!type || !shape)) node.refuse(R"(a buffer needs a "file", or a "type" and a "shape")");
+  try {
+    if (!file) return {*type, shape->counts(1)};
+    files::Array array = files::load(folder / file->text(), type);
+    if (type && *type != array.type()) {
+      files::refuse("the type is {}, but {} holds {}", node.at("type").text(), file->text(), numpy_name(static_cast<ElementType>(array.type())));
+    }
+    if (shape) array.reshape(shape->counts(1));
+    return array;
+  } catch (const Failure& failure) {
+    node.refuse(failure.what());
+  }
+}
+
+std::string lane_bytes(const JobNode& node, ElementType type) {
+  const Json& json = node.json();
+  const auto bytes_of = [&](auto value) { return std::string(reinterpret_cast<const char*>(&value), size_of(type)); };
+  if (!json.is_number()) node.refuse("expected a number");
+  const double value = json.get<double>();
+  if (type == ElementType::float64) return bytes_of(value);
+  if (type == ElementType::float32 && std::abs(value) <= FLT_MAX * (1 + 1e-8)) return bytes_of(static_cast<float>(value));
+  if (type == ElementType::float16) node.refuse("OpenCL kernels cannot take a half; pass a float");
+
+  const bool is_signed = numpy_name(type).starts_with("int");
+  const int bits = static_cast<int>(8 * size_of(type)) - (is_signed ? 1 : 0);
+  const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits);
+  const bool whole = !is_floating(type) && (json.is_number_integer() || (value == std::floor(value) && std::abs(value) < 0x1p53));
+  if (whole && value >= 0 && json.get<std::uint64_t>() <= most) return bytes_of(json.get<std::uint64_t>());
+  if (whole && value < 0 && is_signed && value >= -std::ldexp(1, bits)) return bytes_of(json.get<std::int64_t>());
+  node.refuse(fmt::format("{} does not fit the type {}", json.dump(), opencl_name(type)));
+}
+
+ScalarArgument read_scalar(const std::string& name, const JobNode& value) {
+  const std::size_t digits = std::min(name.find_first_of("0123456789"), name.size());
+  ScalarArgument scalar{from_opencl_name(name.substr(0, digits)).value_or(ElementType::opaque), {}};
+  if (digits == name.size()) return {scalar.type, lane_bytes(value, scalar.type)};
+  const std::size_t lanes = std::stoul(name.substr(digits));
+  if (value.items().size() != lanes) value.refuse(fmt::format("expected {} numbers", lanes));
+  for (const JobNode& lane : value.items()) scalar.bytes += lane_bytes(lane, scalar.type);
+  if (lanes == 3) scalar.bytes.append(size_of(scalar.type), '\0');
+  return scalar;
+}
+
+BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBuffer>& buffers) {
+  node.allow_keys({"buffer", "access", "slice", "group_slice", "halo"});
+  std::vector<std::string> names;
+  names.reserve(buffers.size());
+  for (const JobBuffer& buffer : buffers) names.push_back(buffer.name);
+  const std::size_t position = node.at("buffer").choice("buffer", names);
+  const files::Array& array = buffers[position].array;
+  BufferArgument argument{{BufferId{position}, array.bytes().size()}, static_cast<ElementType>(array.type()), files::size_of(array.type())};
+  if (const auto access = node.find("access")) {
+    argument.access = static_cast<Access>(1 + access->choice("access", {"read", "write", "update", "sum", "min", "max"}));
+  }
+  if (const auto slice = node.find("slice")) argument.slice = slice->count(1);
+  if (const auto slice = node.find("group_slice")) argument.group_slice = slice->count(1);
+  if (const auto halo = node.find("halo")) argument.halo = halo->count(0);
+  return argument;
+}
+
+Argument read_argument(const JobNode& node, const std::vector<JobBuffer>& buffers) {
+  const auto members = node.members();
+  if (node.find("buffer") || node.find("access")) return read_buffer_argument(node, buffers);
+  std::vector<std::string> keys{"buffer", "local"};
+  for (const std::string& type : type_names(opencl_name)) {
+    for (const char* lanes : {"", "2", "3", "4", "8", "16"}) keys.push_back(type + lanes);
+  }
+  node.allow_keys(keys);
+  if (members.size() != 1) node.refuse(R"(an argument is one of {"buffer": NAME, ...}, {"local": BYTES} or a scalar like {"int": 3})");
+  const auto& [key, value] = members.front();
+  if (key == "local") return LocalArgument{value.count(1)};
+  return read_scalar(key, value);
+}
+
+NdRange read_range(const JobNode& node) {
+  NdRange range;
+  const std::vector<std::uint64_t> global = node.at("global").counts(1);
+  if (global.empty() || global.size() > 3) node.at("global").refuse(fmt::format("a launch has 1 to 3 dimensions, not {}", global.size()));
+  range.dimensions = static_cast<std::uint32_t>(global.size());
+  std::ranges::copy(global, range.global.begin());
+  for (const auto& [key, sizes, least] : {std::tuple{"local", &range.local, 1U}, {"offset", &range.offset, 0U}}) {
+    const auto given = node.find(key);
+    if (!given) continue;
+    if (given->counts(least).size() != global.size()) given->refuse(fmt::format("expected {} numbers, like \"global\"", global.size()));
+    std::ranges::copy(given->counts(least), sizes->begin());
+  }
+  const auto split = node.find("split");
+  range.split = split ? static_cast<std::uint32_t>(std::min<std::uint64_t>(split->count(0), UINT32_MAX)) : range.dimensions - 1;
+  return range;
+}
+
+Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
+  node.allow_keys({"kernel", "global", "local", "offset", "split", "args"});
+  source.name = node.at("kernel").text();
+  auto& kernels = job.workload.kernels;
+  const auto position = static_cast<std::size_t>(std::ranges::find(kernels, source.name, &KernelSource::name) - kernels.begin());
+  if (position == kernels.size()) kernels.push_back(std::move(source));
+  Launch launch{KernelId{position}, read_range(node)};
+  if (const auto arguments = node.find("args")) {
+    for (const JobNode& argument : arguments->items()) launch.arguments.push_back(read_argument(argument, job.buffers));
+  }
+  try {
+    check_launch(launch);
+  } catch (const Error& error) {
+    node.refuse(error.what());
+  }
+  return launch;
+}
+
+void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
+  for (const auto& [name, node] : buffers.members()) {
+    node.allow_keys({"file", "type", "shape", "save"});
+    fs::path save;
+    if (const auto target = node.find("save")) {
+      save = (folder / target->text()).lexically_normal();
+      if (target->text().empty()) target->refuse("the file name is empty");
+      if (std::ranges::count(job.buffers, save, &JobBuffer::save) > 0) target->refuse("another buffer is saved to the same file");
+    }
+    job.buffers.push_back({name, load_array(node, folder), save});
+    job.workload.buffers.push_back(job.buffers.back().array.bytes());
+  }
+}
+
+Job read_job(const JobNode& root, const fs::path& folder) {
+  root.allow_keys({"format", "source", "options", "buffers", "launches", "repeat"});
+  if (const auto format = root.find("format"); format && format->count(1) != json_format) format->refuse("this clsel reads only format 1");
+  Job job;
+  if (const auto repeat = root.find("repeat")) job.repeat = repeat->count(1);
+  const std::string label = root.at("source").text();
+  const fs::path file = folder / label;
+  const auto options = root.find("options");
+  const KernelSource source = with_includes({"", files::read_text(file), options ? options->text() : "", label}, file.parent_path(), folder);
+  if (const auto buffers = root.find("buffers")) read_buffers(*buffers, folder, job);
+  for (const JobNode& launch : root.at("launches").items()) job.workload.launches.push_back(read_launch(launch, source, job));
+  if (job.workload.launches.empty()) root.at("launches").refuse("the list is empty");
+  return job;
+}
+
+}  // namespace
+
+Job load_job(const fs::path& path) {
+  const Json json = read_json(path);
+  try {
+    return read_job({json, ""}, path.parent_path());
+  } catch (const std::runtime_error& error) {
+    reject("{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace clsel::command

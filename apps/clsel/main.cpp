@@ -1,0 +1,83 @@
+#include <clsel/clsel.hpp>
+
+#include "command/commands.hpp"
+#include "model/error.hpp"
+#include "model/text.hpp"
+
+namespace clsel::command {
+
+SelectionFlags::SelectionFlags(common::CommandLine& command_line) {
+  command_line.option("devices", numbers_.devices, "LIST", "use these devices: ids, indices or parts of names");
+  command_line.option("require", require_, "LIST", "fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator, vendor=NAME");
+  command_line.option("rule", rule_, "NAME", "iscalc (default), iscalc-strict, gain or all");
+  command_line.option("k1", numbers_.k1, "X", "the weight of kernel time in P (100)");
+  command_line.option("k2", numbers_.k2, "X", "the weight of exchange time in P (2)");
+  command_line.option("c,c", numbers_.c, "X", "isCalc holds when P <= c * max(P) (0.8)");
+  command_line.option("expected-runtime", numbers_.expected_seconds, "SECONDS", "let probing take at most 1% of this");
+}
+
+SelectionOptions SelectionFlags::options() const {
+  SelectionOptions options = numbers_;
+  options.devices = setting(options.devices, "CLSEL_DEVICES");
+  options.rule = parse_rule(setting(rule_, "CLSEL_RULE", "iscalc"));
+  options.requirements = parse_requirements(require_);
+  check(options);
+  return options;
+}
+
+void note(std::string_view text) { fmt::print(stderr, "clsel: {}\n", text); }
+
+namespace {
+
+constexpr std::string_view help = R"(Usage: clsel COMMAND [options]
+
+Chooses OpenCL devices by measurement, and spreads kernels over them and over MPI ranks.
+
+  devices   list the devices, and the drivers that were skipped
+  probe     measure the devices and say which are worth using
+  run       run a job on the selected devices
+  plan      predict the time of a job against the number of nodes
+  worker    serve the program on rank 0: mpirun -np 1 PROGRAM : -np N clsel worker
+
+`clsel COMMAND --help` lists a command's options. Under mpirun, each command covers all ranks.
+)";
+
+int worker(const Arguments& arguments, Cluster&) {
+  common::CommandLine command_line("mpirun -np 1 PROGRAM : -np N clsel worker",
+                                   "Drives this rank's devices for the program on rank 0, until that is done.");
+  if (!command_line.parse(arguments)) return 0;
+  reject("a worker needs a head on rank 0, as in: mpirun -np 1 PROGRAM : -np 3 clsel worker");
+}
+
+int dispatch(const Arguments& arguments) {
+  // Only the head reads its arguments and files, so that an error is reported once.
+  std::unique_ptr<Fabric> fabric = connect({});
+  if (fabric && fabric->rank() != 0) {
+    serve(std::move(fabric));
+    return 0;
+  }
+  Cluster cluster(std::move(fabric));
+  if (arguments.empty()) reject("a command is missing\n{}", trim(help));
+  const std::string& name = arguments.front();
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    fmt::print("{}", name == "--version" ? "clsel " CLSEL_VERSION "\n" : help);
+    return 0;
+  }
+  for (const auto& [known, command] : {std::pair{"devices", devices}, {"probe", probe}, {"run", run}, {"plan", plan}, {"worker", worker}}) {
+    if (name == known) return command({arguments.begin() + 1, arguments.end()}, cluster);
+  }
+  reject("unknown command \"{}\"; use devices, probe, run, plan or worker", name);
+}
+
+}  // namespace
+}  // namespace clsel::command
+
+int main(int argc, char** argv) {
+  return common::guard_main("clsel", [&] {
+    try {
+      return clsel::command::dispatch({argv + 1, argv + argc});
+    } catch (const clsel::Error& error) {
+      throw clsel::Failure(static_cast<clsel_status>(error.fault()), error.what());
+    }
+  });
+}

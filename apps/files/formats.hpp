@@ -1,0 +1,23 @@
+#pragma once
+
+// The readers and writers behind `load` and `save`. A reader starts at the beginning of a file of `size` bytes.
+
+#include "files/array.hpp"
+#include "files/io.hpp"
+
+namespace files {
+
+Array read_npy(std::FILE* file, std::uint64_t size);
+Array read_png(std::FILE* file, std::uint64_t size);
+Array read_pnm(std::FILE* file, std::uint64_t size);
+
+void write_npy(std::FILE* file, const Array& array);
+void write_png(std::FILE* file, const Array& array);
+void write_pnm(std::FILE* file, const Array& array);
+
+/// Reads the rest of the file into a new array. It looks whether there is enough before it allocates.
+Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape);
+
+void swap_bytes(std::span<std::byte> bytes, std::size_t element_size);
+
+}  // namespace files

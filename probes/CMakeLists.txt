@@ -1,0 +1,4 @@
+clsel_module(probes . SOURCES arithmetic.cpp memory.cpp power.cpp probe.cpp rank.cpp rig.cpp self_test.cpp sgemm.cpp
+                              transfers.cpp
+             USES clsel_opencl)
+clsel_embed(clsel_probes arithmetic.cl memory.cl rank.cl self_test.cl)

@@ -1,0 +1,25 @@
+#pragma once
+
+// The single probes. Each checks its own answer and throws when that is wrong.
+
+#include "probes/rig.hpp"
+
+namespace clsel::probes {
+
+/// Returns the device's known limit, or nothing.
+std::string self_test(const Rig& rig);
+
+/// T, T', the launch latency and the busy cores, in about `seconds`.
+void measure_rank(const Rig& rig, double seconds, Profile& profile);
+
+/// fp32, fp64 and int32 rates. Adds power and work per watt where the device has a sensor.
+std::vector<Figure> measure_arithmetic(const Rig& rig);
+
+/// Global and local memory bandwidth, and atomics.
+std::vector<Figure> measure_memory(const Rig& rig);
+
+std::vector<TransferRate> measure_transfers(const Rig& rig);
+
+Figure measure_sgemm(const Rig& rig);
+
+}  // namespace clsel::probes

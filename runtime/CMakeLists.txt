@@ -1,0 +1,49 @@
+# Pure: no OpenCL, MPI, clock, thread, file or environment.
+clsel_module(model model SOURCES buffer.cpp device.cpp launch.cpp text.cpp validate.cpp USES fmt::fmt)
+clsel_module(protocol protocol SOURCES encoding.cpp USES clsel_model)
+clsel_module(predict predict SOURCES cores.cpp forecast.cpp uniform.cpp USES clsel_model)
+clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predict)
+clsel_module(schedule schedule SOURCES adaptive.cpp estimates.cpp even.cpp greedy.cpp learned.cpp learner.cpp schedule.cpp
+             USES clsel_predict)
+clsel_module(coherence coherence SOURCES coherence.cpp USES clsel_model Boost::headers)
+clsel_module(engine engine SOURCES costs.cpp engine.cpp habit.cpp kernel_state.cpp launch_run.cpp memories.cpp roster.cpp
+             USES clsel_schedule clsel_coherence clsel_protocol)
+target_compile_definitions(clsel_protocol PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
+
+# Effects.
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp drivers.cpp facts.cpp includes.cpp programs.cpp source.cpp staging.cpp
+             USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
+target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
+clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
+clsel_module(worker worker SOURCES device_buffers.cpp executor.cpp host_memory.cpp worker.cpp
+             USES clsel_opencl clsel_protocol)
+clsel_module(transport transport SOURCES child.cpp fabric.cpp helpers.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
+target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")
+
+# Front ends.
+clsel_module(api api SOURCES cluster.cpp links.cpp loader.cpp local_node.cpp serve.cpp session.cpp summary_text.cpp
+                             survey.cpp workload.cpp
+             USES clsel_engine clsel_select clsel_store clsel_transport clsel_worker)
+
+add_executable(clsel-child child/main.cpp)
+target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport)
+set_target_properties(clsel-child PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
+add_dependencies(clsel_api clsel-child)
+
+if(MPI_C_FOUND)
+  add_library(clsel-mpi MODULE transport/mpi_fabric.cpp)
+  target_link_libraries(clsel-mpi PRIVATE clsel_transport MPI::MPI_C Threads::Threads)
+  target_compile_definitions(clsel-mpi PRIVATE OMPI_SKIP_MPICXX)
+  set_target_properties(clsel-mpi PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
+  add_dependencies(clsel_api clsel-mpi)
+endif()
+
+add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/pick.cpp api/c/share.cpp)
+add_library(clsel::clsel ALIAS clsel)
+target_include_directories(clsel PUBLIC include)
+target_include_directories(clsel SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
+target_link_libraries(clsel PRIVATE clsel_api INTERFACE ${CLSEL_OPENCL_LIBRARY})
+target_link_options(clsel PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)
+target_compile_definitions(clsel PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
+set_target_properties(clsel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -1,0 +1,70 @@
+#pragma once
+
+// What every C entry point needs: exceptions become statuses, and C structs become the model's.
+
+#include <clsel/clsel.h>
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+
+#include "engine/engine.hpp"
+#include "select/select.hpp"
+
+namespace clsel::c {
+
+void set_message(const char* message) noexcept;
+
+template <class Call>
+clsel_status guarded(Call&& call) noexcept {
+  try {
+    set_message("");
+    call();
+    return CLSEL_OK;
+  } catch (const Error& error) {
+    set_message(error.what());
+    return static_cast<clsel_status>(error.fault());
+  } catch (const std::exception& error) {
+    set_message(error.what());
+    return CLSEL_FAILED;
+  }
+}
+
+template <class T>
+T& required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) reject("{} is null", name);
+  return *pointer;
+}
+
+/// A caller may have been built against a later version, whose struct is longer. Its extra fields must be unused.
+template <class T>
+T sized(const T* given, std::string_view name) {
+  const std::size_t size = required(given, name).size;
+  if (size < sizeof(T) || size > 4096) reject("{}.size is {}; set it to the size of the struct", name, size);
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + sizeof(T), bytes + size, [](char byte) { return byte != 0; })) {
+    reject("{} uses fields that this version of clsel does not have", name);
+  }
+  return *given;
+}
+
+/// A C enum may hold any number.
+template <class To, class From>
+To enumerated(const From& value, From last, std::string_view name) {
+  std::underlying_type_t<From> number = 0;
+  std::memcpy(&number, &value, sizeof number);
+  if (static_cast<std::uint64_t>(number) > static_cast<std::uint64_t>(last)) reject("{} is not a valid {}", number, name);
+  return static_cast<To>(number);
+}
+
+ElementType element_type(const clsel_type& type);
+
+clsel_options options_or_default(const clsel_options* options);
+SelectionOptions selection_options(const clsel_options& options);
+
+KernelSource kernel_source(const char* source, const char* build_options, const char* name);
+
+/// `resolve` gives a buffer argument its `buffer` and `type`.
+Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(const clsel_arg&)>& resolve);
+
+}  // namespace clsel::c

@@ -1,0 +1,181 @@
+#include "api/c/boundary.hpp"
+#include "api/session.hpp"
+#include "api/summary_text.hpp"
+#include "api/survey.hpp"
+
+using namespace clsel;
+using c::guarded;
+using c::required;
+
+namespace {
+
+// Buffers and kernels share this with their runtime, so that handles can be released in any order.
+struct Shared {
+  std::mutex turn;
+  std::optional<Cluster> cluster;
+  std::optional<Session> session;
+};
+
+template <class Call>
+void with_session(Shared& shared, Call&& call) {
+  const std::lock_guard lock(shared.turn);
+  if (!shared.session) reject("the runtime is closed");
+  call(*shared.session);
+}
+
+// A release keeps the message of the failure that probably led to it.
+template <class Handle, class Call>
+void release(Handle* handle, Call&& call) {
+  if (handle == nullptr) return;
+  const std::unique_ptr<Handle> owner(handle);
+  const std::string message = clsel_message();
+  guarded([&] { with_session(*handle->shared, call); });
+  c::set_message(message.c_str());
+}
+
+FabricOptions fabric_options(const clsel_options& options) {
+  using Use = FabricOptions::Use;
+  const auto mpi = c::enumerated<clsel_mpi>(options.mpi, CLSEL_MPI_COMMUNICATOR, "clsel_mpi");
+  return {mpi == CLSEL_MPI_AUTO ? Use::under_launcher : mpi == CLSEL_MPI_NEVER ? Use::never : Use::always,
+          mpi == CLSEL_MPI_COMMUNICATOR ? std::optional(options.communicator) : std::nullopt};
+}
+
+}  // namespace
+
+struct clsel_runtime {
+  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
+  std::vector<std::string> warnings;
+  std::string summary;
+};
+
+struct clsel_buffer {
+  std::shared_ptr<Shared> shared;
+  BufferRef ref;
+  ElementType type = ElementType::opaque;
+  std::byte* data = nullptr;
+  std::shared_ptr<std::byte> owned;
+};
+
+struct clsel_kernel {
+  std::shared_ptr<Shared> shared;
+  KernelId id{};
+};
+
+clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
+  const clsel_status status = guarded([&] {
+    required(runtime, "runtime") = nullptr;
+    const clsel_options given = c::options_or_default(options);
+    std::unique_ptr<Fabric> fabric = connect(fabric_options(given));
+    if (fabric && fabric->rank() != 0) return serve(std::move(fabric));
+
+    auto opened = std::make_unique<clsel_runtime>();
+    Cluster& cluster = opened->shared->cluster.emplace(std::move(fabric));
+    const SelectionOptions selection = c::selection_options(given);
+    const Scheduler scheduler = parse_scheduler(setting(given.scheduler != nullptr ? given.scheduler : "", "CLSEL_SCHEDULER", "adaptive"));
+    Survey survey = discover(cluster);
+    measure(cluster, survey, selection, Measuring::when_needed);
+    Choice choice = choose(survey, selection);
+    opened->warnings = std::move(choice.warnings);
+    opened->shared->session.emplace(cluster, std::move(choice.devices), EngineOptions{scheduler, given.chunks});
+    *runtime = opened.release();
+  });
+  if (status != CLSEL_OK || *runtime != nullptr) return status;
+  c::set_message("this rank has served the head, which is done");
+  return CLSEL_SERVED;
+}
+
+void clsel_close(clsel_runtime* runtime) {
+  release(runtime, [&](Session&) {
+    runtime->shared->session.reset();
+    runtime->shared->cluster.reset();
+  });
+}
+
+clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data, clsel_buffer** buffer) {
+  return guarded([&] {
+    required(buffer, "buffer") = nullptr;
+    auto made = std::make_unique<clsel_buffer>();
+    made->shared = required(runtime, "runtime").shared;
+    made->type = c::element_type(type);
+    if (count == 0 || count > std::uint64_t{1} << 50) reject("a buffer has 1 to 2^50 elements, not {}", count);
+    const std::uint64_t bytes = count * std::max<std::uint64_t>(size_of(made->type), 1);
+    if (data == nullptr) made->owned = allocate_pages(bytes);
+    made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
+    with_session(*made->shared, [&](Session& session) { made->ref = session.add_buffer(made->data, bytes); });
+    *buffer = made.release();
+  });
+}
+
+void* clsel_buffer_data(const clsel_buffer* buffer) { return buffer != nullptr ? buffer->data : nullptr; }
+
+clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint64_t first, uint64_t count) {
+  return guarded([&] {
+    const std::uint64_t element_bytes = std::max<std::uint64_t>(size_of(required(buffer, "buffer").type), 1);
+    const std::uint64_t elements = buffer->ref.bytes / element_bytes;
+    if (first > elements || count > elements - first) {
+      reject("{} elements from {} on reach beyond the buffer's {}", count, first, elements);
+    }
+    const auto how = c::enumerated<Access>(access, CLSEL_MAX, "clsel_access");
+    if (how < Access::read || how > Access::update) reject("the program may only read, write or update a buffer");
+    with_session(*buffer->shared, [&](Session& session) {
+      session.request({{buffer->ref, {first * element_bytes, (first + count) * element_bytes}}, how != Access::write, how != Access::read});
+      session.wait();
+    });
+  });
+}
+
+void clsel_buffer_release(clsel_buffer* buffer) {
+  release(buffer, [&](Session& session) { session.remove_buffer(buffer->ref.id); });
+}
+
+clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options, const char* name, clsel_kernel** kernel) {
+  return guarded([&] {
+    required(kernel, "kernel") = nullptr;
+    auto made = std::make_unique<clsel_kernel>();
+    made->shared = required(runtime, "runtime").shared;
+    with_session(*made->shared, [&](Session& session) { made->id = session.add_kernel(c::kernel_source(source, build_options, name)); });
+    *kernel = made.release();
+  });
+}
+
+void clsel_kernel_release(clsel_kernel* kernel) {
+  release(kernel, [&](Session& session) { session.remove_kernel(kernel->id); });
+}
+
+clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {
+  return guarded([&] {
+    Shared& shared = *required(kernel, "kernel").shared;
+    Launch converted = c::to_launch(launch, [&](const clsel_arg& arg) {
+      const clsel_buffer& buffer = required(arg.buffer, "an argument's buffer");
+      if (buffer.shared.get() != &shared) reject("an argument's buffer belongs to another runtime");
+      return BufferArgument{buffer.ref, buffer.type};
+    });
+    converted.kernel = kernel->id;
+    with_session(shared, [&](Session& session) { session.launch(std::move(converted)); });
+  });
+}
+
+clsel_status clsel_wait(clsel_runtime* runtime) {
+  return guarded([&] { with_session(*required(runtime, "runtime").shared, [](Session& session) { session.wait(); }); });
+}
+
+clsel_status clsel_finish(clsel_runtime* runtime) {
+  return guarded([&] {
+    with_session(*required(runtime, "runtime").shared, [](Session& session) {
+      session.request_all();
+      session.wait();
+    });
+  });
+}
+
+clsel_status clsel_summary(clsel_runtime* runtime, clsel_format format, const char** text) {
+  return guarded([&] {
+    required(text, "text") = nullptr;
+    const bool as_json = c::enumerated<clsel_format>(format, CLSEL_JSON, "clsel_format") == CLSEL_JSON;
+    with_session(*required(runtime, "runtime").shared, [&](Session& session) {
+      runtime->summary = as_json ? summary_json(session.summary(), runtime->warnings, session.failure())
+                                 : summary_text(session.summary(), runtime->warnings);
+      *text = runtime->summary.c_str();
+    });
+  });
+}

@@ -1,0 +1,40 @@
+#include "api/summary_text.hpp"
+
+#include <fmt/core.h>
+
+#include "store/json.hpp"
+
+namespace clsel {
+
+std::string summary_json(const Summary& summary, const std::vector<std::string>& warnings, const std::string& error) {
+  Json json{{"format", json_format}, {"status", error.empty() ? "ok" : "failed"}};
+  if (!error.empty()) json["error"] = error;
+  json.update(Json(summary));
+  json["warnings"] = warnings;
+  return to_text(json);
+}
+
+std::string summary_text(const Summary& summary, const std::vector<std::string>& warnings) {
+  std::string text;
+  for (const std::string& warning : warnings) text += fmt::format("warning: {}\n", warning);
+  text += fmt::format("{} launch{} ({} split) in {}", summary.launches, summary.launches == 1 ? "" : "es",
+                      summary.launches_split, format_seconds(summary.seconds));
+  if (summary.predicted_seconds > 0) text += fmt::format(", predicted {}", format_seconds(summary.predicted_seconds));
+  text += fmt::format(", {} moved\n", format_bytes(static_cast<double>(summary.bytes_moved)));
+
+  double work_groups = 0;
+  for (const DeviceSummary& device : summary.devices) work_groups += static_cast<double>(device.work_groups);
+  text += fmt::format("  {:<20} {:>4} {:>7} {:>6} {:>9}  {}\n", "device", "rank", "chunks", "share", "busy", "name");
+  for (const DeviceSummary& device : summary.devices) {
+    text += fmt::format("  {:<20} {:>4} {:>7} {:>5.1f}% {:>9}  {:.46}\n", device.id, device.rank, device.chunks,
+                        100 * static_cast<double>(device.work_groups) / std::max(work_groups, 1.0),
+                        device.chunks > 0 ? format_seconds(device.busy_seconds) : "-", device.name);
+    if (!device.note.empty()) text += fmt::format("    {}: {}\n", device.failed ? "failed" : "sat out", device.note);
+  }
+  for (const auto& [name, kernel] : summary.kernels) {
+    if (!kernel.reason.empty()) text += fmt::format("{} ran on one device: {}\n", name, kernel.reason);
+  }
+  return text;
+}
+
+}  // namespace clsel

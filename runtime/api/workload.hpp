@@ -1,0 +1,39 @@
+#pragma once
+
+#include "api/session.hpp"
+#include "api/survey.hpp"
+
+namespace clsel {
+
+/// Launches with their kernels and data, tied to no session. Their ids are positions in `kernels` and `buffers`.
+struct Workload {
+  std::vector<KernelSource> kernels;
+  std::vector<std::span<std::byte>> buffers;
+  std::vector<Launch> launches;
+};
+
+/// A workload in a session.
+struct BoundWorkload {
+  std::vector<BufferRef> buffers;
+  std::vector<Launch> launches;
+};
+
+/// Builds the kernels and checks every launch, but runs nothing.
+BoundWorkload bind(const Workload& workload, Session& session);
+
+/// The workload with private copies of the buffers that it writes.
+struct WorkloadCopy {
+  explicit WorkloadCopy(Workload original);
+  Workload workload;
+  std::vector<std::shared_ptr<std::byte>> memory;
+};
+
+/// The kernel time of each of the workload's launches on one device, scaled up from a sample where the whole would
+/// take longer than `patience_seconds`. The workload's buffers stay as they are.
+std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload, double patience_seconds);
+
+/// Replaces T by the workload's time and T' by that for its bytes, on each device that may be selected. A device
+/// that cannot run it has failed; if none can, this throws why.
+void rank_on(const Workload& workload, Cluster& cluster, Survey& survey, const SelectionOptions& options);
+
+}  // namespace clsel

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "engine/habit.hpp"
+#include "engine/launch_run.hpp"
+#include "model/error.hpp"
+
+namespace clsel {
+
+struct EngineOptions {
+  Scheduler scheduler = Scheduler::adaptive;
+  std::uint64_t chunks = 0;  ///< For each launch; 0 leaves it to the scheduler.
+  bool trace = false;
+  /// Below 1, a launch that may be split runs only this part of its layers, from the middle. For timing only.
+  double sample = 1;
+  bool learns = true;  ///< Whether the run's rates are worth storing.
+};
+
+/// The head's program is about to use some bytes itself.
+struct HostAccess {
+  Extent extent;
+  bool reads = false;
+  bool writes = false;
+};
+
+using Operation = std::variant<Launch, HostAccess, Forget>;
+
+/// The head as a state machine: operations and events go in, commands come out of `take_orders`. It has no clock,
+/// so callers pass the time. Operations take effect in order. Not thread-safe.
+class Engine {
+ public:
+  /// `devices` are the selected ones, best first.
+  Engine(const std::vector<Device>& devices, EngineOptions options);
+
+  void add_buffer(BufferRef buffer, std::uint64_t alignment) { memories_.add(buffer, alignment); }
+  /// The kernel can be launched once it is no longer pending.
+  KernelState& add_kernel(KernelId id, KernelSource source, KernelHistory history);
+  KernelState& kernel(KernelId id) { return kernels_.at(id).state; }
+
+  /// A launch must have been through its kernel's `prepare`. The operation is over once `completed` reaches the
+  /// number that this returns.
+  std::uint64_t submit(Operation operation, double now);
+  void handle(DeviceId device, const Event& event, double now);
+  std::vector<Order> take_orders() { return std::exchange(roster_.outbox, {}); }
+
+  /// The short path. If the launch belongs on one local device that holds its inputs, and nothing else is under way,
+  /// the caller may enqueue the returned command there itself. It then calls `took_short_path`, and
+  /// `left_short_path` once the device has finished and before it submits anything.
+  std::optional<std::pair<DeviceId, Run>> short_path(const Launch& launch);
+  void took_short_path(DeviceId device, const Run& run, double now);
+  void left_short_path(double now);
+
+  /// Ends the run: no further command is made, and queued operations are dropped.
+  void abort(const Error& error);
+  const std::optional<Error>& failure() const { return failure_; }
+
+  std::uint64_t completed() const { return completed_; }
+  std::uint64_t submitted() const { return completed_ + queue_.size(); }
+  /// Whether no worker is at a chunk or a fetch.
+  bool quiet() const { return roster_.unanswered == 0; }
+  /// Launches done, with the finished part of the current one.
+  double progress() const;
+  Summary summary() const;
+  const std::vector<TraceEntry>& trace() const { return roster_.trace; }
+
+  /// What a policy would be told of a prepared launch that started now.
+  Work describe(const Launch& launch) { return place(launch).work; }
+
+ private:
+  struct Kernel {
+    KernelState state;
+    Habit habit;
+    KernelSummary* tally = nullptr;
+    bool has_run = false;
+  };
+  struct Placement {
+    Work work;
+    std::string reason;  // Why it stays on one device, if that is settled.
+    bool by_habit = false;
+  };
+
+  Placement place(const Launch& launch);
+  std::optional<DeviceId> settled_device(const Launch& launch, const Kernel& kernel) const;
+  void dispatch(DeviceId device, const Event& event, double now);
+  void mark_failed(DeviceId device, const std::string& error);
+  void advance(double now);
+  bool advance(const Launch& launch, double now);
+  bool advance(const HostAccess& access, double now);
+  bool advance(const Forget& forget, double now);
+  void conclude(const Launch& launch, double now);
+  void count_launch(Kernel& kernel, bool split, double predicted_seconds);
+  std::vector<Extent> wanted_next() const;
+  void set_busy(bool busy, double now);
+
+  EngineOptions options_;
+  Roster roster_;
+  Memories memories_{roster_};
+  std::map<KernelId, Kernel> kernels_;
+  std::deque<Operation> queue_;
+  std::size_t reads_queued_ = 0;
+  std::uint64_t completed_ = 0;
+  std::unique_ptr<LaunchRun> run_;
+  Placement placement_;
+  double run_start_ = 0;
+  DeviceId short_device_{};
+  std::optional<double> busy_since_;
+  bool all_predicted_ = true;
+  std::optional<Error> failure_;
+};
+
+}  // namespace clsel

@@ -1,0 +1,104 @@
+#include "engine/kernel_state.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "model/error.hpp"
+#include "model/validate.hpp"
+#include "schedule/learner.hpp"
+
+namespace clsel {
+namespace {
+
+// A device that is slower than this adds so little that its compiler runs only if a launch turns out to be long.
+constexpr double peer_ratio = 20;
+constexpr double unlimited = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, bool everywhere)
+    : id_(id), source_(std::move(source)), history_(std::move(history)), roster_(roster), builds_(roster.size()) {
+  start_first_builds(everywhere ? unlimited : peer_ratio);
+}
+
+void KernelState::start_first_builds(double slowest_ratio) {
+  double least_time = unlimited;
+  double best_rate = 0;
+  for (std::size_t i = 0; i < builds_.size(); ++i) {
+    const Profile& profile = roster_.members[i].device.profile;
+    if (roster_.failed(device_at(i))) continue;
+    if (profile.measured()) least_time = std::min(least_time, profile.t_kernel);
+    best_rate = std::max(best_rate, learned_rate(device_at(i)));
+  }
+  for (std::size_t i = 0; i < builds_.size(); ++i) {
+    const double rate = learned_rate(device_at(i));
+    const double ratio = rate > 0 ? best_rate / rate : roster_.members[i].device.profile.t_kernel / least_time;
+    if (ratio > slowest_ratio || builds_[i].stage != Stage::unbuilt || roster_.failed(device_at(i))) continue;
+    builds_[i].first = true;
+    ++first_builds_;
+    build_on(device_at(i));
+  }
+}
+
+void KernelState::build_on(DeviceId device) {
+  builds_[index(device)].stage = Stage::building;
+  roster_.send(device, Build{id_, source_});
+}
+
+void KernelState::built(DeviceId device, const Built& event) {
+  DeviceBuild& build = builds_[index(device)];
+  build.stage = event.error.empty() ? Stage::built : Stage::refused;
+  build.signature = event.signature;
+  build.error = event.error;
+  // Some drivers do not name the parameters, so prefer one that does.
+  const auto named = [](const KernelSignature& s) { return !s.parameters.empty() && !s.parameters[0].type.empty(); };
+  if (event.error.empty() && (!first_built_ || (!named(signature()) && named(event.signature)))) first_built_ = device;
+  if (build.first && --first_builds_ == 0 && !first_built_) start_first_builds(unlimited);
+}
+
+void KernelState::require_built() const {
+  if (first_built_) return;
+  for (std::size_t i = 0; i < builds_.size(); ++i) {
+    if (!roster_.failed(device_at(i))) throw Error(Fault::bad_input, builds_[i].error);
+  }
+  const DeviceSummary& first = roster_.summary.devices.front();
+  fail(Fault::failed, "every device has failed; {} ({}): {}", first.name, first.id, first.note);
+}
+
+void KernelState::prepare(Launch& launch) const {
+  try {
+    check_launch(launch);
+    check_arguments(launch, signature());
+    Sizes limits = roster_[*first_built_].device.facts.max_local;
+    std::uint64_t group_limit = signature().max_group_size;
+    for (std::size_t i = 0; i < builds_.size() && !launch.range.has_local(); ++i) {
+      const DeviceFacts& facts = roster_.members[i].device.facts;
+      for (std::size_t d = 0; d < 3; ++d) limits[d] = std::min(limits[d], facts.max_local[d]);
+      group_limit = std::min(group_limit, builds_[i].stage == Stage::built ? builds_[i].signature.max_group_size : facts.max_group_size);
+    }
+    settle_local_size(launch, signature(), limits, group_limit);
+    std::string reasons;
+    for (std::size_t i = 0; i < builds_.size(); ++i) {
+      const auto reason = why_unfit(launch, device_at(i));
+      if (!reason) return;
+      reasons += fmt::format("\n  {}: {}", describe(roster_.members[i].device.facts), *reason);
+    }
+    reject("no device can run it:{}", reasons);
+  } catch (const Error& error) {
+    fail(error.fault(), "cannot launch {}: {}", source_.name, error.what());
+  }
+}
+
+std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId device) const {
+  const DeviceBuild& build = builds_[index(device)];
+  if (roster_.failed(device)) return roster_.summary.devices[index(device)].note;
+  if (build.stage == Stage::refused) return build.error;
+  return clsel::why_unfit(launch, roster_[device].device.facts, build.stage == Stage::built ? &build.signature : nullptr);
+}
+
+double KernelState::learned_rate(DeviceId device) const {
+  const auto found = history_.find(roster_[device].key);
+  return found == history_.end() ? 0 : clsel::learned_rate(found->second);
+}
+
+}  // namespace clsel

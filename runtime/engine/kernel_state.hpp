@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/roster.hpp"
+#include "model/history.hpp"
+
+namespace clsel {
+
+/// One kernel across the devices of a run.
+class KernelState {
+ public:
+  enum class Stage : std::uint8_t { unbuilt, building, built, refused };
+
+  /// Starts building on every device if `everywhere`, else on those that are not far slower than the best.
+  KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, bool everywhere);
+
+  void build_on(DeviceId device);
+  void built(DeviceId device, const Built& event);
+
+  /// Whether the first builds are still under way.
+  bool pending() const { return first_builds_ > 0; }
+  /// Throws what the first compiler said unless some device has built the kernel.
+  void require_built() const;
+
+  Stage stage(DeviceId device) const { return builds_[index(device)].stage; }
+  /// Any device's; parameters are the same on all.
+  const KernelSignature& signature() const { return builds_[index(*first_built_)].signature; }
+
+  /// Checks the launch and settles its local size. Throws unless some device can run it.
+  void prepare(Launch& launch) const;
+  /// Why the device cannot run a prepared launch.
+  std::optional<std::string> why_unfit(const Launch& launch, DeviceId device) const;
+
+  const KernelSource& source() const { return source_; }
+  KernelHistory& history() { return history_; }
+  /// Work-items a second, or 0.
+  double learned_rate(DeviceId device) const;
+
+ private:
+  struct DeviceBuild {
+    Stage stage = Stage::unbuilt;
+    bool first = false;
+    KernelSignature signature;
+    std::string error;
+  };
+
+  void start_first_builds(double slowest_ratio);
+
+  KernelId id_;
+  KernelSource source_;
+  KernelHistory history_;
+  Roster& roster_;
+  std::vector<DeviceBuild> builds_;
+  std::size_t first_builds_ = 0;
+  std::optional<DeviceId> first_built_;
+};
+
+}  // namespace clsel

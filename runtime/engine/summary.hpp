@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "protocol/messages.hpp"
+
+namespace clsel {
+
+struct DeviceSummary {
+  std::string id;
+  std::string name;
+  std::string host;
+  std::int32_t rank = 0;
+  std::uint64_t chunks = 0;  ///< Accepted ones, like `work_groups`.
+  std::uint64_t work_groups = 0;
+  double busy_seconds = 0;
+  bool failed = false;
+  std::string note;  ///< Why it failed or sat a launch out.
+  CLSEL_FIELDS(id, name, host, rank, chunks, work_groups, busy_seconds, failed, note)
+};
+
+struct KernelSummary {
+  std::uint64_t launches = 0;
+  std::uint64_t launches_split = 0;
+  std::string reason;  ///< Why the last launch that stayed on one device did so.
+  CLSEL_FIELDS(launches, launches_split, reason)
+};
+
+/// What a run has done so far.
+struct Summary {
+  double seconds = 0;
+  double predicted_seconds = 0;  ///< 0 when some launch had neither a trial nor a history to predict from.
+  std::uint64_t bytes_moved = 0;
+  std::uint64_t launches = 0;
+  std::uint64_t launches_split = 0;
+  std::vector<DeviceSummary> devices;
+  std::map<std::string, KernelSummary> kernels;
+  CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, launches, launches_split, devices, kernels)
+};
+
+/// One chunk or fetch, for a trace. `sent` and `received` are on the head's clock.
+struct TraceEntry {
+  DeviceId device{};
+  std::string kernel;  ///< Empty for a fetch.
+  Chunk chunk;
+  double sent = 0;
+  double received = 0;
+  std::uint64_t bytes_up = 0;
+  std::uint64_t bytes_down = 0;
+  ChunkTiming timing;
+};
+
+}  // namespace clsel

@@ -1,0 +1,193 @@
+/* clsel: choose OpenCL devices by measurement, and spread kernels over them and over MPI ranks.
+ *
+ * Three levels, each useful alone: Pick a device, Share items among your own queues, or Dispatch launches.
+ *
+ * Every function that can fail returns a status and leaves a message for the calling thread. The library prints
+ * nothing and never ends the process. Structs start with their own size, so that later versions can grow them: zero
+ * the struct, set `size`, then set what you need. All functions are thread-safe; calls on one runtime or share take
+ * turns. A handle must not be used during or after its release. */
+#ifndef CLSEL_CLSEL_H
+#define CLSEL_CLSEL_H
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 300
+#endif
+#include <CL/cl.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CLSEL_API __attribute__((visibility("default")))
+
+/* The errors have the values of the commands' exit codes. */
+typedef enum clsel_status {
+  CLSEL_OK = 0,
+  CLSEL_FAILED = 1,    /* The work failed. */
+  CLSEL_BAD_INPUT = 2, /* The call was refused, and changed nothing. */
+  CLSEL_NO_DEVICE = 3,
+  CLSEL_SERVED = 100 /* This rank was a worker, and the head is done. */
+} clsel_status;
+
+/* Why this thread's last call failed. Valid until its next call. */
+CLSEL_API const char* clsel_message(void);
+CLSEL_API const char* clsel_version(void);
+
+typedef enum clsel_mpi {
+  CLSEL_MPI_AUTO = 0, /* MPI_COMM_WORLD under a launcher, else no MPI. */
+  CLSEL_MPI_NEVER,
+  CLSEL_MPI_WORLD,
+  CLSEL_MPI_COMMUNICATOR
+} clsel_mpi;
+
+/* Zero or null means the default. For devices, rule and scheduler, the defaults are CLSEL_DEVICES, CLSEL_RULE and
+ * CLSEL_SCHEDULER where those are set. */
+typedef struct clsel_options {
+  size_t size;
+  const char* devices;     /* Ids, indices or parts of names, with commas between. */
+  const char* require;     /* As in "fp64,memory=4G,type=gpu". */
+  const char* rule;        /* "iscalc", "iscalc-strict", "gain" or "all". */
+  double k1, k2;           /* P = k1 T + k2 T'. Both 0 means 100 and 2. */
+  double c;                /* 0.8 */
+  double expected_seconds; /* The program's run time, of which probing may take 1%. */
+  const char* scheduler;   /* "adaptive", "greedy", "even" or "learned". */
+  uint64_t chunks;         /* For each launch. */
+  clsel_mpi mpi;
+  int64_t communicator; /* MPI_Comm_c2f(comm), for CLSEL_MPI_COMMUNICATOR. */
+} clsel_options;
+
+/* ---- Launches, which Pick and Dispatch both use ---- */
+
+typedef struct clsel_buffer clsel_buffer;
+
+typedef enum clsel_type {
+  CLSEL_BYTES = 0, /* Anything else, such as structs. Counts are in bytes. */
+  CLSEL_INT8,
+  CLSEL_UINT8,
+  CLSEL_INT16,
+  CLSEL_UINT16,
+  CLSEL_INT32,
+  CLSEL_UINT32,
+  CLSEL_INT64,
+  CLSEL_UINT64,
+  CLSEL_FLOAT16,
+  CLSEL_FLOAT32,
+  CLSEL_FLOAT64
+} clsel_type;
+
+typedef enum clsel_access {
+  CLSEL_UNDECLARED = 0, /* The launch runs on one device. */
+  CLSEL_READ,
+  CLSEL_WRITE, /* Every element of the slice is written. */
+  CLSEL_UPDATE,
+  CLSEL_SUM,
+  CLSEL_MIN,
+  CLSEL_MAX
+} clsel_access;
+
+typedef enum clsel_arg_kind { CLSEL_ARG_BUFFER = 0, CLSEL_ARG_SCALAR, CLSEL_ARG_LOCAL } clsel_arg_kind;
+
+typedef struct clsel_arg {
+  size_t size;
+  clsel_arg_kind kind;
+  clsel_type type;   /* Of a scalar, or of one lane of a vector. */
+  const void* value; /* A scalar's bytes, which the call copies. */
+  size_t bytes;      /* Of a scalar, or of local memory. */
+  clsel_buffer* buffer;
+  clsel_access access;
+  uint64_t slice;       /* Global id i of the split dimension owns the elements [i slice, (i + 1) slice). */
+  uint64_t group_slice; /* The same for work-group i. */
+  uint64_t halo;        /* Slices that a read reaches beyond its own, each way. */
+} clsel_arg;
+
+typedef enum clsel_split { CLSEL_SPLIT_LAST = 0, CLSEL_SPLIT_0, CLSEL_SPLIT_1, CLSEL_SPLIT_2 } clsel_split;
+
+typedef struct clsel_launch {
+  size_t size;
+  uint32_t dimensions;
+  clsel_split split;
+  uint64_t global[3];
+  uint64_t local[3]; /* Zeros leave the choice to clsel. */
+  uint64_t offset[3];
+  const clsel_arg* args;
+  size_t arg_count;
+} clsel_launch;
+
+/* ---- Pick ---- */
+
+/* The best device of this node. Call it before the program's first OpenCL call: it keeps drivers that crash or hang
+ * away from the program's loader. To do so it changes the environment for a moment, if there is such a driver. */
+CLSEL_API clsel_status clsel_best_device(cl_device_id* device);
+
+/* A launch of the program's own to rank devices on. Its buffer arguments have no `buffer`; they give `type`,
+ * `bytes`, and in `value` the contents or null for zeros. The contents are not changed. */
+typedef struct clsel_trial {
+  size_t size;
+  const char* source;
+  const char* build_options;
+  const char* kernel;
+  const clsel_launch* launch;
+} clsel_trial;
+
+/* The selected devices of this node, best first. `count` gets their number, of which up to `capacity` are stored in
+ * `devices`, and their P (0 if not measured) in `p`. `options`, `trial` and `p` may be null. */
+CLSEL_API clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial* trial, size_t capacity,
+                                          cl_device_id* devices, double* p, size_t* count);
+
+/* ---- Share ---- */
+
+typedef struct clsel_share clsel_share;
+
+/* Learns how to divide one kind of work among the program's own devices. What it learns is stored under `name`. */
+CLSEL_API clsel_status clsel_share_open(const char* name, const cl_device_id* devices, size_t count, clsel_share** share);
+/* Stores each device's part of `items` in `counts`. The parts are multiples of `granule`, but for one's remainder. */
+CLSEL_API clsel_status clsel_share_split(clsel_share* share, uint64_t items, uint64_t granule, uint64_t* counts);
+/* Says that device i took `seconds[i]` for `counts[i]` items. */
+CLSEL_API clsel_status clsel_share_report(clsel_share* share, const uint64_t* counts, const double* seconds);
+CLSEL_API void clsel_share_close(clsel_share* share);
+
+/* ---- Dispatch ---- */
+
+typedef struct clsel_runtime clsel_runtime;
+typedef struct clsel_kernel clsel_kernel;
+
+/* Selects devices. Under MPI, all ranks call this: rank 0 gets the runtime, and the others work for it until it is
+ * closed, then return CLSEL_SERVED. `options` may be null. */
+CLSEL_API clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime);
+/* Waits for all launches, but brings nothing back. Its buffers and kernels can then only be released. */
+CLSEL_API void clsel_close(clsel_runtime* runtime);
+
+/* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates zeros. From
+ * a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel. */
+CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data, clsel_buffer** buffer);
+CLSEL_API void* clsel_buffer_data(const clsel_buffer* buffer);
+/* Waits for earlier launches, then lets the program read, overwrite or update some elements until the next launch.
+ * Devices keep copies, so every change after the first launch must be announced this way. */
+CLSEL_API clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint64_t first, uint64_t count);
+/* Waits for earlier launches, but brings nothing back. */
+CLSEL_API void clsel_buffer_release(clsel_buffer* buffer);
+
+/* Builds a kernel from OpenCL C. Includes are read now, from the working folder and the -I options. */
+CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options, const char* name, clsel_kernel** kernel);
+CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
+
+/* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it. */
+CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
+/* Waits for all launches. Results stay on the devices. */
+CLSEL_API clsel_status clsel_wait(clsel_runtime* runtime);
+/* Waits for all launches, and lets the program read every buffer. */
+CLSEL_API clsel_status clsel_finish(clsel_runtime* runtime);
+
+typedef enum clsel_format { CLSEL_TEXT = 0, CLSEL_JSON } clsel_format;
+
+/* What each device has done so far, why launches were not split, and any warnings. The text is valid until the next
+ * summary of this runtime, or its end. */
+CLSEL_API clsel_status clsel_summary(clsel_runtime* runtime, clsel_format format, const char** text);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,272 @@
+// The C++20 face of clsel.h: handles that release themselves, typed buffers, and exceptions for statuses.
+#pragma once
+
+#include <clsel/clsel.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace clsel {
+inline namespace v1 {
+
+class Failure : public std::runtime_error {
+ public:
+  Failure(clsel_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  clsel_status status() const { return status_; }
+
+ private:
+  clsel_status status_;
+};
+
+namespace detail {
+
+inline void check(clsel_status status) {
+  if (status != CLSEL_OK) throw Failure(status, clsel_message());
+}
+
+template <class T>
+constexpr clsel_type type_of() {
+  if constexpr (std::is_same_v<T, float>) return CLSEL_FLOAT32;
+  if constexpr (std::is_same_v<T, double>) return CLSEL_FLOAT64;
+  constexpr int first = sizeof(T) == 1 ? CLSEL_INT8 : sizeof(T) == 2 ? CLSEL_INT16 : sizeof(T) == 4 ? CLSEL_INT32 : CLSEL_INT64;
+  return std::is_integral_v<T> ? static_cast<clsel_type>(first + (std::is_unsigned_v<T> ? 1 : 0)) : CLSEL_BYTES;
+}
+
+/// How many of the C interface's elements make one T.
+template <class T>
+constexpr std::uint64_t units = type_of<T>() == CLSEL_BYTES ? sizeof(T) : 1;
+
+template <class T>
+using Handle = std::unique_ptr<T, void (*)(T*)>;
+
+inline clsel_arg blank_arg(clsel_arg_kind kind) {
+  clsel_arg arg{};
+  arg.size = sizeof arg;
+  arg.kind = kind;
+  return arg;
+}
+
+}  // namespace detail
+
+/// clsel_options with its size set and everything else at the default.
+struct Options : clsel_options {
+  Options() : clsel_options{} { size = sizeof(clsel_options); }
+};
+
+inline cl_device_id best_device() {
+  cl_device_id device = nullptr;
+  detail::check(clsel_best_device(&device));
+  return device;
+}
+
+/// The selected devices of this node, best first.
+inline std::vector<cl_device_id> rank_devices(const Options& options = {}, const clsel_trial* trial = nullptr) {
+  std::vector<cl_device_id> devices(1024);
+  std::size_t count = 0;
+  detail::check(clsel_rank_devices(&options, trial, devices.size(), devices.data(), nullptr, &count));
+  devices.resize(std::min(count, devices.size()));
+  return devices;
+}
+
+class Share {
+ public:
+  Share(const std::string& name, std::span<const cl_device_id> devices) : count_(devices.size()) {
+    clsel_share* share = nullptr;
+    detail::check(clsel_share_open(name.c_str(), devices.data(), count_, &share));
+    handle_.reset(share);
+  }
+
+  std::vector<std::uint64_t> split(std::uint64_t items, std::uint64_t granule = 1) {
+    std::vector<std::uint64_t> counts(count_);
+    detail::check(clsel_share_split(handle_.get(), items, granule, counts.data()));
+    return counts;
+  }
+
+  void report(std::span<const std::uint64_t> counts, std::span<const double> seconds) {
+    if (counts.size() != count_ || seconds.size() != count_) throw Failure(CLSEL_BAD_INPUT, "a report needs a count and a time for each device");
+    detail::check(clsel_share_report(handle_.get(), counts.data(), seconds.data()));
+  }
+
+ private:
+  std::size_t count_;
+  detail::Handle<clsel_share> handle_{nullptr, clsel_share_close};
+};
+
+template <class T>
+class Buffer {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  Buffer(clsel_runtime* runtime, T* data, std::size_t count) : count_(count) {
+    clsel_buffer* buffer = nullptr;
+    detail::check(clsel_buffer_create(runtime, detail::type_of<T>(), count * detail::units<T>, data, &buffer));
+    handle_.reset(buffer);
+  }
+
+  /// Each waits for earlier launches. The elements are the program's until the next launch.
+  std::span<const T> read() { return read(0, count_); }
+  std::span<T> write() { return write(0, count_); }
+  std::span<T> update() { return update(0, count_); }
+  std::span<const T> read(std::size_t first, std::size_t count) { return access(CLSEL_READ, first, count); }
+  std::span<T> write(std::size_t first, std::size_t count) { return access(CLSEL_WRITE, first, count); }
+  std::span<T> update(std::size_t first, std::size_t count) { return access(CLSEL_UPDATE, first, count); }
+
+  std::size_t size() const { return count_; }
+  clsel_buffer* get() const { return handle_.get(); }
+
+ private:
+  std::span<T> access(clsel_access how, std::size_t first, std::size_t count) {
+    detail::check(clsel_buffer_access(get(), how, first * detail::units<T>, count * detail::units<T>));
+    return {static_cast<T*>(clsel_buffer_data(get())) + first, count};
+  }
+
+  std::size_t count_;
+  detail::Handle<clsel_buffer> handle_{nullptr, clsel_buffer_release};
+};
+
+/// How a launch uses a buffer, as in `read(image).slice(width).halo(1)`.
+class Use {
+ public:
+  template <class T>
+  Use(const Buffer<T>& buffer, clsel_access access) : units_(detail::units<T>) {
+    arg_.buffer = buffer.get();
+    arg_.access = access;
+  }
+
+  Use slice(std::uint64_t elements) const { return with(&clsel_arg::slice, elements * units_); }
+  Use group_slice(std::uint64_t elements) const { return with(&clsel_arg::group_slice, elements * units_); }
+  Use halo(std::uint64_t slices) const { return with(&clsel_arg::halo, slices); }
+  const clsel_arg& arg() const { return arg_; }
+
+ private:
+  Use with(std::uint64_t clsel_arg::*field, std::uint64_t value) const {
+    Use use = *this;
+    use.arg_.*field = value;
+    return use;
+  }
+
+  clsel_arg arg_ = detail::blank_arg(CLSEL_ARG_BUFFER);
+  std::uint64_t units_;
+};
+
+template <class T>
+Use read(const Buffer<T>& buffer) { return {buffer, CLSEL_READ}; }
+template <class T>
+Use write(const Buffer<T>& buffer) { return {buffer, CLSEL_WRITE}; }
+template <class T>
+Use update(const Buffer<T>& buffer) { return {buffer, CLSEL_UPDATE}; }
+
+/// An argument of local memory.
+struct Local {
+  std::size_t bytes = 0;
+};
+
+/// One to three sizes.
+struct Dims {
+  Dims() = default;
+  Dims(std::uint64_t x) : values{x}, count(1) {}
+  Dims(std::uint64_t x, std::uint64_t y) : values{x, y}, count(2) {}
+  Dims(std::uint64_t x, std::uint64_t y, std::uint64_t z) : values{x, y, z}, count(3) {}
+  std::uint64_t values[3] = {};
+  std::uint32_t count = 0;
+};
+
+struct Grid {
+  Dims global;
+  Dims local = {};
+  Dims offset = {};
+  clsel_split split = CLSEL_SPLIT_LAST;
+};
+
+class Kernel {
+ public:
+  Kernel(clsel_runtime* runtime, const std::string& source, const std::string& name, const std::string& options) {
+    clsel_kernel* kernel = nullptr;
+    detail::check(clsel_kernel_create(runtime, source.c_str(), options.c_str(), name.c_str(), &kernel));
+    handle_.reset(kernel);
+  }
+
+  /// Starts a launch. An argument is a Use, a Buffer with undeclared access, Local, or a value.
+  template <class... Args>
+  void launch(const Grid& grid, const Args&... args) {
+    const clsel_arg list[] = {to_arg(args)..., clsel_arg{}};
+    clsel_launch launch{sizeof launch, grid.global.count, grid.split, {}, {}, {}, list, sizeof...(args)};
+    std::ranges::copy(grid.global.values, launch.global);
+    std::ranges::copy(grid.local.values, launch.local);
+    std::ranges::copy(grid.offset.values, launch.offset);
+    detail::check(clsel_enqueue(get(), &launch));
+  }
+
+  clsel_kernel* get() const { return handle_.get(); }
+
+ private:
+  static clsel_arg to_arg(const Use& use) { return use.arg(); }
+  template <class T>
+  static clsel_arg to_arg(const Buffer<T>& buffer) { return Use(buffer, CLSEL_UNDECLARED).arg(); }
+  static clsel_arg to_arg(const Local& local) {
+    clsel_arg arg = detail::blank_arg(CLSEL_ARG_LOCAL);
+    arg.bytes = local.bytes;
+    return arg;
+  }
+  template <class T>
+  static clsel_arg to_arg(const T& value) {
+    static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>, "pass memory as a Buffer");
+    clsel_arg arg = detail::blank_arg(CLSEL_ARG_SCALAR);
+    arg.type = detail::type_of<T>();
+    arg.value = &value;
+    arg.bytes = sizeof value;
+    return arg;
+  }
+
+  detail::Handle<clsel_kernel> handle_{nullptr, clsel_kernel_release};
+};
+
+class Runtime {
+ public:
+  /// On an MPI rank other than 0 this returns only when the head is done, and `served` is then true.
+  explicit Runtime(const Options& options = {}) {
+    clsel_runtime* runtime = nullptr;
+    if (const clsel_status status = clsel_open(&options, &runtime); status != CLSEL_SERVED) detail::check(status);
+    handle_.reset(runtime);
+  }
+
+  bool served() const { return !handle_; }
+
+  /// A buffer over the program's memory, which must outlive it.
+  template <std::ranges::contiguous_range Memory>
+  requires std::ranges::borrowed_range<Memory>
+  auto buffer(Memory&& memory) {
+    return Buffer<std::ranges::range_value_t<Memory>>(get(), std::ranges::data(memory), std::ranges::size(memory));
+  }
+
+  template <class T>
+  Buffer<T> zeros(std::size_t count) { return {get(), nullptr, count}; }
+
+  Kernel kernel(const std::string& source, const std::string& name, const std::string& build_options = "") {
+    return {get(), source, name, build_options};
+  }
+
+  void wait() { detail::check(clsel_wait(get())); }
+  void finish() { detail::check(clsel_finish(get())); }
+
+  std::string summary(clsel_format format = CLSEL_TEXT) {
+    const char* text = nullptr;
+    detail::check(clsel_summary(get(), format, &text));
+    return text;
+  }
+
+  clsel_runtime* get() const { return handle_.get(); }
+
+ private:
+  detail::Handle<clsel_runtime> handle_{nullptr, clsel_close};
+};
+
+}  // namespace v1
+}  // namespace clsel

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/fields.hpp"
+#include "model/profile.hpp"
+
+namespace clsel {
+
+enum class DeviceType : std::uint8_t { cpu, gpu, accelerator };
+
+std::string_view name_of(DeviceType type);
+
+/// What a device says of itself, and where it was found.
+struct DeviceFacts {
+  /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but
+  /// the first.
+  std::string id;
+  std::string name;
+  std::string vendor;
+  std::string platform;
+  std::string driver;  ///< The library that a loader would open.
+  std::string driver_version;
+  std::string host;
+  std::int32_t rank = 0;
+  DeviceType type = DeviceType::cpu;
+  std::string uuid;  ///< Empty where the driver gives none, like `pci`.
+  std::string pci;
+  std::uint32_t compute_units = 0;
+  std::uint32_t clock_mhz = 0;
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t max_allocation_bytes = 0;
+  std::uint64_t local_memory_bytes = 0;
+  std::uint64_t max_group_size = 0;
+  std::array<std::uint64_t, 3> max_local{};
+  bool fp64 = false;
+  bool watchdog = false;  ///< A display may end long kernels.
+  std::vector<std::string> extensions;
+  std::vector<std::int32_t> cores;  ///< The cores that the driving process may use, ascending.
+  CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
+               clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64, watchdog,
+               extensions, cores)
+};
+
+/// A driver, or one device of it, that is not used.
+struct Skipped {
+  std::string driver;
+  std::string reason;
+  std::string host;
+  CLSEL_FIELDS(driver, reason, host)
+};
+
+struct Inventory {
+  std::vector<DeviceFacts> devices;
+  std::vector<Skipped> skipped;
+  CLSEL_FIELDS(devices, skipped)
+};
+
+/// The path between the head and another rank. All zero for the head's own devices.
+struct LinkProfile {
+  double latency_seconds = 0;  ///< There and back.
+  double bytes_per_second = 0;
+  double spread = 0;
+  bool same_host = false;
+  CLSEL_FIELDS(latency_seconds, bytes_per_second, spread, same_host)
+};
+
+/// Everything known of a device before a launch.
+struct Device {
+  DeviceFacts facts;
+  Profile profile;
+  LinkProfile link;
+};
+
+/// The id without its "@RANK".
+std::string_view hardware_id(std::string_view id);
+
+/// How messages name a device: "NAME (ID)".
+std::string describe(const DeviceFacts& device);
+
+/// Whether the processes that drive two devices may run on the same core.
+bool share_cores(const DeviceFacts& a, const DeviceFacts& b);
+
+/// How many cores a CPU device keeps busy: as measured, else as it claims.
+double kernel_threads(const Device& device);
+
+/// How many host threads copy to and from a device with memory of its own.
+std::size_t staging_threads(const DeviceFacts& device);
+
+/// Names what a device's speed depends on: host, device, driver version and, for a CPU, its cores and threads.
+std::string state_key(const DeviceFacts& device);
+
+/// Joins what the drivers of all ranks reported, in order. A GPU counts once however many drivers or ranks of its
+/// host see it; a CPU device belongs to each rank that sees it.
+Inventory merge(const std::vector<Inventory>& parts);
+
+}  // namespace clsel

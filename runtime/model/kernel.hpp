@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/fields.hpp"
+
+namespace clsel {
+
+/// A kernel as it travels: self-contained source, with its includes already in place.
+struct KernelSource {
+  std::string name;
+  std::string source;
+  std::string options;
+  std::string label;  ///< What messages call the source, usually a file name.
+  CLSEL_FIELDS(name, source, options, label)
+};
+
+enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, unsupported };
+
+struct Parameter {
+  ParameterKind kind = ParameterKind::unknown;
+  std::string name;  ///< Empty where the driver does not tell, like `type`.
+  std::string type;  ///< As in "float4*".
+  CLSEL_FIELDS(kind, name, type)
+};
+
+/// What one device's compiler found out about a kernel.
+struct KernelSignature {
+  std::vector<Parameter> parameters;
+  std::array<std::uint64_t, 3> required_local{};  ///< From `reqd_work_group_size`, else zeros.
+  std::uint64_t max_group_size = 0;
+  std::uint64_t local_memory_bytes = 0;
+  bool sees_groups = true;        ///< False when the result cannot depend on the work-group size.
+  std::uint64_t alignment = 128;  ///< The most that a pointer of the kernel may assume.
+  CLSEL_FIELDS(parameters, required_local, max_group_size, local_memory_bytes, sees_groups, alignment)
+};
+
+}  // namespace clsel

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/buffer.hpp"
+
+namespace clsel {
+
+using Sizes = std::array<std::uint64_t, 3>;
+
+/// A run of layers. A layer is all the work-groups with one group id along the split dimension.
+struct Chunk {
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+  CLSEL_FIELDS(first, count)
+
+  std::uint64_t end() const { return first + count; }
+  bool operator==(const Chunk&) const = default;
+};
+
+/// Unused dimensions have size 1 and offset 0.
+struct NdRange {
+  std::uint32_t dimensions = 1;
+  Sizes global{1, 1, 1};
+  Sizes local{0, 0, 0};  ///< Zeros until someone has chosen it.
+  Sizes offset{0, 0, 0};
+  std::uint32_t split = 0;
+  CLSEL_FIELDS(dimensions, global, local, offset, split)
+
+  bool has_local() const { return local[0] != 0; }
+  std::uint64_t groups(std::size_t dimension) const { return (global[dimension] - 1) / local[dimension] + 1; }
+  std::uint64_t layers() const { return groups(split); }
+  std::uint64_t groups_per_layer() const { return groups(0) * groups(1) * groups(2) / layers(); }
+  std::uint64_t group_size() const { return local[0] * local[1] * local[2]; }
+  bool divides_evenly() const { return global[0] % local[0] + global[1] % local[1] + global[2] % local[2] == 0; }
+  double work_items() const { return static_cast<double>(global[0] * global[1] * global[2]); }
+  Chunk whole() const { return {0, layers()}; }
+  bool operator==(const NdRange&) const = default;
+};
+
+enum class Access : std::uint8_t { undeclared, read, write, update, sum, min, max };
+
+struct BufferArgument {
+  BufferRef buffer;
+  ElementType type = ElementType::opaque;
+  std::uint64_t element_bytes = 1;
+  Access access = Access::undeclared;
+  std::uint64_t slice = 0;        ///< Elements for each global id; 0 for none.
+  std::uint64_t group_slice = 0;  ///< Elements for each layer; 0 for none.
+  std::uint64_t halo = 0;         ///< In slices, each way.
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo)
+
+  bool sliced() const { return slice != 0 || group_slice != 0; }
+  bool writes() const { return access != Access::read; }
+};
+
+struct ScalarArgument {
+  ElementType type = ElementType::opaque;  ///< Of one lane, for a vector.
+  std::string bytes;
+  CLSEL_FIELDS(type, bytes)
+};
+
+struct LocalArgument {
+  std::uint64_t bytes = 0;
+  CLSEL_FIELDS(bytes)
+};
+
+using Argument = std::variant<BufferArgument, ScalarArgument, LocalArgument>;
+
+struct Launch {
+  KernelId kernel{};
+  NdRange range;
+  std::vector<Argument> arguments;
+  bool driver_picks_local = false;  ///< The user gave no local size and the kernel cannot tell which it gets.
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local)
+};
+
+/// Calls `visit(const BufferArgument&)` for each buffer argument, in order.
+template <class Visit>
+void for_each_buffer(const Launch& launch, Visit&& visit) {
+  for (const Argument& argument : launch.arguments) {
+    if (const auto* buffer = std::get_if<BufferArgument>(&argument)) visit(*buffer);
+  }
+}
+
+/// The bytes of one argument that a chunk needs beforehand, and those it may change.
+struct Footprint {
+  ByteRange needs;
+  ByteRange writes;
+};
+
+Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk);
+
+/// The bytes that a chunk both needs and changes through `argument`, so that running it in place destroys its input.
+ByteRange bytes_at_risk(const Launch& launch, const BufferArgument& argument, Chunk chunk);
+
+/// Why the launch must run as one piece, or nothing when its chunks are independent.
+std::optional<std::string> why_whole(const Launch& launch);
+
+}  // namespace clsel

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace clsel {
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+/// The trimmed, non-empty parts between separators.
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+bool contains_ignoring_case(std::string_view text, std::string_view part);
+
+/// 64-bit FNV-1a as 16 hex digits. Device ids and stored keys are made with it, so it must never change.
+std::string fingerprint(std::string_view text);
+
+/// Three digits and a unit, as in "1.50 ms" and "16.0 MiB".
+std::string format_seconds(double seconds);
+std::string format_bytes(double bytes);
+
+}  // namespace clsel

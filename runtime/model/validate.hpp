@@ -1,0 +1,23 @@
+#pragma once
+
+#include "model/device.hpp"
+#include "model/kernel.hpp"
+#include "model/launch.hpp"
+
+namespace clsel {
+
+/// Rejects a launch that contradicts itself. It needs no device.
+void check_launch(const Launch& launch);
+
+/// Rejects arguments that contradict the kernel's parameters.
+void check_arguments(const Launch& launch, const KernelSignature& signature);
+
+/// Gives the launch the one local size that all its chunks use, at most `limits` along each dimension and
+/// `max_group_size` in all. It divides the global size unless the kernel cannot tell.
+void settle_local_size(Launch& launch, const KernelSignature& signature, const Sizes& limits,
+                       std::uint64_t max_group_size);
+
+/// Why a device cannot run the launch, or nothing when it can. `signature` is null until the device has built it.
+std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& device, const KernelSignature* signature);
+
+}  // namespace clsel

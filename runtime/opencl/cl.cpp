@@ -1,0 +1,119 @@
+#include "opencl/cl.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace clsel::cl {
+
+std::string status_name(cl_int status) {
+#define CLSEL_NAMED(code) std::pair<cl_int, std::string_view>(code, #code)
+  static constexpr std::array names{CLSEL_NAMED(CL_DEVICE_NOT_FOUND), CLSEL_NAMED(CL_DEVICE_NOT_AVAILABLE),
+      CLSEL_NAMED(CL_COMPILER_NOT_AVAILABLE), CLSEL_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
+      CLSEL_NAMED(CL_OUT_OF_RESOURCES), CLSEL_NAMED(CL_OUT_OF_HOST_MEMORY), CLSEL_NAMED(CL_BUILD_PROGRAM_FAILURE),
+      CLSEL_NAMED(CL_MAP_FAILURE), CLSEL_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
+      CLSEL_NAMED(CL_INVALID_VALUE), CLSEL_NAMED(CL_INVALID_DEVICE), CLSEL_NAMED(CL_INVALID_CONTEXT),
+      CLSEL_NAMED(CL_INVALID_COMMAND_QUEUE), CLSEL_NAMED(CL_INVALID_MEM_OBJECT), CLSEL_NAMED(CL_INVALID_BUILD_OPTIONS),
+      CLSEL_NAMED(CL_INVALID_PROGRAM_EXECUTABLE), CLSEL_NAMED(CL_INVALID_KERNEL_NAME),
+      CLSEL_NAMED(CL_INVALID_ARG_INDEX), CLSEL_NAMED(CL_INVALID_ARG_VALUE), CLSEL_NAMED(CL_INVALID_ARG_SIZE),
+      CLSEL_NAMED(CL_INVALID_KERNEL_ARGS), CLSEL_NAMED(CL_INVALID_WORK_GROUP_SIZE),
+      CLSEL_NAMED(CL_INVALID_WORK_ITEM_SIZE), CLSEL_NAMED(CL_INVALID_GLOBAL_OFFSET), CLSEL_NAMED(CL_INVALID_OPERATION),
+      CLSEL_NAMED(CL_INVALID_BUFFER_SIZE), CLSEL_NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
+      CLSEL_NAMED(CL_PLATFORM_NOT_FOUND_KHR)};
+#undef CLSEL_NAMED
+  const auto* found = std::ranges::find(names, status, &std::pair<cl_int, std::string_view>::first);
+  return fmt::format("{} ({})", found == names.end() ? "an error" : found->second, status);
+}
+
+void Queue::write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const {
+  check(api(get()).clEnqueueWriteBuffer(get(), buffer, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
+        "clEnqueueWriteBuffer");
+  // A blocking write promises only that `from` is free again, but other queues must see the bytes.
+  finish();
+}
+
+void Queue::read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to) const {
+  check(api(get()).clEnqueueReadBuffer(get(), buffer, CL_TRUE, offset, bytes, to, 0, nullptr, nullptr),
+        "clEnqueueReadBuffer");
+}
+
+void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
+                   const std::size_t* local, cl_event* event) const {
+  check(api(get()).clEnqueueNDRangeKernel(get(), kernel, dimensions, offset, global, local, 0, nullptr, event),
+        "clEnqueueNDRangeKernel");
+}
+
+cl_platform_id platform_of(cl_device_id device) {
+  cl_platform_id platform = nullptr;
+  check(about(device, CL_DEVICE_PLATFORM)(sizeof(cl_platform_id), &platform, nullptr), "clGetDeviceInfo");
+  return platform;
+}
+
+Context::Context(cl_device_id device) : device_(device) {
+  const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM,
+                                                        reinterpret_cast<cl_context_properties>(platform_of(device)), 0};
+  cl_int status = CL_SUCCESS;
+  context_.reset(api(device).clCreateContext(properties.data(), 1, &device, nullptr, nullptr, &status));
+  check(status, "clCreateContext");
+}
+
+Queue Context::queue(cl_command_queue_properties properties) const {
+  cl_int status = CL_SUCCESS;
+  Queue queue(api(context_.get()).clCreateCommandQueue(context_.get(), device_, properties, &status));
+  check(status, "clCreateCommandQueue");
+  return queue;
+}
+
+Owned<cl_mem> Context::buffer(std::size_t bytes, cl_mem_flags flags, void* host) const {
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> buffer(api(context_.get()).clCreateBuffer(context_.get(), flags, bytes, host, &status));
+  check(status, "clCreateBuffer");
+  return buffer;
+}
+
+Owned<cl_program> Context::build(std::string_view source, const std::string& options) const {
+  const char* text = source.data();
+  const std::size_t size = source.size();
+  cl_int status = CL_SUCCESS;
+  Owned<cl_program> program(api(context_.get()).clCreateProgramWithSource(context_.get(), 1, &text, &size, &status));
+  check(status, "clCreateProgramWithSource");
+  const cl_icd_dispatch& driver = api(program.get());
+  status = driver.clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+  if (status == CL_BUILD_PROGRAM_FAILURE || status == CL_INVALID_BUILD_OPTIONS || status == CL_INVALID_BINARY) {
+    const std::string log = text_from([&](std::size_t bytes, void* value, std::size_t* out) {
+      return driver.clGetProgramBuildInfo(program.get(), device_, CL_PROGRAM_BUILD_LOG, bytes, value, out);
+    });
+    if (status == CL_INVALID_BUILD_OPTIONS) reject("the build options \"{}\" are invalid\n{}", options, log);
+    reject("{}", log.empty() ? status_name(status) : log);
+  }
+  check(status, "clBuildProgram");
+  return program;
+}
+
+Owned<cl_kernel> create_kernel(cl_program program, const std::string& name) {
+  cl_int status = CL_SUCCESS;
+  Owned<cl_kernel> kernel(api(program).clCreateKernel(program, name.c_str(), &status));
+  if (status == CL_INVALID_KERNEL_NAME || status == CL_INVALID_PROGRAM_EXECUTABLE) {
+    const std::string names = text_from([&](std::size_t bytes, void* value, std::size_t* out) {
+      return api(program).clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, bytes, value, out);
+    });
+    reject("it has no kernel named \"{}\"; it has {}", name, names.empty() ? "none" : join(split(names, ';'), ", "));
+  }
+  check(status, "clCreateKernel");
+  return kernel;
+}
+
+PinnedMemory::PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes)
+    : queue_(queue), buffer_(context.buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)) {
+  cl_int status = CL_SUCCESS;
+  data_ = static_cast<std::byte*>(api(queue.get()).clEnqueueMapBuffer(
+      queue.get(), buffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status));
+  check(status, "clEnqueueMapBuffer");
+}
+
+PinnedMemory::~PinnedMemory() {
+  const cl_icd_dispatch& driver = api(queue_.get());
+  driver.clEnqueueUnmapMemObject(queue_.get(), buffer_.get(), data_, 0, nullptr, nullptr);
+  driver.clFinish(queue_.get());
+}
+
+}  // namespace clsel::cl

@@ -1,0 +1,127 @@
+#include "opencl/drivers.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <mutex>
+
+#include "opencl/facts.hpp"
+
+namespace clsel {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+void add_library(DriverList& list, std::string_view library) {
+  if (std::ranges::count(list.libraries, library) == 0) list.libraries.emplace_back(library);
+}
+
+void add_icd_file(DriverList& list, const fs::path& file) {
+  std::ifstream stream(file);
+  std::string line;
+  std::getline(stream, line);
+  if (!trim(line).empty()) return add_library(list, trim(line));
+  list.skipped.push_back({file, stream.is_open() ? "the file is empty" : "the file cannot be read", host_name()});
+}
+
+void add_folder(DriverList& list, const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".icd") files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  for (const fs::path& file : files) add_icd_file(list, file);
+}
+
+// Two names for one library must lead to the same ids.
+std::string real_path(void* handle, const std::string& library) {
+  const link_map* map = nullptr;
+  std::error_code error;
+  const fs::path path = fs::canonical(dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name : library, error);
+  return error ? library : path.string();
+}
+
+std::vector<cl_platform_id> platforms_of(void* handle) {
+  using Lookup = void*(CL_API_CALL*)(const char*);
+  const auto lookup = reinterpret_cast<Lookup>(dlsym(handle, "clGetExtensionFunctionAddress"));
+  void* entry = lookup != nullptr ? lookup("clIcdGetPlatformIDsKHR") : nullptr;
+  if (entry == nullptr) entry = dlsym(handle, "clIcdGetPlatformIDsKHR");
+  if (entry == nullptr) fail(Fault::no_device, "it is not an OpenCL driver: it lacks clIcdGetPlatformIDsKHR");
+  const auto list = reinterpret_cast<clIcdGetPlatformIDsKHR_fn>(entry);
+  cl_uint count = 0;
+  const cl_int status = list(0, nullptr, &count);
+  if (status != CL_PLATFORM_NOT_FOUND_KHR) cl::check(status, "clIcdGetPlatformIDsKHR");
+  if (count == 0) fail(Fault::no_device, "it has no platform");
+  std::vector<cl_platform_id> platforms(count);
+  cl::check(list(count, platforms.data(), nullptr), "clIcdGetPlatformIDsKHR");
+  return platforms;
+}
+
+std::vector<cl_device_id> devices_of(cl_platform_id platform) {
+  const auto list = cl::api(platform).clGetDeviceIDs;
+  cl_uint count = 0;
+  const cl_int status = list(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  if (status == CL_DEVICE_NOT_FOUND) return {};
+  cl::check(status, "clGetDeviceIDs");
+  std::vector<cl_device_id> devices(count);
+  if (count > 0) cl::check(list(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr), "clGetDeviceIDs");
+  return devices;
+}
+
+}  // namespace
+
+DriverList installed_drivers() {
+  DriverList list;
+  for (const std::string& library : split(variable("OCL_ICD_FILENAMES"), ':')) add_library(list, library);
+  const std::string usual = variable("OPENCL_VENDOR_PATH");
+  const fs::path folder = usual.empty() ? "/etc/OpenCL/vendors" : usual;
+  const std::string vendors = variable("OCL_ICD_VENDORS");
+  std::error_code ignored;
+  if (vendors.empty() || fs::is_directory(vendors, ignored)) {
+    add_folder(list, vendors.empty() ? folder : fs::path(vendors));
+  } else if (vendors.ends_with(".icd")) {
+    const bool in_folder = vendors.find('/') == std::string::npos && fs::exists(folder / vendors, ignored);
+    add_icd_file(list, in_folder ? folder / vendors : fs::path(vendors));
+  } else {
+    add_library(list, vendors);
+  }
+  return list;
+}
+
+std::vector<OpenDevice> open_driver(const std::string& library) {
+  // Loaders start drivers one at a time, and drivers rely on that.
+  static std::mutex starting;
+  const std::lock_guard lock(starting);
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle == nullptr) fail(Fault::no_device, "it cannot be loaded: {}", dlerror());
+  std::vector<cl_device_id> handles;
+  std::vector<std::string> names;
+  for (cl_platform_id platform : platforms_of(handle)) {
+    names.push_back(cl::text_from(cl::about(platform, CL_PLATFORM_NAME)));
+    std::ranges::copy(devices_of(platform), std::back_inserter(handles));
+  }
+  if (handles.empty()) fail(Fault::no_device, "its platform {} has no device", join(names, ", "));
+  const std::vector<DeviceFacts> facts = describe_devices(handles, real_path(handle, library));
+  std::vector<OpenDevice> devices;
+  for (std::size_t i = 0; i < handles.size(); ++i) devices.push_back({facts[i], handles[i]});
+  return devices;
+}
+
+cl_device_id open_device(const DeviceFacts& facts) {
+  for (const OpenDevice& device : open_driver(facts.driver)) {
+    if (device.facts.id == hardware_id(facts.id)) return device.handle;
+  }
+  fail(Fault::failed, "the driver {} no longer offers the device", facts.driver);
+}
+
+}  // namespace clsel

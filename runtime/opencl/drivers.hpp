@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/device.hpp"
+#include "opencl/cl.hpp"
+
+namespace clsel {
+
+struct DriverList {
+  std::vector<std::string> libraries;
+  std::vector<Skipped> skipped;  ///< Entries that name no library.
+};
+
+/// The drivers that ICD loaders would open: OCL_ICD_FILENAMES, then the .icd files of OCL_ICD_VENDORS,
+/// OPENCL_VENDOR_PATH or /etc/OpenCL/vendors. It opens none of them.
+DriverList installed_drivers();
+
+struct OpenDevice {
+  DeviceFacts facts;
+  cl_device_id handle = nullptr;
+};
+
+/// Loads one driver into this process, for good, and lists its devices. Throws when it has none.
+std::vector<OpenDevice> open_driver(const std::string& library);
+
+/// The handle of a device that an earlier `open_driver`, perhaps in another process, described.
+cl_device_id open_device(const DeviceFacts& facts);
+
+}  // namespace clsel

@@ -1,0 +1,141 @@
+#include "opencl/facts.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+namespace clsel {
+namespace {
+
+using cl::about;
+using cl::number_from;
+using cl::text_from;
+
+// NVIDIA's own headers have these; Khronos' got them after Debian 12.
+constexpr cl_device_info pci_bus_nv = 0x4008;
+constexpr cl_device_info pci_slot_nv = 0x4009;
+constexpr cl_device_info pci_domain_nv = 0x400A;
+
+bool has(const DeviceFacts& facts, std::string_view extension) {
+  return std::ranges::count(facts.extensions, extension) > 0;
+}
+
+std::string uuid_of(cl_device_id device, const DeviceFacts& facts) {
+  using Uuid = std::array<cl_uchar, CL_UUID_SIZE_KHR>;
+  const Uuid uuid = has(facts, "cl_khr_device_uuid") ? number_from<Uuid>(about(device, CL_DEVICE_UUID_KHR)) : Uuid{};
+  std::string text;
+  for (std::size_t i = 0; i < uuid.size() && uuid != Uuid{}; ++i) {
+    text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
+  }
+  return text;
+}
+
+std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
+  const auto address = [](unsigned domain, unsigned bus, unsigned slot, unsigned function) {
+    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus & 0xFFU, slot & 0x1FU, function & 7U);
+  };
+  const auto ask = [&](cl_device_info what, auto& value) {
+    return about(device, what)(sizeof value, &value, nullptr) == CL_SUCCESS;
+  };
+  if (cl_device_pci_bus_info_khr info{}; has(facts, "cl_khr_pci_bus_info") && ask(CL_DEVICE_PCI_BUS_INFO_KHR, info)) {
+    return address(info.pci_domain, info.pci_bus, info.pci_device, info.pci_function);
+  }
+  cl_uint bus = 0;
+  cl_uint slot = 0;
+  if (has(facts, "cl_nv_device_attribute_query") && ask(pci_bus_nv, bus) && ask(pci_slot_nv, slot)) {
+    return address(number_from<cl_uint>(about(device, pci_domain_nv)), bus, slot >> 3U, slot);
+  }
+  // cl_device_topology_amd: a type, 17 unused bytes, then bus, device and function.
+  struct {
+    cl_uint type;
+    std::array<cl_uchar, 20> bytes;
+  } topology{};
+  if (has(facts, "cl_amd_device_attribute_query") && ask(CL_DEVICE_TOPOLOGY_AMD, topology) && topology.type == 1) {
+    return address(0, topology.bytes[17], topology.bytes[18], topology.bytes[19]);
+  }
+  return {};
+}
+
+// Names end up in terminals, file names and JSON, and some drivers leave rubbish in them.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, ' ');
+  return text;
+}
+
+DeviceFacts describe_device(cl_device_id device) {
+  DeviceFacts facts;
+  facts.name = printable(text_from(about(device, CL_DEVICE_NAME)));
+  facts.vendor = printable(text_from(about(device, CL_DEVICE_VENDOR)));
+  facts.platform = printable(text_from(about(cl::platform_of(device), CL_PLATFORM_NAME)));
+  facts.driver_version = printable(text_from(about(device, CL_DRIVER_VERSION)));
+  const auto type = number_from<cl_device_type>(about(device, CL_DEVICE_TYPE));
+  facts.type = (type & CL_DEVICE_TYPE_CPU) != 0   ? DeviceType::cpu
+               : (type & CL_DEVICE_TYPE_GPU) != 0 ? DeviceType::gpu
+                                                  : DeviceType::accelerator;
+  facts.extensions = split(text_from(about(device, CL_DEVICE_EXTENSIONS)), ' ');
+  facts.compute_units = number_from<cl_uint>(about(device, CL_DEVICE_MAX_COMPUTE_UNITS));
+  facts.clock_mhz = number_from<cl_uint>(about(device, CL_DEVICE_MAX_CLOCK_FREQUENCY));
+  facts.memory_bytes = number_from<cl_ulong>(about(device, CL_DEVICE_GLOBAL_MEM_SIZE));
+  facts.max_allocation_bytes = number_from<cl_ulong>(about(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+  facts.local_memory_bytes = number_from<cl_ulong>(about(device, CL_DEVICE_LOCAL_MEM_SIZE));
+  facts.max_group_size = number_from<std::size_t>(about(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
+  std::vector<std::size_t> sizes(std::max(3U, number_from<cl_uint>(about(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS))), 1);
+  about(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)(sizes.size() * sizeof sizes[0], sizes.data(), nullptr);
+  std::copy_n(sizes.begin(), 3, facts.max_local.begin());
+  facts.fp64 = has(facts, "cl_khr_fp64");
+  if (facts.type == DeviceType::cpu) return facts;
+
+  facts.uuid = uuid_of(device, facts);
+  facts.pci = pci_of(device, facts);
+  // Only NVIDIA says whether a display watches the card.
+  facts.watchdog = !has(facts, "cl_nv_device_attribute_query") ||
+                   number_from<cl_bool>(about(device, CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV)) == CL_TRUE;
+  return facts;
+}
+
+std::string short_platform_name(const std::string& platform) {
+  if (platform == "Portable Computing Language") return "pocl";
+  const auto end = std::ranges::find_if(platform, [](unsigned char c) { return c > 0x7F || std::isalnum(c) == 0; });
+  const std::string word = lower(std::string(platform.begin(), end).substr(0, 8));
+  return word.empty() ? "opencl" : word;
+}
+
+}  // namespace
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::vector<std::int32_t> allowed_cores() {
+  std::array<cpu_set_t, 8> mask{};
+  sched_getaffinity(getpid(), sizeof mask, mask.data());
+  std::vector<std::int32_t> cores;
+  for (std::size_t core = 0; core < 8 * sizeof mask; ++core) {
+    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(static_cast<std::int32_t>(core));
+  }
+  return cores;
+}
+
+std::vector<DeviceFacts> describe_devices(std::span<const cl_device_id> devices, const std::string& driver) {
+  std::vector<DeviceFacts> all;
+  std::map<std::string, int> seen;
+  for (cl_device_id device : devices) {
+    DeviceFacts& facts = all.emplace_back(describe_device(device));
+    facts.driver = driver;
+    facts.host = host_name();
+    facts.cores = allowed_cores();
+    // Without a UUID or an address, only their order tells identical devices apart.
+    const std::string by_name = driver.substr(0, driver.rfind(".so")) + "\n" + facts.name;
+    const std::string identity = !facts.uuid.empty() ? facts.uuid : !facts.pci.empty() ? facts.pci : by_name;
+    const std::string hash = fingerprint(fmt::format("{}\n{}\n{}", seen[identity]++, identity, facts.host));
+    facts.id = fmt::format("{}-{}", short_platform_name(facts.platform), hash.substr(8));
+  }
+  return all;
+}
+
+}  // namespace clsel

@@ -1,0 +1,89 @@
+#include "opencl/programs.hpp"
+
+#include <algorithm>
+
+namespace clsel {
+namespace {
+
+constexpr std::size_t most_variants = 32;
+
+Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
+  const auto about = [&](cl_kernel_arg_info what) {
+    return [=](std::size_t size, void* value, std::size_t* out) {
+      const auto query = cl::api(kernel).clGetKernelArgInfo;
+      return query != nullptr ? query(kernel, position, what, size, value, out) : CL_INVALID_OPERATION;
+    };
+  };
+  Parameter parameter;
+  parameter.name = cl::text_from(about(CL_KERNEL_ARG_NAME));
+  parameter.type = cl::text_from(about(CL_KERNEL_ARG_TYPE_NAME));
+  switch (cl::number_from<cl_kernel_arg_address_qualifier>(about(CL_KERNEL_ARG_ADDRESS_QUALIFIER))) {
+    case CL_KERNEL_ARG_ADDRESS_GLOBAL:
+    case CL_KERNEL_ARG_ADDRESS_CONSTANT: parameter.kind = ParameterKind::buffer; break;
+    case CL_KERNEL_ARG_ADDRESS_LOCAL: parameter.kind = ParameterKind::local; break;
+    case CL_KERNEL_ARG_ADDRESS_PRIVATE: parameter.kind = ParameterKind::scalar; break;
+    default: break;
+  }
+  const std::string& type = parameter.type;
+  if (type == "sampler_t" || type.starts_with("image1d_") || type.starts_with("image2d_") || type == "image3d_t") {
+    parameter.kind = ParameterKind::unsupported;
+  }
+  return parameter;
+}
+
+}  // namespace
+
+std::shared_ptr<_cl_program> ProgramCache::get(const std::string& source, const std::string& options) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<_cl_program>& cached = programs_[{source, options}];
+  std::shared_ptr<_cl_program> program = cached.lock();
+  if (!program) cached = program = context_.build(source, options);
+  return program;
+}
+
+DeviceKernel::DeviceKernel(ProgramCache& programs, KernelSource source)
+    : programs_(programs), source_(std::move(source)), traits_(scan(source_)), untouched_(make_variant({})) {}
+
+DeviceKernel::Variant DeviceKernel::make_variant(std::string prelude) {
+  // OpenCL 1.1 does not know the option that names the parameters.
+  const bool old = cl::text_from(cl::about(programs_.device(), CL_DEVICE_VERSION)).starts_with("OpenCL 1.1");
+  const std::string options = old ? source_.options : std::string(trim(source_.options + " -cl-kernel-arg-info"));
+  auto program = programs_.get(prelude + line_marker(1, source_.label) + source_.source, options);
+  auto kernel = cl::create_kernel(program.get(), source_.name);
+  return {std::move(prelude), std::move(program), std::move(kernel)};
+}
+
+KernelSignature DeviceKernel::signature() const {
+  cl_kernel kernel = untouched();
+  const cl_icd_dispatch& driver = cl::api(kernel);
+  const auto about = [&](cl_kernel_work_group_info what) {
+    return [&, what](std::size_t size, void* value, std::size_t* out) {
+      return driver.clGetKernelWorkGroupInfo(kernel, programs_.device(), what, size, value, out);
+    };
+  };
+  KernelSignature signature;
+  cl_uint count = 0;
+  cl::check(driver.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr), "clGetKernelInfo");
+  for (cl_uint i = 0; i < count; ++i) signature.parameters.push_back(describe_parameter(kernel, i));
+  signature.required_local = cl::number_from<Sizes>(about(CL_KERNEL_COMPILE_WORK_GROUP_SIZE));
+  signature.max_group_size = cl::number_from<std::size_t>(about(CL_KERNEL_WORK_GROUP_SIZE));
+  signature.local_memory_bytes = cl::number_from<cl_ulong>(about(CL_KERNEL_LOCAL_MEM_SIZE));
+  signature.sees_groups = traits_.sees_groups;
+  signature.alignment = traits_.alignment;
+  return signature;
+}
+
+cl_kernel DeviceKernel::for_chunks_of(const NdRange& range) {
+  std::string wanted = prelude(traits_, range);
+  if (wanted.empty()) return untouched();
+  if (const auto found = std::ranges::find(variants_, wanted, &Variant::prelude); found != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, found);
+  } else {
+    variants_.push_front(make_variant(std::move(wanted)));
+    if (variants_.size() > most_variants) variants_.pop_back();
+  }
+  return variants_.front().kernel.get();
+}
+
+}  // namespace clsel

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "model/kernel.hpp"
+#include "opencl/cl.hpp"
+#include "opencl/source.hpp"
+
+namespace clsel {
+
+/// Builds each text once for as long as some kernel uses it. Thread-safe.
+class ProgramCache {
+ public:
+  explicit ProgramCache(const cl::Context& context) : context_(context) {}
+  std::shared_ptr<_cl_program> get(const std::string& source, const std::string& options);
+  cl_device_id device() const { return context_.device(); }
+
+ private:
+  const cl::Context& context_;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::weak_ptr<_cl_program>> programs_;
+};
+
+/// A user's kernel on one device: the untouched program for whole launches, and variants with a prelude for chunks.
+class DeviceKernel {
+ public:
+  DeviceKernel(ProgramCache& programs, KernelSource source);
+
+  const KernelSource& source() const { return source_; }
+  KernelSignature signature() const;
+  cl_kernel untouched() const { return untouched_.kernel.get(); }
+  /// Valid until the next call.
+  cl_kernel for_chunks_of(const NdRange& range);
+
+ private:
+  struct Variant {
+    std::string prelude;
+    std::shared_ptr<_cl_program> program;
+    cl::Owned<cl_kernel> kernel;
+  };
+  Variant make_variant(std::string prelude);
+
+  ProgramCache& programs_;
+  KernelSource source_;
+  SourceTraits traits_;
+  Variant untouched_;
+  std::list<Variant> variants_;  // The latest used first.
+};
+
+}  // namespace clsel

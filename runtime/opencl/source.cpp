@@ -1,0 +1,115 @@
+#include "opencl/source.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace clsel {
+namespace {
+
+std::string without_line_splices(std::string text) {
+  std::erase(text, '\r');
+  std::string joined;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "\\\n") == 0) {
+      ++i;
+    } else {
+      joined += text[i];
+    }
+  }
+  return joined;
+}
+
+// Where the comment or the literal that starts at `i` ends; `i` if none starts there.
+std::size_t skip_token(std::string_view text, std::size_t i) {
+  if (text.substr(i, 2) == "/*") return std::min(text.find("*/", i + 2), text.size() - 2) + 2;
+  const bool comment = text.substr(i, 2) == "//";
+  if (!comment && text[i] != '"' && text[i] != '\'') return i;
+  std::size_t end = i + 1;
+  for (; end < text.size() && text[end] != '\n'; ++end) {
+    if (!comment && text[end] == text[i]) return end + 1;
+    if (text[end] == '\\' && text.substr(end + 1, 2) == "\r\n") {
+      end += 2;
+    } else if (text[end] == '\\' && (!comment || text.substr(end + 1, 1) == "\n")) {
+      ++end;
+    }
+  }
+  return std::min(end, text.size());
+}
+
+std::string by_dimension(const Sizes& values, std::uint64_t beyond) {
+  return fmt::format("(d == 0 ? (size_t){}UL : d == 1 ? (size_t){}UL : d == 2 ? (size_t){}UL : (size_t){})", values[0],
+                     values[1], values[2], beyond);
+}
+
+}  // namespace
+
+std::string blank_comments(std::string_view text) {
+  std::string result(text);
+  for (std::size_t i = 0; i < text.size();) {
+    const std::size_t end = std::max(skip_token(text, i), i + 1);
+    for (std::size_t j = i; j < end && text[i] == '/' && end > i + 1; ++j) {
+      if (text[j] != '\n') result[j] = ' ';
+    }
+    i = end;
+  }
+  return result;
+}
+
+SourceTraits scan(const KernelSource& kernel) {
+  const std::string text = blank_comments(without_line_splices(kernel.source)) + "\n" + kernel.options;
+  const auto contains = [&](std::string_view part) { return text.find(part) != std::string::npos; };
+  // Pasted tokens and files that only the compiler will read can hide any name.
+  const bool hidden = contains("##") || contains("include");
+  const auto may_use = [&](std::string_view name) { return hidden || contains(name); };
+
+  SourceTraits traits;
+  traits.group_id = may_use("get_group_id");
+  traits.num_groups = may_use("get_num_groups");
+  traits.global_size = may_use("get_global_size");
+  traits.global_offset = may_use("get_global_offset");
+  traits.linear_id = may_use("get_global_linear_id");
+  traits.sees_groups = may_use("local") || may_use("group") || may_use("barrier");
+  for (const std::string_view wide : {"short16", "half16", "int8", "int16", "float8", "float16", "long3", "long4", "long8",
+                                      "long16", "double3", "double4", "double8", "double16", "align", "vector"}) {
+    if (may_use(wide)) traits.alignment = 128;
+  }
+  return traits;
+}
+
+std::string prelude(const SourceTraits& traits, const NdRange& range) {
+  // The functions come first and the macros last, so that the former still reach the driver's own built-ins.
+  std::string functions;
+  std::string macros;
+  const auto replace = [&](std::string_view name, std::string_view parameters, const std::string& value) {
+    functions += fmt::format("size_t clsel_{0}({1});\nsize_t clsel_{0}({1}) {{ return {2}; }}\n", name, parameters, value);
+    macros += fmt::format("#undef {0}\n#define {0} clsel_{0}\n", name);
+  };
+  const std::string offset = by_dimension(range.offset, 0);
+  if (traits.group_id) {
+    replace("get_group_id", "uint d",
+            fmt::format("d < {} ? get_group_id(d) + (get_global_offset(d) - {}) / get_local_size(d) : 0", range.dimensions, offset));
+  }
+  if (traits.num_groups) {
+    replace("get_num_groups", "uint d", by_dimension({range.groups(0), range.groups(1), range.groups(2)}, 1));
+  }
+  if (traits.global_size) replace("get_global_size", "uint d", by_dimension(range.global, 1));
+  if (traits.global_offset) replace("get_global_offset", "uint d", offset);
+  if (traits.linear_id) {
+    replace("get_global_linear_id", "void",
+            fmt::format("((get_global_id(2) - {}UL) * {}UL + get_global_id(1) - {}UL) * {}UL + get_global_id(0) - {}UL",
+                        range.offset[2], range.global[1], range.offset[1], range.global[0], range.offset[0]));
+  }
+  return functions + macros;
+}
+
+std::string line_marker(std::size_t line, std::string_view label) {
+  std::string name;
+  for (const char c : label) {
+    if (c == '"' || c == '\\') name += '\\';
+    name += c == '\n' || c == '\r' ? ' ' : c;
+  }
+  return fmt::format("#line {} \"{}\"\n", line, name);
+}
+
+}  // namespace clsel

@@ -1,0 +1,295 @@
+// The adaptive policy. The most promising device runs a short trial of growing chunks. A forecast from its times then
+// says which other devices are worth starting, and is renewed as results come in. Chunks are as short as their
+// overhead allows, and shrink towards the forecast end so that all devices finish together.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "schedule/estimates.hpp"
+#include "schedule/policy.hpp"
+
+namespace clsel {
+namespace {
+
+constexpr double watchdog_seconds = 0.25;
+constexpr double growth = 4;
+// The first chunk, as a part of one device's share of the launch.
+constexpr double trial_share = 1.0 / 512;
+// The prediction is fixed once this part of the run is over.
+constexpr double prediction_share = 0.1;
+// What trying a doubtful device may cost, as a part of the remaining time. A rival slows the others meanwhile.
+constexpr double scout_share = 0.1;
+constexpr double rival_scout_share = 0.01;
+
+class Adaptive final : public Policy {
+ public:
+  explicit Adaptive(const Work& work)
+      : work_(work), lead_(most_promising(work)), estimates_(work, lead_), runners_(work.candidates.size()) {}
+
+  std::uint64_t layers_for(std::size_t slot, const Progress& progress) override {
+    if (start_ < 0) begin(progress);
+    const double wish = work_.candidates.size() == 1 && !work_.candidates[0].watchdog ? lone_chunk(progress)
+                                                                                      : next_chunk(slot, progress);
+    if (wish <= 0) return 0;
+    const double chosen = work_.chunks > 0 ? std::ceil(layers() / static_cast<double>(work_.chunks)) : wish;
+    Runner& runner = runners_[slot];
+    if (progress.slots[slot].chunks_held == 0) runner.since = progress.now;
+    if (runner.last_layers == 0 && work_.candidates[slot].link_setup_seconds > 0) ++setups_under_way_;
+    runner.last_layers = std::clamp(std::round(chosen), 1.0, static_cast<double>(progress.unassigned));
+    return static_cast<std::uint64_t>(runner.last_layers);
+  }
+
+  bool finished(std::size_t slot, const Sample& sample, const Progress& progress) override {
+    Runner& runner = runners_[slot];
+    const bool was_setting_up = end_setup(slot);
+    // While a rival is tried, neither its times nor the others' show what they can do alone.
+    if (runner.rate == 0 || !rival_at_work(slot, progress)) estimates_.add(slot, sample, runner.rival);
+    runner.since = progress.now;
+    if (slot == lead_) start_ += sample.compile_seconds;
+    const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over(progress);
+    if (due) plan(progress);
+    return due || was_setting_up;
+  }
+
+  void lost(std::size_t slot, const Progress& progress) override {
+    end_setup(slot);
+    if (planned_ || estimates_.samples(lead_) > 0) return plan(progress);
+    if (slot != lead_) return;
+    lead_ = static_cast<std::size_t>(std::ranges::find(progress.slots, false, &Progress::Slot::lost) - progress.slots.begin());
+    estimates_ = Estimates(work_, lead_);
+  }
+
+  double predicted_end() const override { return predicted_end_; }
+
+ private:
+  struct Runner {
+    double rate = 0;     // Layers a second in the current plan; 0 when left out.
+    bool scout = false;  // Left out, but perhaps only for want of a measurement.
+    bool rival = false;  // A scout that competes for the cores of a planned device.
+    double last_layers = 0;
+    double since = 0;  // When it began the oldest chunk that it holds.
+    bool set_up = false;
+  };
+
+  double layers() const { return static_cast<double>(work_.layers); }
+  double fair_share() const { return layers() / static_cast<double>(work_.candidates.size()); }
+
+  double trial_layers(std::size_t slot) const {
+    return std::max(trial_share * fair_share(), static_cast<double>(work_.candidates[slot].fill_layers));
+  }
+
+  // With few, long layers the others would wait too long for a trial, so earlier launches stand in for it.
+  void begin(const Progress& progress) {
+    start_ = progress.now;
+    const double trial_seconds = trial_layers(lead_) * work_.candidates[lead_].learned_seconds;
+    if (trial_layers(lead_) > fair_share() / 128 && trial_seconds > 2e-3) plan(progress);
+  }
+
+  bool trial_is_over(const Progress& progress) const {
+    const double done = layers() - static_cast<double>(progress.unassigned);
+    return estimates_.proven(lead_) || done > fair_share() / 32;
+  }
+
+  bool end_setup(std::size_t slot) {
+    Runner& runner = runners_[slot];
+    const bool ends = !runner.set_up && runner.last_layers > 0 && work_.candidates[slot].link_setup_seconds > 0;
+    runner.set_up = true;
+    if (ends) --setups_under_way_;
+    return ends;
+  }
+
+  bool rival_at_work(std::size_t slot, const Progress& progress) const {
+    return estimates_.proven(slot) && std::ranges::any_of(rivals_, [&](std::size_t rival) {
+             return progress.slots[rival].chunks_held > 0 &&
+                    work_.candidates[rival].cores.pool == work_.candidates[slot].cores.pool;
+           });
+  }
+
+  // A lone device is cut only to overlap transfers, and starts small to fill the pipeline.
+  double lone_chunk(const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[0];
+    if (progress.slots[0].chunks_held >= 4) return 0;
+    if (candidate.stream_layers == 0) return layers();
+    const auto most = static_cast<double>(candidate.stream_layers);
+    const double ramp = std::min(2 * runners_[0].last_layers, static_cast<double>(progress.unassigned) / 2);
+    return std::max(std::clamp(ramp, most / 4, most), static_cast<double>(candidate.fill_layers));
+  }
+
+  double next_chunk(std::size_t slot, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
+    const Runner& runner = runners_[slot];
+    const std::uint64_t held = progress.slots[slot].chunks_held;
+    if (!planned_) {
+      if (slot != lead_ || held > 0) return 0;
+      return std::max(trial_layers(slot), estimates_.samples(slot) < 2 ? 0 : growth * runner.last_layers);
+    }
+    if (runner.rate == 0 && !runner.scout) return 0;
+    // Sent together, whole buffers would share the link and all arrive late.
+    if (!runner.set_up && setups_under_way_ > 0 && candidate.link_setup_seconds > (end_ - start_) / 100) return 0;
+    if (estimates_.samples(slot) == 0 || runner.scout) return held > 0 ? 0 : cautious_chunk(slot, progress);
+    const bool pipelined = candidate.overlaps || candidate.link_seconds > 0;
+    return held >= (pipelined && estimates_.proven(slot) ? 3 : 2) ? 0 : steady_chunk(slot, progress);
+  }
+
+  // Short enough to do no harm on a device that is far slower than it seems.
+  double cautious_chunk(std::size_t slot, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
+    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds);
+    const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
+    const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
+    return std::max(std::min(wish, affordable), static_cast<double>(candidate.fill_layers));
+  }
+
+  double steady_chunk(std::size_t slot, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
+    const Runner& runner = runners_[slot];
+    const auto unassigned = static_cast<double>(progress.unassigned);
+    const auto fill = static_cast<double>(candidate.fill_layers);
+    const double overhead = candidate.launch_seconds + fill / runner.rate / 4;
+    const double least = std::max(fill, runner.rate * std::max(4 * candidate.launch_seconds, candidate.round_trip_seconds));
+    const double my_share = runner.rate / total_rate_;
+
+    // Irregular work makes any estimate wrong, so take little at a time while the overhead stays small.
+    double wish = std::max(runner.rate * std::max(200 * overhead, 4 * candidate.round_trip_seconds), my_share * layers() / 64);
+    wish = std::min(wish, std::max(my_share * layers() / 12, runner.rate * 20 * candidate.launch_seconds));
+    if (devices_planned_ > 1) {
+      const double horizon = end_ - progress.now - backlog_seconds(slot, progress);
+      const double fits = std::min(runner.rate * horizon, unassigned);
+      // What does not fit before the end is better left for whoever is free first.
+      if (progress.slots[slot].chunks_held > 0 && fits < least) return 0;
+      wish = std::min(wish, std::max(std::min(fits, my_share * unassigned) / 3, std::min(least, fits)));
+    } else {
+      wish = std::max(wish, least);
+    }
+    wish = std::min({wish, growth * runner.last_layers, runner.rate * watchdog_seconds});
+    if (candidate.stream_layers > 0) wish = std::min(wish, static_cast<double>(candidate.stream_layers));
+    return std::max(wish, fill);
+  }
+
+  // Until the slot has finished what it holds. One that is overdue will probably take a while longer.
+  double backlog_seconds(std::size_t slot, const Progress& progress) const {
+    const auto held = static_cast<double>(progress.slots[slot].layers_held);
+    if (held == 0) return 0;
+    const Runner& runner = runners_[slot];
+    const double period = std::max(estimates_.layer_seconds(slot, true), runner.rate > 0 ? 1 / runner.rate : 0);
+    const double left = runner.since + held * period - progress.now;
+    return left > 0 ? left : -left / 4;
+  }
+
+  DeviceCost cost_of(std::size_t slot, double layer_seconds, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
+    const Runner& runner = runners_[slot];
+    DeviceCost cost = cost_at_start(candidate, layer_seconds, layer_seconds * estimates_.kernel_share(slot));
+    if (runner.last_layers == 0) {
+      cost.ready_seconds += estimates_.compile_seconds();
+    } else if (!runner.set_up) {
+      cost.link_setup_seconds = std::max(0.0, cost.link_setup_seconds - (progress.now - runner.since));
+      cost.ready_seconds += backlog_seconds(slot, progress);
+    } else {
+      cost.link_setup_seconds = 0;
+      cost.ready_seconds = backlog_seconds(slot, progress) + candidate.launch_seconds + candidate.round_trip_seconds;
+      // By now its times include the guard.
+      if (devices_planned_ > 1) cost.guard_seconds = 0;
+    }
+    return cost;
+  }
+
+  void plan(const Progress& progress) {
+    results_since_plan_ = 0;
+    if (progress.unassigned == 0 && predicted_end_ > 0) return;
+    std::vector<std::size_t> slots;
+    std::vector<DeviceCost> costs;
+    for (std::size_t slot = 0; slot < runners_.size(); ++slot) {
+      if (progress.slots[slot].lost) continue;
+      slots.push_back(slot);
+      costs.push_back(cost_of(slot, estimates_.layer_seconds(slot, runners_[slot].rate > 0), progress));
+    }
+    const Forecast forecast = forecast_best(costs, static_cast<double>(progress.unassigned));
+    for (Runner& runner : runners_) runner.rate = 0;
+    total_rate_ = 0;
+    bool all_proven = true;
+    for (std::size_t i = 0; i < forecast.devices.size(); ++i) {
+      const std::size_t slot = slots[forecast.devices[i]];
+      runners_[slot].rate = forecast.rates[i];
+      total_rate_ += forecast.rates[i];
+      all_proven = all_proven && estimates_.proven(slot);
+    }
+    planned_ = true;
+    devices_planned_ = forecast.devices.size();
+    end_ = progress.now + forecast.seconds;
+    estimates_.prefer_reference(slots[forecast.devices[0]]);
+    pick_scouts(slots, std::move(costs), progress);
+
+    const double elapsed_share = (progress.now - start_) / (end_ - start_);
+    if (predicted_end_ == 0 && (elapsed_share >= (all_proven ? prediction_share : 0.5) || progress.unassigned == 0)) {
+      predicted_end_ = end_;
+    }
+  }
+
+  // The probe's ranking may not hold for this kernel, so a device that would be used if it were as fast as it may
+  // be gets small chunks until it is proven, as long as that is cheap.
+  void pick_scouts(const std::vector<std::size_t>& slots, std::vector<DeviceCost> costs, const Progress& progress) {
+    std::vector<double> core_load(runners_.size());
+    bool any_doubt = false;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      Runner& runner = runners_[slots[i]];
+      runner.scout = false;
+      runner.rival = runner.rival && progress.slots[slots[i]].chunks_held > 0;
+      if (runner.rate > 0) {
+        if (costs[i].core_pool >= core_load.size()) core_load.resize(costs[i].core_pool + 1);
+        core_load[costs[i].core_pool] += costs[i].core_share;
+      } else if (!estimates_.proven(slots[i])) {
+        any_doubt = true;
+        costs[i].layer_seconds = estimates_.hoped_seconds(slots[i]);
+      }
+    }
+    std::erase_if(rivals_, [&](std::size_t slot) { return !runners_[slot].rival; });
+    if (!any_doubt) return;
+    for (const std::size_t i : forecast_best(costs, static_cast<double>(progress.unassigned)).devices) {
+      Runner& runner = runners_[slots[i]];
+      const DeviceCost& cost = costs[i];
+      if (runner.rate > 0 || estimates_.proven(slots[i])) continue;
+      const double load = cost.core_pool < core_load.size() ? core_load[cost.core_pool] : 0;
+      const bool rival = load + cost.core_share > most_core_load;
+      const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;
+      runner.scout = price < (rival ? rival_scout_share : scout_share) * (end_ - progress.now);
+      if (runner.scout && rival && !std::exchange(runner.rival, true)) rivals_.push_back(slots[i]);
+    }
+  }
+
+  const Work& work_;
+  std::size_t lead_;
+  Estimates estimates_;
+  std::vector<Runner> runners_;
+  std::vector<std::size_t> rivals_;
+  bool planned_ = false;
+  std::size_t results_since_plan_ = 0;
+  std::size_t devices_planned_ = 0;
+  std::size_t setups_under_way_ = 0;
+  double total_rate_ = 0;
+  double start_ = -1;
+  double end_ = 0;
+  double predicted_end_ = 0;
+};
+
+}  // namespace
+
+std::size_t most_promising(const Work& work) {
+  const auto& candidates = work.candidates;
+  const bool all_learned = std::ranges::all_of(candidates, [](const Candidate& c) { return c.learned_seconds > 0; });
+  const auto layers = static_cast<double>(work.layers);
+  const auto promise = [&](const Candidate& candidate) {
+    if (all_learned) {
+      return candidate.start_seconds + candidate.upload_setup_seconds + candidate.link_setup_seconds + candidate.round_trip_seconds +
+             layers * std::max(candidate.learned_seconds, candidate.link_seconds);
+    }
+    // Not knowing what a layer costs, only a far faster device justifies a trial at the other end of a link.
+    return candidate.prior * (candidate.round_trip_seconds > 0 ? 8 : 1) * (candidate.start_seconds > 0 ? 100 : 1);
+  };
+  return static_cast<std::size_t>(std::ranges::min_element(candidates, {}, promise) - candidates.begin());
+}
+
+std::unique_ptr<Policy> make_adaptive(const Work& work) { return std::make_unique<Adaptive>(work); }
+
+}  // namespace clsel

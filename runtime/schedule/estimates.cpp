@@ -1,0 +1,93 @@
+#include "schedule/estimates.hpp"
+
+#include <algorithm>
+
+namespace clsel {
+namespace {
+
+constexpr double fading = 0.7;
+// How far the probe's ranking may be off for the user's kernel.
+constexpr double prior_error = 4;
+constexpr double shortest_seconds = 1e-7;
+
+}  // namespace
+
+double with_copies(const Candidate& candidate, double kernel_seconds) {
+  return candidate.overlaps ? std::max(kernel_seconds, candidate.copy_seconds) : kernel_seconds + candidate.copy_seconds;
+}
+
+DeviceCost cost_at_start(const Candidate& candidate, double layer_seconds, double kernel_seconds) {
+  // Staging threads hold their cores only while copies, not kernels, set the pace.
+  const double feeding = kernel_seconds < 0.8 * layer_seconds ? 1 : std::min(1.0, candidate.copy_seconds / layer_seconds);
+  const double least_layers = static_cast<double>(candidate.fill_layers);
+  return {.layer_seconds = layer_seconds + candidate.link_core_seconds,
+          .guard_seconds = candidate.guard_seconds,
+          .link_seconds = candidate.link_seconds,
+          .link_setup_seconds = candidate.link_setup_seconds,
+          .ready_seconds = candidate.start_seconds + candidate.upload_setup_seconds + candidate.launch_seconds + candidate.round_trip_seconds,
+          .least_seconds = least_layers * (layer_seconds + candidate.link_seconds),
+          .core_pool = candidate.cores.pool,
+          .core_share = candidate.cores.kernel_share + feeding * candidate.cores.feed_share};
+}
+
+Estimates::Estimates(const Work& work, std::size_t reference)
+    : work_(&work),
+      slots_(work.candidates.size()),
+      first_(reference),
+      reference_(reference),
+      unit_(work.candidates[reference].learned_seconds) {}
+
+void Estimates::add(std::size_t slot, const Sample& sample, bool crowded) {
+  const Candidate& candidate = work_->candidates[slot];
+  Slot& own = slots_[slot];
+  const double alone = crowded ? 0.5 : 1;
+  const double busy = std::max({sample.busy_seconds - candidate.launch_seconds, sample.busy_seconds / 4, shortest_seconds});
+  const double keep = own.proven ? fading : 0;
+  own.layers = keep * own.layers + static_cast<double>(sample.layers);
+  own.busy_seconds = keep * own.busy_seconds + alone * busy;
+  own.kernel_seconds = keep * own.kernel_seconds + alone * std::min(sample.kernel_seconds, busy);
+  ++own.samples;
+  own.proven = own.proven || (own.samples >= 2 && (busy >= 4 * candidate.launch_seconds || own.samples >= 5));
+  compile_seconds_ = std::max(compile_seconds_, sample.compile_seconds);
+
+  const double layer = own.busy_seconds / own.layers;
+  if (slot == reference_ || unit_ == 0) {
+    unit_ = layer / own.relative;
+  } else {
+    own.relative = layer / unit_;
+  }
+}
+
+void Estimates::prefer_reference(std::size_t slot) {
+  if (slots_[slot].proven) reference_ = slot;
+}
+
+double Estimates::guessed_seconds(std::size_t slot) const {
+  const Candidate& candidate = work_->candidates[slot];
+  const Candidate& first = work_->candidates[first_];
+  const double first_seconds = unit_ * slots_[first_].relative;
+  if (candidate.learned_seconds > 0 && first.learned_seconds > 0) {
+    return first_seconds * candidate.learned_seconds / first.learned_seconds;
+  }
+  return with_copies(candidate, std::max(first_seconds * kernel_share(first_), 1e-12) * candidate.prior / first.prior);
+}
+
+double Estimates::layer_seconds(std::size_t slot, bool working) const {
+  const Slot& own = slots_[slot];
+  if (own.samples == 0) return guessed_seconds(slot);
+  return working ? own.busy_seconds / own.layers : unit_ * own.relative;
+}
+
+double Estimates::hoped_seconds(std::size_t slot) const {
+  const Candidate& candidate = work_->candidates[slot];
+  if (slots_[slot].proven) return layer_seconds(slot, false);
+  const double guess = guessed_seconds(slot) / (candidate.learned_seconds > 0 ? 1 : prior_error);
+  return std::min(std::max(guess, candidate.copy_seconds), layer_seconds(slot, false));
+}
+
+double Estimates::kernel_share(std::size_t slot) const {
+  const Slot& own = slots_[slot];
+  return own.samples == 0 ? 1 : own.kernel_seconds / own.busy_seconds;
+}
+
+}  // namespace clsel

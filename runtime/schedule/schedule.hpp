@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "schedule/policy.hpp"
+
+namespace clsel {
+
+struct Assignment {
+  std::size_t slot = 0;
+  Chunk chunk;
+};
+
+/// Hands out the layers of one launch as a policy wishes, and sees to it that each is finished exactly once while
+/// any candidate is left. Every call returns the chunks to start now.
+class Schedule {
+ public:
+  Schedule(Scheduler scheduler, Work work);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+
+  std::vector<Assignment> start(double now);
+  std::vector<Assignment> finished(std::size_t slot, const Sample& sample, double now);
+  /// The slot takes no further part, and `chunks`, which it held, are to be done by others.
+  std::vector<Assignment> lost(std::size_t slot, std::span<const Chunk> chunks, double now);
+
+  const Work& work() const { return work_; }
+  std::uint64_t unassigned() const { return progress_.unassigned; }
+  std::uint64_t layers_done() const { return layers_done_; }
+  bool done() const { return layers_done_ == work_.layers; }
+  double predicted_end() const { return policy_->predicted_end(); }
+
+ private:
+  std::vector<Assignment> ask(std::size_t first_slot, std::size_t end_slot);
+  Assignment take(std::size_t slot, std::uint64_t layers);
+
+  Work work_;
+  std::unique_ptr<Policy> policy_;
+  Progress progress_;
+  std::deque<Chunk> backlog_;
+  std::uint64_t layers_done_ = 0;
+};
+
+}  // namespace clsel

@@ -1,0 +1,130 @@
+#include "store/store.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <thread>
+
+#include "store/json.hpp"
+
+namespace clsel {
+
+Json parse_json(std::string_view text) {
+  std::vector<std::set<std::string>> keys;
+  const auto vet = [&](int depth, Json::parse_event_t event, const Json& value) {
+    if (depth > 64) throw std::runtime_error("it is nested more than 64 levels deep");
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second) {
+      throw std::runtime_error("the key " + value.dump() + " stands twice in one object");
+    }
+    return true;
+  };
+  return Json::parse(text, vet, true, true);
+}
+
+namespace store {
+
+using clsel::from_json;
+using clsel::to_json;
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uintmax_t most_file_bytes = 64 << 20;
+
+// Empty when there is no place for a cache.
+fs::path folder(std::string_view kind) {
+  for (const auto& [variable, below] : {std::pair{"CLSEL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "clsel"}, {"HOME", ".cache/clsel"}}) {
+    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') return fs::path(value) / below / kind;
+  }
+  return {};
+}
+
+fs::path file_of(std::string_view kind, const std::string& name) { return folder(kind) / (name + ".json"); }
+
+template <class Record>
+std::optional<Record> load(std::string_view kind, const Key& key) {
+  try {
+    const fs::path file = file_of(kind, key.name);
+    if (folder(kind).empty() || !fs::is_regular_file(file) || fs::file_size(file) > most_file_bytes) return std::nullopt;
+    std::ifstream stream(file);
+    const Json json = parse_json(std::string(std::istreambuf_iterator<char>(stream), {}));
+    if (json.at("format") != json_format || json.at("stamp") != key.stamp) return std::nullopt;
+    return json.at("record").get<Record>();
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+void save(std::string_view kind, const Key& key, const Json& record) {
+  if (folder(kind).empty()) return;
+  std::error_code ignored;
+  fs::create_directories(folder(kind), ignored);
+  const fs::path file = file_of(kind, key.name);
+  std::string temporary = file.string() + ".XXXXXX";
+  const int fd = mkostemp(temporary.data(), O_CLOEXEC);
+  if (fd < 0) return;
+  const std::string text = to_text({{"format", json_format}, {"stamp", key.stamp}, {"record", record}});
+  const bool written = write(fd, text.data(), text.size()) == static_cast<ssize_t>(text.size());
+  if (close(fd) != 0 || !written || rename(temporary.c_str(), file.c_str()) != 0) unlink(temporary.c_str());
+}
+
+}  // namespace
+
+std::optional<Profile> load_profile(const Key& key) {
+  const auto profile = load<Profile>("profiles", key);
+  const bool sound = profile && profile->t_kernel > 0 && profile->t_exchange > 0 && profile->launch_seconds >= 0;
+  return sound ? profile : std::nullopt;
+}
+
+void save_profile(const Key& key, const Profile& profile) { save("profiles", key, profile); }
+
+void remove_profile(const Key& key) {
+  if (!folder("profiles").empty()) unlink(file_of("profiles", key.name).c_str());
+}
+
+std::optional<DriverRecord> load_driver(const Key& key) { return load<DriverRecord>("drivers", key); }
+void save_driver(const Key& key, const DriverRecord& record) { save("drivers", key, record); }
+
+std::optional<LinkProfile> load_link(const Key& key) {
+  const auto link = load<LinkProfile>("links", key);
+  return link && link->bytes_per_second > 0 && link->latency_seconds >= 0 ? link : std::nullopt;
+}
+
+void save_link(const Key& key, const LinkProfile& link) { save("links", key, link); }
+
+KernelHistory load_history(const std::string& kernel_key) {
+  return load<KernelHistory>("rates", {kernel_key, ""}).value_or(KernelHistory{});
+}
+
+void save_history(const std::string& kernel_key, const KernelHistory& history) {
+  KernelHistory all = history;
+  all.merge(load_history(kernel_key));
+  save("rates", {kernel_key, ""}, all);
+}
+
+ProbeLock::ProbeLock(const std::string& host, double patience_seconds) {
+  const fs::path locks = folder("locks");
+  if (locks.empty()) return;
+  std::error_code ignored;
+  fs::create_directories(locks, ignored);
+  fd_ = open((locks / fingerprint(host)).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(patience_seconds);
+  while (fd_ >= 0 && flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+}
+
+ProbeLock::~ProbeLock() {
+  if (fd_ >= 0) close(fd_);
+}
+
+}  // namespace store
+}  // namespace clsel

@@ -1,0 +1,55 @@
+#pragma once
+
+// What clsel remembers between runs: small JSON files under CLSEL_CACHE_DIR, else the XDG cache. Each is replaced
+// atomically. All of it can be measured again, so a file that cannot be read counts as missing, and one that cannot
+// be written is not missed.
+
+#include <optional>
+#include <string>
+
+#include "model/device.hpp"
+#include "model/history.hpp"
+
+namespace clsel::store {
+
+/// Each record has a stamp, which names all that it depends on. It loads only under the stamp that it was saved with.
+struct Key {
+  std::string name;
+  std::string stamp;
+};
+
+std::optional<Profile> load_profile(const Key& key);
+void save_profile(const Key& key, const Profile& profile);
+void remove_profile(const Key& key);
+
+/// What a driver offered, and the state of its file then.
+struct DriverRecord {
+  Inventory inventory;
+  std::string file_stamp;
+  CLSEL_FIELDS(inventory, file_stamp)
+};
+
+std::optional<DriverRecord> load_driver(const Key& key);
+void save_driver(const Key& key, const DriverRecord& record);
+
+std::optional<LinkProfile> load_link(const Key& key);
+void save_link(const Key& key, const LinkProfile& link);
+
+KernelHistory load_history(const std::string& kernel_key);
+/// Keeps what other runs have saved meanwhile of other devices.
+void save_history(const std::string& kernel_key, const KernelHistory& history);
+
+/// Keeps the processes of one host from probing at once, which would spoil their times. It gives up rather than
+/// fail or wait longer than `patience_seconds`.
+class ProbeLock {
+ public:
+  ProbeLock(const std::string& host, double patience_seconds);
+  ProbeLock(const ProbeLock&) = delete;
+  ProbeLock& operator=(const ProbeLock&) = delete;
+  ~ProbeLock();
+
+ private:
+  int fd_ = -1;
+};
+
+}  // namespace clsel::store
