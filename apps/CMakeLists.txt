@@ -8,15 +8,17 @@ target_include_directories(clsel_headers INTERFACE $<TARGET_PROPERTY:clsel,INTER
 clsel_module(files files SOURCES array.cpp io.cpp npy.cpp png.cpp pnm.cpp USES clsel_headers fmt::fmt PNG::PNG)
 clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_files Boost::program_options)
 
-clsel_module(command clsel SOURCES compare.cpp devices.cpp job.cpp job_node.cpp json_file.cpp plan.cpp probe.cpp report.cpp
-                                   report_html.cpp report_json.cpp report_table.cpp run.cpp trace.cpp
-             USES clsel_api clsel_common)
+clsel_module(command clsel SOURCES compare.cpp devices.cpp job.cpp job_node.cpp job_plan.cpp json_file.cpp plan.cpp
+                                   probe.cpp report.cpp report_html.cpp report_json.cpp report_table.cpp run.cpp trace.cpp
+             USES clsel_api clsel_common clsel_simulate)
 clsel_embed(clsel_command clsel/report.css)
 add_executable(clsel-command clsel/main.cpp)
 target_link_libraries(clsel-command PRIVATE clsel_command)
 target_compile_definitions(clsel-command PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
 set_target_properties(clsel-command PROPERTIES OUTPUT_NAME clsel)
 
+add_executable(clsel-gemm gemm.cpp)
+target_link_libraries(clsel-gemm PRIVATE clsel_common clsel::clsel)
 foreach(name sum dct)
   add_executable(clsel-${name} ${name}.cpp)
   target_link_libraries(clsel-${name} PRIVATE clsel_common clsel::clsel)

@@ -1,0 +1,6 @@
+add_executable(example-pick pick.c)
+add_executable(example-saxpy saxpy.cpp)
+foreach(example example-pick example-saxpy)
+  target_link_libraries(${example} PRIVATE clsel::clsel)
+endforeach()
+set_target_properties(example-pick PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

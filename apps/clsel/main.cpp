@@ -63,7 +63,7 @@ int dispatch(const Arguments& arguments) {
     fmt::print("{}", name == "--version" ? "clsel " CLSEL_VERSION "\n" : help);
     return 0;
   }
-  for (const auto& [known, command] : {std::pair{"devices", devices}, {"probe", probe}, {"run", run}, {"plan", plan}, {"worker", worker}}) {
+  for (const auto& [known, command] : {std::pair{"devices", &devices}, {"probe", &probe}, {"run", &run}, {"plan", &plan}, {"worker", &worker}}) {
     if (name == known) return command({arguments.begin() + 1, arguments.end()}, cluster);
   }
   reject("unknown command \"{}\"; use devices, probe, run, plan or worker", name);

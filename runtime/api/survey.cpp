@@ -48,7 +48,7 @@ Survey discover(Cluster& cluster) {
 
 void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how) {
   const double start = now();
-  const bool lazily = how == Measuring::when_needed;
+  const bool lazily = how == Measuring::when_needed || how == Measuring::unless_stored;
   std::vector<std::size_t> wanted = contenders(survey.devices, options);
   if (!lazily && options.devices.empty()) {
     wanted.resize(survey.devices.size());
@@ -62,7 +62,7 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
   }
 
   // The strict rule and the gain rule cannot do without times.
-  const bool shortcut = lazily && same_names && options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
+  const bool shortcut = how == Measuring::when_needed && same_names && options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
   const double budget = shortcut ? 0 : options.expected_seconds > 0 ? probing_share * options.expected_seconds : no_budget;
   const ProbeDevice request{{}, how == Measuring::everything ? ProbeDepth::full : ProbeDepth::quick, lazily, budget};
   std::vector<std::future<void>> hosts;

@@ -22,6 +22,7 @@ Survey discover(Cluster& cluster);
 
 enum class Measuring {
   when_needed,  ///< Stored profiles stand, and devices that all have one name are not probed.
+  unless_stored,
   always,
   everything,  ///< All that a report shows.
 };

@@ -49,6 +49,12 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
 
 }  // namespace
 
+void rebind(Launch& launch, const std::vector<BufferRef>& buffers) {
+  for (Argument& argument : launch.arguments) {
+    if (auto* buffer = std::get_if<BufferArgument>(&argument)) buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
+  }
+}
+
 BoundWorkload bind(const Workload& workload, Session& session) {
   BoundWorkload bound{{}, workload.launches};
   std::vector<KernelId> kernels;
@@ -57,9 +63,7 @@ BoundWorkload bind(const Workload& workload, Session& session) {
   for (const auto bytes : workload.buffers) bound.buffers.push_back(session.add_buffer(bytes.data(), bytes.size()));
   for (Launch& launch : bound.launches) {
     launch.kernel = kernels.at(static_cast<std::size_t>(launch.kernel));
-    for (Argument& argument : launch.arguments) {
-      if (auto* buffer = std::get_if<BufferArgument>(&argument)) buffer->buffer = bound.buffers.at(static_cast<std::size_t>(buffer->buffer.id));
-    }
+    rebind(launch, bound.buffers);
     session.prepare(launch);
   }
   return bound;

@@ -18,6 +18,9 @@ struct BoundWorkload {
   std::vector<Launch> launches;
 };
 
+/// Turns the positions in a workload's launch into these buffers.
+void rebind(Launch& launch, const std::vector<BufferRef>& buffers);
+
 /// Builds the kernels and checks every launch, but runs nothing.
 BoundWorkload bind(const Workload& workload, Session& session);
 

@@ -13,7 +13,7 @@ constexpr double usual_start_seconds = 0.3;
 
 constexpr double polling_seconds = 1e-3;
 constexpr double gpu_items_per_unit = 1024;
-constexpr double most_streamed_bytes = 64 << 20;
+const double most_streamed_bytes = (std::getenv("T_CHUNK") ? atoi(std::getenv("T_CHUNK")) : 128) << 20;
 constexpr double link_streamed_seconds = 0.02;
 
 double copy_rate(const Device& device) {
@@ -78,6 +78,8 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
   Candidate candidate;
   candidate.device = device;
   candidate.cores = roster[device].cores;
+  candidate.driver = known.facts.platform;
+  candidate.warm = kernel.has_run_on(device);
   candidate.overlaps = !is_cpu;
   candidate.watchdog = known.facts.watchdog;
   candidate.prior = known.profile.t_kernel;

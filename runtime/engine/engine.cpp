@@ -121,6 +121,10 @@ bool Engine::advance(const Forget& forget, double /*now*/) {
   return true;
 }
 
+Candidate Engine::describe(const Launch& launch, std::uint64_t layers, DeviceId device) const {
+  return describe_candidate(launch, layers, device, kernels_.at(launch.kernel).state, roster_, memories_);
+}
+
 Engine::Placement Engine::place(const Launch& launch) {
   const Kernel& kernel = kernels_.at(launch.kernel);
   const std::optional<std::string> whole = why_whole(launch);
@@ -135,7 +139,7 @@ Engine::Placement Engine::place(const Launch& launch) {
       roster_.tally(device).note = *reason;
       refusals += fmt::format("\n  {}: {}", clsel::describe(roster_[device].device.facts), *reason);
     } else if (!usual || device == kernel.habit.device()) {
-      candidates.push_back(describe_candidate(launch, placement.work.layers, device, kernel.state, roster_, memories_));
+      candidates.push_back(describe(launch, placement.work.layers, device));
     }
   }
   if (candidates.empty()) fail(Fault::failed, "no device is left to run {}:{}", kernel.state.source().name, refusals);
@@ -183,7 +187,6 @@ void Engine::conclude(const Launch& launch, double now) {
   const double predicted = outcome.predicted_end - run_start_ - outcome.compile_seconds;
   count_launch(kernel, split, placement_.by_habit ? kernel.habit.seconds() : predicted);
   roster_.summary.seconds -= outcome.compile_seconds;
-  kernel.has_run = true;
   if (!split) {
     kernel.tally->reason = placement_.reason.empty() ? "a split was not predicted to be faster" : placement_.reason;
   }
@@ -209,7 +212,7 @@ void Engine::count_launch(Kernel& kernel, bool split, double predicted_seconds) 
 
 std::optional<DeviceId> Engine::settled_device(const Launch& launch, const Kernel& kernel) const {
   // A kernel's first launch takes the long path, which times it and keeps the driver's compiler out of the summary.
-  const bool lone = roster_.size() == 1 && !roster_.members[0].device.facts.watchdog && kernel.has_run;
+  const bool lone = roster_.size() == 1 && !roster_.members[0].device.facts.watchdog && kernel.state.has_run_on(device_at(0));
   if (lone && options_.chunks == 0) return device_at(0);
   return kernel.habit.covers(launch) ? std::optional(kernel.habit.device()) : std::nullopt;
 }

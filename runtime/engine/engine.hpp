@@ -68,15 +68,14 @@ class Engine {
   Summary summary() const;
   const std::vector<TraceEntry>& trace() const { return roster_.trace; }
 
-  /// What a policy would be told of a prepared launch that started now.
-  Work describe(const Launch& launch) { return place(launch).work; }
+  /// What a policy would be told of a device, for a prepared launch in `layers` layers that started now.
+  Candidate describe(const Launch& launch, std::uint64_t layers, DeviceId device) const;
 
  private:
   struct Kernel {
     KernelState state;
     Habit habit;
     KernelSummary* tally = nullptr;
-    bool has_run = false;
   };
   struct Placement {
     Work work;

@@ -96,6 +96,11 @@ std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId
   return clsel::why_unfit(launch, roster_[device].device.facts, build.stage == Stage::built ? &build.signature : nullptr);
 }
 
+void KernelState::ran(DeviceId device, Effort effort) {
+  builds_[index(device)].has_run = true;
+  record(history_[roster_[device].key], effort);
+}
+
 double KernelState::learned_rate(DeviceId device) const {
   const auto found = history_.find(roster_[device].key);
   return found == history_.end() ? 0 : clsel::learned_rate(found->second);

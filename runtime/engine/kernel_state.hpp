@@ -33,7 +33,10 @@ class KernelState {
   std::optional<std::string> why_unfit(const Launch& launch, DeviceId device) const;
 
   const KernelSource& source() const { return source_; }
-  KernelHistory& history() { return history_; }
+  const KernelHistory& history() const { return history_; }
+  /// Adds a launch's effort on one device to the history.
+  void ran(DeviceId device, Effort effort);
+  bool has_run_on(DeviceId device) const { return builds_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const;
 
@@ -41,6 +44,7 @@ class KernelState {
   struct DeviceBuild {
     Stage stage = Stage::unbuilt;
     bool first = false;
+    bool has_run = false;
     KernelSignature signature;
     std::string error;
   };

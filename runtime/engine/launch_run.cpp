@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "model/error.hpp"
-#include "schedule/learner.hpp"
 
 namespace clsel {
 
@@ -169,7 +168,7 @@ LaunchRun::Outcome LaunchRun::conclude() {
     if (slot.first.work == 0) continue;
     outcome.compile_seconds = outcome.devices.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
     outcome.devices.push_back(device_of(i));
-    record(kernel_.history()[roster_[device_of(i)].key], slot.later.work > 0 ? slot.later : slot.first);
+    kernel_.ran(device_of(i), slot.later.work > 0 ? slot.later : slot.first);
   }
   return outcome;
 }

@@ -15,7 +15,8 @@ struct KernelSource {
   std::string source;
   std::string options;
   std::string label;  ///< What messages call the source, usually a file name.
-  CLSEL_FIELDS(name, source, options, label)
+  bool is_gemm = false;  ///< Not OpenCL C but CLBlast's matrix product; see model/gemm.hpp.
+  CLSEL_FIELDS(name, source, options, label, is_gemm)
 };
 
 enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, unsupported };

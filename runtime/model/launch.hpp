@@ -77,7 +77,8 @@ struct Launch {
   NdRange range;
   std::vector<Argument> arguments;
   bool driver_picks_local = false;  ///< The user gave no local size and the kernel cannot tell which it gets.
-  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local)
+  bool is_gemm = false;
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm)
 };
 
 /// Calls `visit(const BufferArgument&)` for each buffer argument, in order.

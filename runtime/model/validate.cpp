@@ -158,9 +158,8 @@ void settle_local_size(Launch& launch, const KernelSignature& signature, const S
 std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& device,
                                      const KernelSignature* signature) {
   const NdRange& range = launch.range;
-  const std::uint64_t max_group_size = signature ? signature->max_group_size : device.max_group_size;
-  if (range.group_size() > max_group_size) {
-    return fmt::format("a work-group of {} is beyond its local size limit of {}", range.group_size(), max_group_size);
+  if (range.group_size() > device.max_group_size) {
+    return fmt::format("a work-group of {} is beyond its local size limit of {}", range.group_size(), device.max_group_size);
   }
   for (std::size_t d = 0; d < 3; ++d) {
     if (range.local[d] > device.max_local[d]) {

@@ -18,6 +18,7 @@ void settle_local_size(Launch& launch, const KernelSignature& signature, const S
                        std::uint64_t max_group_size);
 
 /// Why a device cannot run the launch, or nothing when it can. `signature` is null until the device has built it.
+/// The kernel's own work-group limit does not count: NVIDIA and Mesa report less than they run.
 std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& device, const KernelSignature* signature);
 
 }  // namespace clsel

@@ -24,6 +24,15 @@ std::string status_name(cl_int status) {
   return fmt::format("{} ({})", found == names.end() ? "an error" : found->second, status);
 }
 
+void wait_for(cl_event event, std::string_view what) {
+  const cl_int waited = api(event).clWaitForEvents(1, &event);
+  const auto status = number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
+    return api(event).clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, out);
+  });
+  if (status < 0) fail(Fault::failed, "{} ended with {}", what, status_name(status));
+  check(waited, "clWaitForEvents");
+}
+
 void Queue::write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const {
   check(api(get()).clEnqueueWriteBuffer(get(), buffer, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
         "clEnqueueWriteBuffer");

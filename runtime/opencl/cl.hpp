@@ -69,6 +69,9 @@ inline auto about(cl_platform_id platform, cl_platform_info what) {
 
 cl_platform_id platform_of(cl_device_id device);
 
+/// Throws when `what`, the command behind the event, has failed.
+void wait_for(cl_event event, std::string_view what);
+
 /// An in-order queue. Its copies block.
 class Queue {
  public:

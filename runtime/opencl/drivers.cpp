@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,8 +22,42 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::vector<std::string> process_file(pid_t pid, const char* name, char separator) {
+  std::ifstream stream(fmt::format("/proc/{}/{}", pid, name));
+  std::vector<std::string> entries;
+  for (std::string entry; std::getline(stream, entry, separator);) entries.push_back(entry);
+  return entries;
+}
+
+pid_t parent_of(pid_t pid) {
+  for (const std::string& line : process_file(pid, "status", '\n')) {
+    if (line.starts_with("PPid:")) return std::stoi(line.substr(5));
+  }
+  return 0;
+}
+
+// The CUDA toolkit's loader cuts OCL_ICD_FILENAMES at its colons in place, which leaves only the first driver in the
+// variable. That happens in a program that has used the loader, and in mpirun, whose ranks inherit the stump. The
+// other names still follow it in the environment of the process that was cut, as entries without a "=".
+std::vector<std::string> named_libraries() {
+  const std::string name = "OCL_ICD_FILENAMES=";
+  const std::string value = variable("OCL_ICD_FILENAMES");
+  std::vector<std::string> libraries = split(value, ':');
+  const int generations = variable("OMPI_COMM_WORLD_SIZE").empty() ? 1 : 4;
+  pid_t pid = getpid();
+  for (int i = 0; i < generations && libraries.size() == 1; ++i, pid = parent_of(pid)) {
+    const auto sets_it = [&](const std::string& word) { return word.find(name) != std::string::npos; };
+    if (i > 0 && std::ranges::any_of(process_file(pid, "cmdline", '\0'), sets_it)) break;
+    const std::vector<std::string> entries = process_file(pid, "environ", '\0');
+    auto entry = std::ranges::find(entries, name + value);
+    if (entry == entries.end()) break;
+    while (++entry != entries.end() && entry->find('=') == std::string::npos) libraries.push_back(*entry);
+  }
+  return libraries;
+}
+
 void add_library(DriverList& list, std::string_view library) {
-  if (std::ranges::count(list.libraries, library) == 0) list.libraries.emplace_back(library);
+  if (!library.empty() && std::ranges::count(list.libraries, library) == 0) list.libraries.emplace_back(library);
 }
 
 void add_icd_file(DriverList& list, const fs::path& file) {
@@ -82,7 +117,7 @@ std::vector<cl_device_id> devices_of(cl_platform_id platform) {
 
 DriverList installed_drivers() {
   DriverList list;
-  for (const std::string& library : split(variable("OCL_ICD_FILENAMES"), ':')) add_library(list, library);
+  for (const std::string& library : named_libraries()) add_library(list, library);
   const std::string usual = variable("OPENCL_VENDOR_PATH");
   const fs::path folder = usual.empty() ? "/etc/OpenCL/vendors" : usual;
   const std::string vendors = variable("OCL_ICD_VENDORS");

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
+
+#include "model/text.hpp"
 
 namespace clsel {
 namespace {
@@ -35,6 +38,21 @@ std::size_t skip_token(std::string_view text, std::size_t i) {
     }
   }
   return std::min(end, text.size());
+}
+
+bool in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+// False if the type only ever names values, as in `float8 x`, `(float8)(...)` and `convert_float8(...)`.
+bool may_be_pointed_to(std::string_view text, std::string_view type) {
+  for (std::size_t at = text.find(type); at != std::string_view::npos; at = text.find(type, at + 1)) {
+    const std::string_view before = trim(text.substr(0, at));
+    const std::string_view after = text.substr(at + type.size());
+    const std::string_view declared = after.substr(0, after.find_first_of("=;,(){*\n"));
+    const bool declares_value = after.starts_with(' ') && after.size() > declared.size() && after[declared.size()] != '*' && after[declared.size()] != '\n';
+    const bool casts = after.starts_with(')') && before.size() > 1 && before.ends_with('(') && !in_name(trim(before.substr(0, before.size() - 1)).back());
+    if (!declares_value && !casts && !after.starts_with('(')) return true;
+  }
+  return false;
 }
 
 std::string by_dimension(const Sizes& values, std::uint64_t beyond) {
@@ -70,9 +88,11 @@ SourceTraits scan(const KernelSource& kernel) {
   traits.global_offset = may_use("get_global_offset");
   traits.linear_id = may_use("get_global_linear_id");
   traits.sees_groups = may_use("local") || may_use("group") || may_use("barrier");
+  const bool compound = contains("struct") || contains("union") || contains("typedef") || contains("typeof");
+  if (contains("aligned") || contains("vector")) traits.alignment = 128;
   for (const std::string_view wide : {"short16", "half16", "int8", "int16", "float8", "float16", "long3", "long4", "long8",
-                                      "long16", "double3", "double4", "double8", "double16", "align", "vector"}) {
-    if (may_use(wide)) traits.alignment = 128;
+                                      "long16", "double3", "double4", "double8", "double16"}) {
+    if (hidden || (compound && contains(wide)) || may_be_pointed_to(text, wide)) traits.alignment = 128;
   }
   return traits;
 }

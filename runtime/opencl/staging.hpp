@@ -1,14 +1,10 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <exception>
-#include <mutex>
+#include <array>
 #include <span>
-#include <thread>
-#include <vector>
 
 #include "opencl/cl.hpp"
+#include "opencl/copy_crew.hpp"
 
 namespace clsel {
 
@@ -17,40 +13,29 @@ struct Copy {
   std::size_t offset = 0;
   std::size_t bytes = 0;
   std::byte* host = nullptr;
-  bool to_device = false;
 };
 
-/// Copies at once, on one queue.
-void copy_plainly(const cl::Queue& queue, const Copy& copy);
-
-/// Moves ordinary memory to and from a device through pinned pieces. A driver does that with one thread, whose
-/// memcpy is several times slower than the bus; here each thread has a queue and a piece of its own.
+/// Moves ordinary memory to or from a device through a ring of pinned slabs: the bus works on one slab while the crew
+/// fills or empties another. A driver stages with one thread, and serialises small copies from several.
 class Stager {
  public:
-  /// Returns when the threads are ready.
-  Stager(const cl::Context& context, std::size_t threads);
-  Stager(const Stager&) = delete;
-  Stager& operator=(const Stager&) = delete;
-  ~Stager();
+  Stager(const cl::Context& context, CopyCrew& crew);
 
-  /// Returns when all copies are complete. Calls from several threads run side by side.
-  void copy(std::span<const Copy> copies);
+  /// Both return when all copies are complete. One thread at a time may call them.
+  void upload(std::span<const Copy> copies);
+  void download(std::span<const Copy> copies);
 
  private:
-  struct Batch {
-    std::size_t left = 0;
-    std::exception_ptr error;
-  };
-  struct Lane;
-  void serve(const Lane& lane);
+  static constexpr std::size_t slab_count = 3;
 
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::mutex mutex_;
-  std::condition_variable work_;
-  std::condition_variable done_;
-  std::deque<std::pair<Copy, Batch*>> pieces_;
-  bool closing_ = false;
-  std::vector<std::jthread> threads_;
+  std::byte* slab(std::size_t piece) const;
+  void start(const Copy& piece, std::size_t position, bool to_device);
+  void wait_for_slab(std::size_t piece);
+
+  CopyCrew& crew_;
+  cl::Queue queue_;
+  cl::PinnedMemory pinned_;
+  std::array<cl::Owned<cl_event>, slab_count> transfers_;
 };
 
 }  // namespace clsel

@@ -182,7 +182,7 @@ class Adaptive final : public Policy {
     const Runner& runner = runners_[slot];
     DeviceCost cost = cost_at_start(candidate, layer_seconds, layer_seconds * estimates_.kernel_share(slot));
     if (runner.last_layers == 0) {
-      cost.ready_seconds += estimates_.compile_seconds();
+      cost.ready_seconds += estimates_.compile_seconds(slot);
     } else if (!runner.set_up) {
       cost.link_setup_seconds = std::max(0.0, cost.link_setup_seconds - (progress.now - runner.since));
       cost.ready_seconds += backlog_seconds(slot, progress);

@@ -36,8 +36,8 @@ class Estimates {
   double hoped_seconds(std::size_t slot) const;
   /// The part of `layer_seconds` that the kernel takes.
   double kernel_share(std::size_t slot) const;
-  /// The longest that a driver has compiled within a chunk, which others will probably do too.
-  double compile_seconds() const { return compile_seconds_; }
+  /// What its driver will probably spend compiling within its first chunk.
+  double compile_seconds(std::size_t slot) const;
 
  private:
   struct Slot {

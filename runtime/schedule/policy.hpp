@@ -24,6 +24,8 @@ struct Candidate {
   double link_core_seconds = 0;   ///< What that takes from the cores that would run kernels.
   double link_setup_seconds = 0;  ///< Whole buffers that it lacks, on that link.
   double upload_setup_seconds = 0;  ///< The same between the device and its host.
+  std::string driver;
+  bool warm = false;  ///< It has run the kernel in this process.
   bool overlaps = false;          ///< Copies run beside kernels.
   bool watchdog = false;
   std::uint64_t fill_layers = 1;    ///< Fewer leave part of the device idle.

@@ -3,9 +3,10 @@
 #include <array>
 
 namespace clsel {
+std::size_t tune(const char* n, std::size_t d);
 namespace {
 
-constexpr std::uint64_t least_staged_bytes = 1 << 20;
+constexpr std::uint64_t least_staged_bytes = 2 << 20;
 
 // CL_MEM_USE_HOST_PTR lets a driver keep a copy of its own, so look whether this one does.
 std::uint64_t find_in_place_alignment(const cl::Context& context, const cl::Queue& queue) {
@@ -38,10 +39,12 @@ DeviceBuffers::DeviceBuffers(const cl::Context& context, const DeviceFacts& fact
     return;
   }
   try {
-    stager_.emplace(context, staging_threads(facts));
+    crew_.emplace(tune("T_THREADS", staging_threads(facts) - 1));
+    up_stager_.emplace(context, *crew_);
+    down_stager_.emplace(context, *crew_);
   } catch (const Error&) {
     // Without pinned memory, copies are slower but just as right.
-    stager_.reset();
+    up_stager_.reset();
   }
 }
 
@@ -61,10 +64,15 @@ void DeviceBuffers::copy(const std::vector<Extent>& extents, bool to_device) {
   std::vector<Copy> copies;
   copies.reserve(extents.size());
   for (const auto& [buffer, range] : extents) {
-    copies.push_back({get(buffer, false), range.begin, range.size(), host_.find(buffer) + range.begin, to_device});
+    copies.push_back({get(buffer, false), range.begin, range.size(), host_.find(buffer) + range.begin});
   }
-  if (stager_ && total_bytes(extents) >= least_staged_bytes) return stager_->copy(copies);
-  for (const Copy& copy : copies) copy_plainly(to_device ? up_queue_ : down_queue_, copy);
+  if (up_stager_ && total_bytes(extents) >= least_staged_bytes) {
+    return to_device ? up_stager_->upload(copies) : down_stager_->download(copies);
+  }
+  for (const Copy& copy : copies) {
+    to_device ? up_queue_.write(copy.buffer, copy.offset, copy.bytes, copy.host)
+              : down_queue_.read(copy.buffer, copy.offset, copy.bytes, copy.host);
+  }
 }
 
 void DeviceBuffers::forget(BufferId buffer) {

@@ -20,7 +20,7 @@ class DeviceBuffers {
   std::uint64_t in_place_alignment() const { return in_place_alignment_; }
 
   cl_mem get(BufferRef buffer, bool in_place);
-  /// Returns when the bytes have arrived.
+  /// Returns when the bytes have arrived. One thread at a time for each direction.
   void copy(const std::vector<Extent>& extents, bool to_device);
   void forget(BufferId buffer);
 
@@ -33,7 +33,9 @@ class DeviceBuffers {
   bool always_in_place_ = false;
   std::mutex mutex_;
   std::map<std::pair<BufferId, bool>, cl::Owned<cl_mem>> buffers_;
-  std::optional<Stager> stager_;
+  std::optional<CopyCrew> crew_;
+  std::optional<Stager> up_stager_;
+  std::optional<Stager> down_stager_;
 };
 
 }  // namespace clsel

@@ -4,6 +4,7 @@
 
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
+#include "worker/gemm.hpp"
 
 namespace clsel {
 namespace {
@@ -56,15 +57,6 @@ double profiled_seconds(cl_event event) {
   return end > start + 10 ? static_cast<double>(end - start) * 1e-9 : 0;
 }
 
-void wait_for(cl_event event) {
-  const cl_int waited = cl::api(event).clWaitForEvents(1, &event);
-  const auto status = cl::number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
-    return cl::api(event).clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, out);
-  });
-  if (status < 0) fail(Fault::failed, "the kernel ended with {}", cl::status_name(status));
-  cl::check(waited, "clWaitForEvents");
-}
-
 }  // namespace
 
 Executor::Executor(const DeviceFacts& facts, HostMemory& host, bool mirror)
@@ -75,6 +67,7 @@ Executor::Executor(const DeviceFacts& facts, HostMemory& host, bool mirror)
       buffers_(context_, facts, host, mirror) {}
 
 KernelSignature Executor::build(const Build& command) {
+  if (command.source.is_gemm) return build_gemm(command.source, context_, queue_);
   auto kernel = std::make_unique<Kernel>(programs_, command.source);
   KernelSignature signature = kernel->code.signature();
   const std::lock_guard lock(mutex_);
@@ -115,6 +108,12 @@ void Executor::set_arguments(cl_kernel kernel, const Run& command, const std::st
 
 Executor::KernelTime Executor::run(const Run& command, bool& started) {
   const double begin = now();
+  if (command.launch.is_gemm) {
+    started = true;
+    enqueue_gemm_chunk(command, buffers_, queue_);
+    queue_.finish();
+    return {0, now() - begin};
+  }
   Kernel& kernel = find(command.launch.kernel);
   const NdRange& range = command.launch.range;
   const std::vector<Box> boxes = boxes_of(range, command.chunk);
@@ -136,7 +135,7 @@ Executor::KernelTime Executor::run(const Run& command, bool& started) {
       const bool large = std::ranges::max(box.global) >= 65535;
       new_shape = kernel.shapes_run.emplace(code, box.local, box.offset == Sizes{}, large).second || new_shape;
     }
-    for (const auto& event : events) wait_for(event.get());
+    for (const auto& event : events) cl::wait_for(event.get(), "the kernel");
   } catch (const Error&) {
     // Nothing may still be writing when the chunk goes to another device.
     cl::api(code).clFinish(queue_.get());
@@ -154,6 +153,7 @@ Executor::KernelTime Executor::run(const Run& command, bool& started) {
 }
 
 void Executor::enqueue(const Run& command) {
+  if (command.launch.is_gemm) return enqueue_gemm_chunk(command, buffers_, short_queue_);
   DeviceKernel& kernel = find(command.launch.kernel).code;
   const NdRange& range = command.launch.range;
   const std::vector<Box> boxes = boxes_of(range, command.chunk);

@@ -2,6 +2,7 @@
 #include "api/session.hpp"
 #include "api/summary_text.hpp"
 #include "api/survey.hpp"
+#include "model/gemm.hpp"
 
 using namespace clsel;
 using c::guarded;
@@ -14,6 +15,7 @@ struct Shared {
   std::mutex turn;
   std::optional<Cluster> cluster;
   std::optional<Session> session;
+  std::map<std::string, KernelId> gemm_kernels;
 };
 
 template <class Call>
@@ -152,6 +154,23 @@ clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {
     });
     converted.kernel = kernel->id;
     with_session(shared, [&](Session& session) { session.launch(std::move(converted)); });
+  });
+}
+
+clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta, clsel_buffer* c) {
+  return guarded([&] {
+    Shared& shared = *required(c, "c").shared;
+    if (required(a, "a").shared != c->shared || required(b, "b").shared != c->shared) reject("the matrices belong to different runtimes");
+    if (a->type != c->type || b->type != c->type) reject("the matrices have different types");
+    const Gemm gemm{c->type, m, n, k, alpha, beta, a->ref, b->ref, c->ref};
+    Launch launch = gemm_launch(gemm);
+    with_session(shared, [&](Session& session) {
+      const KernelSource source = gemm_source(gemm);
+      auto kernel = shared.gemm_kernels.find(source.name + source.options);
+      if (kernel == shared.gemm_kernels.end()) kernel = shared.gemm_kernels.emplace(source.name + source.options, session.add_kernel(source)).first;
+      launch.kernel = kernel->second;
+      session.launch(std::move(launch));
+    });
   });
 }
 

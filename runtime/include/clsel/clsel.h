@@ -175,6 +175,9 @@ CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 
 /* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
+/* Starts C = alpha A B + beta C through CLBlast, like a launch, split by rows. The matrices are dense and row-major,
+ * all float32 or all float64, and fill their buffers: A is m by k, B is k by n. */
+CLSEL_API clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta, clsel_buffer* c);
 /* Waits for all launches. Results stay on the devices. */
 CLSEL_API clsel_status clsel_wait(clsel_runtime* runtime);
 /* Waits for all launches, and lets the program read every buffer. */

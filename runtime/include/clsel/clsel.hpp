@@ -228,6 +228,12 @@ class Kernel {
   detail::Handle<clsel_kernel> handle_{nullptr, clsel_kernel_release};
 };
 
+/// Starts C = alpha A B + beta C for dense row-major matrices, where A is m by k and B is k by n.
+template <class T>
+void gemm(std::uint64_t m, std::uint64_t n, std::uint64_t k, const Buffer<T>& a, const Buffer<T>& b, Buffer<T>& c, double alpha = 1, double beta = 0) {
+  detail::check(clsel_gemm(m, n, k, alpha, a.get(), b.get(), beta, c.get()));
+}
+
 class Runtime {
  public:
   /// On an MPI rank other than 0 this returns only when the head is done, and `served` is then true.

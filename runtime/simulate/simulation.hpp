@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "engine/engine.hpp"
+
+namespace clsel {
+
+/// A device as the engine is told of it, and as it really behaves.
+struct SimulatedDevice {
+  Device device;
+  /// For a work-item of weight 1 in a chunk that starts at the given time.
+  std::function<double(double)> item_seconds = [](double) { return 1e-9; };
+  double build_seconds = 0;
+  std::uint64_t failing_chunk = 0;  ///< The first of its chunks to return an error, counted from 1. 0 for none.
+};
+
+/// A plausible device whose probe time is proportional to `item_seconds`. Rank 0 is local; any other is a host of its
+/// own behind a link with `link_rate` bytes a second.
+SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::int32_t rank, double link_rate = 1e9);
+
+/// The real engine under virtual time. The head's link carries one message at a time in each direction. Devices on
+/// the same cores slow each other down.
+class Simulation {
+ public:
+  Simulation(std::vector<SimulatedDevice> devices, EngineOptions options);
+
+  /// The mean weight of a chunk's work-items.
+  std::function<double(Chunk)> weight = [](Chunk) { return 1.0; };
+
+  BufferRef add_buffer(std::uint64_t bytes);
+  /// A kernel that takes any `parameter_count` arguments. Returns once it is built.
+  KernelId add_kernel(std::size_t parameter_count, KernelHistory history = {});
+  void launch(Launch launch);
+  void read(BufferRef buffer);
+  /// Runs until nothing is left to happen.
+  void run();
+
+  Engine& engine() { return engine_; }
+
+ private:
+  struct State {
+    double free_at = 0;
+    double answered_at = 0;
+    std::uint64_t chunks = 0;
+  };
+
+  void carry_out(const Order& order);
+  ChunkTiming work(DeviceId device, const Run& run, double arrival);
+  double over_link(DeviceId device, double& free_at, double start, std::uint64_t bytes) const;
+  void answer(DeviceId device, double time, std::uint64_t bytes, Event event);
+
+  std::vector<SimulatedDevice> devices_;
+  std::vector<State> states_;
+  std::vector<CoreUse> cores_;
+  std::map<std::size_t, std::vector<std::size_t>> pools_;
+  Engine engine_;
+  std::map<KernelId, std::size_t> parameter_counts_;
+  std::multimap<double, std::function<void()>> agenda_;
+  double now_ = 0;
+  double link_out_free_ = 0;
+  double link_in_free_ = 0;
+  std::uint64_t last_id_ = 0;
+};
+
+}  // namespace clsel

@@ -1,0 +1,231 @@
+// An OpenCL driver for tests. PoCL does the work; this shows it as other devices, and injects faults.
+//
+// It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang", or a device
+// as KEY=VALUE pairs with ";" between:
+//   name, vendor, type (cpu or gpu), units, mhz, memory, fp64 (0 or 1)
+//   uuid=N, pci_khr=BUS, pci_nv=BUS, pci_amd=BUS    what identifies it, and through which extension
+//   delay=N      nanoseconds more for each work-item
+//   fail=N       launch N and all later ones return an error
+//   fail_late=N  the same, but after the kernel has run
+//   wrong=1      reads return a flipped bit
+//   abort=1      launches abort the process
+
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <thread>
+
+namespace {
+
+cl_icd_dispatch table;
+const cl_icd_dispatch* pocl = nullptr;
+cl_device_id pocl_device = nullptr;
+
+struct Platform {
+  const cl_icd_dispatch* dispatch = &table;
+} platform;
+
+struct Card {
+  const cl_icd_dispatch* dispatch = &table;
+  std::map<std::string, std::string> settings;
+  std::atomic<std::uint64_t> launches = 0;
+
+  bool has(const char* key) const { return settings.contains(key); }
+  std::uint64_t number(const char* key) const { return has(key) ? std::stoull(settings.at(key)) : 0; }
+};
+
+std::deque<Card> cards;
+std::mutex mutex;
+std::map<const void*, Card*> owners;
+
+Card* as_card(cl_device_id device) {
+  for (Card& card : cards) {
+    if (static_cast<void*>(&card) == device) return &card;
+  }
+  return nullptr;
+}
+
+Card& owner_of(const void* object) {
+  const std::lock_guard lock(mutex);
+  return *owners.at(object);
+}
+
+// PoCL's objects stay PoCL's, but calls on them come here first.
+template <class Object>
+Object* adopt(Object* object, Card& card) {
+  const std::lock_guard lock(mutex);
+  if (object != nullptr) *reinterpret_cast<const cl_icd_dispatch**>(object) = &table;
+  owners[object] = &card;
+  return object;
+}
+
+struct Reply {
+  std::size_t room;
+  void* value;
+  std::size_t* size;
+
+  cl_int bytes(const void* data, std::size_t count) const {
+    if (value != nullptr && room < count) return CL_INVALID_VALUE;
+    if (value != nullptr) std::memcpy(value, data, count);
+    if (size != nullptr) *size = count;
+    return CL_SUCCESS;
+  }
+  cl_int text(const std::string& text) const { return bytes(text.c_str(), text.size() + 1); }
+  template <class T>
+  cl_int of(T number) const {
+    const std::array<T, 1> held{number};
+    return bytes(held.data(), sizeof held);
+  }
+};
+
+cl_int platform_info(cl_platform_id, cl_platform_info what, std::size_t room, void* value, std::size_t* size) {
+  return Reply{room, value, size}.text(what == CL_PLATFORM_EXTENSIONS ? "cl_khr_icd" : what == CL_PLATFORM_VERSION ? "OpenCL 1.2 test" : "Test");
+}
+
+cl_int device_ids(cl_platform_id, cl_device_type, cl_uint room, cl_device_id* devices, cl_uint* count) {
+  if (count != nullptr) *count = static_cast<cl_uint>(cards.size());
+  for (cl_uint i = 0; i < room && i < cards.size(); ++i) devices[i] = reinterpret_cast<cl_device_id>(&cards[i]);
+  return cards.empty() ? CL_DEVICE_NOT_FOUND : CL_SUCCESS;
+}
+
+std::string extensions_of(const Card& card) {
+  std::string text = "cl_khr_global_int32_base_atomics";
+  if (!card.has("fp64") || card.number("fp64") != 0) text += " cl_khr_fp64";
+  for (const auto& [key, extension] : {std::pair{"uuid", " cl_khr_device_uuid"}, {"pci_khr", " cl_khr_pci_bus_info"},
+                                       {"pci_nv", " cl_nv_device_attribute_query"}, {"pci_amd", " cl_amd_device_attribute_query"}}) {
+    if (card.has(key)) text += extension;
+  }
+  return text;
+}
+
+cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, void* value, std::size_t* size) {
+  const Card& card = *as_card(device);
+  const Reply reply{room, value, size};
+  const auto number = [&](const char* key) { return static_cast<cl_uint>(card.number(key)); };
+  switch (what) {
+    case CL_DEVICE_PLATFORM: return reply.of(&platform);
+    case CL_DEVICE_NAME: return reply.text(card.settings.at("name"));
+    case CL_DEVICE_VENDOR: return reply.text(card.settings.at("vendor"));
+    case CL_DRIVER_VERSION: return reply.text(card.settings.at("version"));
+    case CL_DEVICE_TYPE: return reply.of<cl_device_type>(card.settings.at("type") == "cpu" ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU);
+    case CL_DEVICE_EXTENSIONS: return reply.text(extensions_of(card));
+    case CL_DEVICE_MAX_COMPUTE_UNITS: return reply.of(number("units"));
+    case CL_DEVICE_MAX_CLOCK_FREQUENCY: return reply.of(number("mhz"));
+    case CL_DEVICE_GLOBAL_MEM_SIZE:
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return reply.of<cl_ulong>(card.number("memory"));
+    case CL_DEVICE_UUID_KHR: return reply.of(std::array<cl_uint, 4>{number("uuid"), 0, 0, 0});
+    case CL_DEVICE_PCI_BUS_INFO_KHR: return reply.of(std::array<cl_uint, 4>{0, number("pci_khr"), 1, 2});
+    case 0x4008: return reply.of(number("pci_nv"));
+    case 0x4009: return reply.of<cl_uint>(1 << 3 | 2);
+    case CL_DEVICE_TOPOLOGY_AMD: return reply.of(std::array<cl_uint, 6>{1, 0, 0, 0, 0, number("pci_amd") << 8U | 1U << 16U | 2U << 24U});
+    default: return pocl->clGetDeviceInfo(pocl_device, what, room, value, size);
+  }
+}
+
+cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
+              const std::size_t* local, cl_uint waits, const cl_event* wait_list, cl_event* event) {
+  Card& card = owner_of(queue);
+  const std::uint64_t number = ++card.launches;
+  if (card.has("abort")) std::abort();
+  if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
+  std::size_t items = 1;
+  for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
+  std::this_thread::sleep_for(std::chrono::nanoseconds(items * card.number("delay")));
+  const cl_int status = pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
+  if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
+  return status;
+}
+
+// Only the events of launches that fail late are adopted.
+cl_int wait_for_events(cl_uint count, const cl_event* events) {
+  pocl->clWaitForEvents(count, events);
+  return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+}
+
+cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to, cl_uint waits,
+            const cl_event* wait_list, cl_event* event) {
+  const bool wrong = owner_of(queue).has("wrong");
+  const cl_int status = pocl->clEnqueueReadBuffer(queue, buffer, wrong ? CL_TRUE : blocking, offset, bytes, to, waits, wait_list, event);
+  if (wrong) static_cast<unsigned char*>(to)[bytes / 2] ^= 1U;
+  return status;
+}
+
+void fill_table() {
+  table = *pocl;
+  table.clGetPlatformInfo = platform_info;
+  table.clGetDeviceIDs = device_ids;
+  table.clGetDeviceInfo = device_info;
+  table.clEnqueueNDRangeKernel = launch;
+  table.clWaitForEvents = wait_for_events;
+  table.clEnqueueReadBuffer = read;
+  table.clRetainDevice = table.clReleaseDevice = [](cl_device_id) { return CL_SUCCESS; };
+  table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*, cl_int* status) {
+    return adopt(pocl->clCreateContext(nullptr, 1, &pocl_device, nullptr, nullptr, status), *as_card(devices[0]));
+  };
+  table.clCreateCommandQueue = [](cl_context context, cl_device_id, cl_command_queue_properties properties, cl_int* status) {
+    return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
+  };
+  table.clCreateProgramWithSource = [](cl_context context, auto... rest) {
+    return adopt(pocl->clCreateProgramWithSource(context, rest...), owner_of(context));
+  };
+  table.clBuildProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
+    return pocl->clBuildProgram(program, 1, &pocl_device, rest...);
+  };
+  table.clGetProgramBuildInfo = [](cl_program program, cl_device_id, auto... rest) {
+    return pocl->clGetProgramBuildInfo(program, pocl_device, rest...);
+  };
+  table.clCreateKernel = [](cl_program program, auto... rest) { return adopt(pocl->clCreateKernel(program, rest...), owner_of(program)); };
+  table.clGetKernelWorkGroupInfo = [](cl_kernel kernel, cl_device_id, auto... rest) {
+    return pocl->clGetKernelWorkGroupInfo(kernel, pocl_device, rest...);
+  };
+}
+
+void read_cards() {
+  Dl_info self{};
+  dladdr(&table, &self);
+  std::ifstream file(std::string(self.dli_fname) + ".conf");
+  for (std::string line; std::getline(file, line);) {
+    if (line == "crash") std::abort();
+    if (line == "hang") std::this_thread::sleep_for(std::chrono::seconds(60));
+    Card& card = cards.emplace_back();
+    card.settings = {{"name", "Card"}, {"vendor", "Test"}, {"version", "1"}, {"type", "gpu"}, {"units", "1"}, {"mhz", "1000"}, {"memory", "1073741824"}};
+    std::istringstream pairs(line);
+    for (std::string pair; std::getline(pairs, pair, ';');) card.settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+  }
+}
+
+bool start() {
+  read_cards();
+  void* library = dlopen("libpocl.so.2", RTLD_LAZY);
+  if (library == nullptr) return false;
+  const auto lookup = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
+  cl_platform_id pocl_platform = nullptr;
+  reinterpret_cast<clIcdGetPlatformIDsKHR_fn>(lookup("clIcdGetPlatformIDsKHR"))(1, &pocl_platform, nullptr);
+  pocl = *reinterpret_cast<const cl_icd_dispatch**>(pocl_platform);
+  fill_table();
+  return pocl->clGetDeviceIDs(pocl_platform, CL_DEVICE_TYPE_CPU, 1, &pocl_device, nullptr) == CL_SUCCESS;
+}
+
+cl_int platform_ids(cl_uint room, cl_platform_id* platforms, cl_uint* count) {
+  static const bool started = start();
+  if (count != nullptr) *count = started ? 1 : 0;
+  if (room > 0) platforms[0] = reinterpret_cast<cl_platform_id>(&platform);
+  return started ? CL_SUCCESS : CL_PLATFORM_NOT_FOUND_KHR;
+}
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) void* clGetExtensionFunctionAddress(const char* func_name) {
+  if (std::strcmp(func_name, "clGetPlatformInfo") == 0) return reinterpret_cast<void*>(platform_info);
+  return std::strcmp(func_name, "clIcdGetPlatformIDsKHR") == 0 ? reinterpret_cast<void*>(platform_ids) : nullptr;
+}
