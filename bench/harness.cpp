@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 
 namespace bench {
 namespace {
@@ -46,6 +47,16 @@ void require(bool right, const std::string& what) {
 void report_target(const std::string& measure, double value, bool at_least, double target) {
   fmt::print("{}: {:.3f} (target: at {} {:g}, {})\n", measure, value, at_least ? "least" : "most", target,
              (at_least ? value >= target : value <= target) ? "met" : "MISSED");
+}
+
+ScratchCache::ScratchCache() : folder(std::filesystem::temp_directory_path() / "clsel-bench-XXXXXX") {
+  require(mkdtemp(folder.data()) != nullptr, "the temporary folder");
+  for (const char* variable : {"CLSEL_CACHE_DIR", "STARPU_HOME"}) setenv(variable, folder.c_str(), 1);
+}
+
+ScratchCache::~ScratchCache() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
 }
 
 cl::Device find_device(const std::string& part) {

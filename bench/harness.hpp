@@ -33,6 +33,16 @@ void require(bool right, const std::string& what);
 /// Prints a figure beside its target.
 void report_target(const std::string& measure, double value, bool at_least, double target);
 
+/// While it lives, clsel and StarPU start from an empty cache and leave the user's alone.
+class ScratchCache {
+ public:
+  ScratchCache();
+  ScratchCache(const ScratchCache&) = delete;
+  ScratchCache& operator=(const ScratchCache&) = delete;
+  ~ScratchCache();
+  std::string folder;
+};
+
 /// The first device whose name contains `part`, as the loader offers it.
 cl::Device find_device(const std::string& part);
 

@@ -2,3 +2,24 @@ add_library(test-icd MODULE icd/test_icd.cpp)
 target_include_directories(test-icd SYSTEM PRIVATE ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(test-icd PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(test-icd PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+find_package(doctest REQUIRED)
+# Tests spend their time in drivers, so optimising them would only slow the build.
+add_compile_options(-O0)
+include_directories(.)
+
+add_executable(test-unit unit/engine_test.cpp unit/main.cpp unit/model_test.cpp unit/predict_test.cpp unit/select_test.cpp
+                         unit/source_test.cpp)
+target_link_libraries(test-unit PRIVATE clsel_command clsel_probes doctest::doctest)
+add_test(NAME unit COMMAND test-unit)
+
+# The end-to-end tests start these, with the drivers and ranks that each needs.
+add_executable(test-split device/split_test.cpp)
+target_link_libraries(test-split PRIVATE clsel_api doctest::doctest)
+clsel_embed(test-split device/everything.cl)
+add_executable(test-library device/library_test.cpp)
+target_link_libraries(test-library PRIVATE clsel::clsel doctest::doctest)
+if(MPI_C_FOUND)
+  add_executable(test-communicator device/communicator.c)
+  target_link_libraries(test-communicator PRIVATE clsel::clsel MPI::MPI_C)
+endif()

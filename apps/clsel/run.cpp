@@ -61,16 +61,6 @@ void execute(Session& session, const Job& job, const Workload& workload, bool al
   session.wait();
 }
 
-// Without declarations every launch runs whole on whole buffers, as in a plain program.
-Workload undeclared(Workload workload) {
-  for (Launch& launch : workload.launches) {
-    for (Argument& argument : launch.arguments) {
-      if (auto* buffer = std::get_if<BufferArgument>(&argument)) *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
-    }
-  }
-  return workload;
-}
-
 void check_against(const WorkloadCopy& reference, const Job& job, Cluster& cluster, const Device& device, double tolerance) {
   Session session(cluster, {device}, {.learns = false});
   execute(session, job, reference.workload, true);

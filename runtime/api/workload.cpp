@@ -69,6 +69,15 @@ BoundWorkload bind(const Workload& workload, Session& session) {
   return bound;
 }
 
+Workload undeclared(Workload workload) {
+  for (Launch& launch : workload.launches) {
+    for (Argument& argument : launch.arguments) {
+      if (auto* buffer = std::get_if<BufferArgument>(&argument)) *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
+    }
+  }
+  return workload;
+}
+
 WorkloadCopy::WorkloadCopy(Workload original) : workload(std::move(original)) {
   std::set<BufferId> copied;
   for (const Launch& launch : workload.launches) {

@@ -76,10 +76,6 @@ void Coherence::wrote(const Extent& extent, MemoryId memory) {
   if (!one_segment_passes(copies, extent.range, is_sole_holder)) copies.set(held_by(extent.range, memory));
 }
 
-void Coherence::spoil(const Extent& extent, MemoryId memory) {
-  if (!extent.range.empty()) buffers_->at(extent.buffer.id) -= held_by(extent.range, memory);
-}
-
 void Coherence::lose(MemoryId memory) {
   for (auto& [id, copies] : *buffers_) {
     if (!copies.empty()) copies -= held_by({0, copies.rbegin()->first.upper()}, memory);

@@ -31,8 +31,6 @@ class Coherence {
   void copied(const Extent& extent, MemoryId memory);
   /// `memory` made a new version, so every other copy is stale.
   void wrote(const Extent& extent, MemoryId memory);
-  /// The copy of `extent` in `memory` is damaged.
-  void spoil(const Extent& extent, MemoryId memory);
   /// Everything in `memory` is gone.
   void lose(MemoryId memory);
 

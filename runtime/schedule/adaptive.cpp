@@ -46,8 +46,10 @@ class Adaptive final : public Policy {
     // While a rival is tried, neither its times nor the others' show what they can do alone.
     if (runner.rate == 0 || !rival_at_work(slot, progress)) estimates_.add(slot, sample, runner.rival);
     runner.since = progress.now;
+    runner.layers_done += static_cast<double>(sample.layers);
+    layers_done_ += static_cast<double>(sample.layers);
     if (slot == lead_) start_ += sample.compile_seconds;
-    const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over(progress);
+    const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over();
     if (due) plan(progress);
     return due || was_setting_up;
   }
@@ -68,6 +70,7 @@ class Adaptive final : public Policy {
     bool scout = false;  // Left out, but perhaps only for want of a measurement.
     bool rival = false;  // A scout that competes for the cores of a planned device.
     double last_layers = 0;
+    double layers_done = 0;
     double since = 0;  // When it began the oldest chunk that it holds.
     bool set_up = false;
   };
@@ -86,9 +89,8 @@ class Adaptive final : public Policy {
     if (trial_layers(lead_) > fair_share() / 128 && trial_seconds > 2e-3) plan(progress);
   }
 
-  bool trial_is_over(const Progress& progress) const {
-    const double done = layers() - static_cast<double>(progress.unassigned);
-    return estimates_.proven(lead_) || done > fair_share() / 32;
+  bool trial_is_over() const {
+    return estimates_.proven(lead_) || layers_done_ > fair_share() / 32;
   }
 
   bool end_setup(std::size_t slot) {
@@ -152,7 +154,9 @@ class Adaptive final : public Policy {
 
     // Irregular work makes any estimate wrong, so take little at a time while the overhead stays small.
     double wish = std::max(runner.rate * std::max(200 * overhead, 4 * candidate.round_trip_seconds), my_share * layers() / 64);
-    wish = std::min(wish, std::max(my_share * layers() / 12, runner.rate * 20 * candidate.launch_seconds));
+    // A device that has met light work looks faster than it is, but has not done more than its part so far.
+    const double safe_share = devices_planned_ > 1 ? std::min(my_share, 2 * runner.layers_done / layers_done_) / 32 : 1.0 / 12;
+    wish = std::min(wish, std::max(safe_share * layers(), runner.rate * 20 * candidate.launch_seconds));
     if (devices_planned_ > 1) {
       const double horizon = end_ - progress.now - backlog_seconds(slot, progress);
       const double fits = std::min(runner.rate * horizon, unassigned);
@@ -268,6 +272,7 @@ class Adaptive final : public Policy {
   std::size_t devices_planned_ = 0;
   std::size_t setups_under_way_ = 0;
   double total_rate_ = 0;
+  double layers_done_ = 0;
   double start_ = -1;
   double end_ = 0;
   double predicted_end_ = 0;

@@ -5,6 +5,8 @@
 namespace clsel {
 namespace {
 
+constexpr std::uint64_t short_message_bytes = 16 << 10;
+
 std::vector<Device> as_told(const std::vector<SimulatedDevice>& devices) {
   std::vector<Device> told(devices.size());
   std::ranges::transform(devices, told.begin(), &SimulatedDevice::device);
@@ -68,8 +70,10 @@ void Simulation::run() {
 double Simulation::over_link(DeviceId device, double& free_at, double start, std::uint64_t bytes) const {
   const LinkProfile& link = devices_[index(device)].device.link;
   if (link.bytes_per_second == 0) return start;
-  if (bytes > 0) start = free_at = std::max(free_at, start) + static_cast<double>(bytes) / link.bytes_per_second;
-  return start + link.latency_seconds / 2;
+  const double seconds = static_cast<double>(bytes) / link.bytes_per_second;
+  free_at = std::max(free_at, start) + seconds;
+  // A short message slips in beside a long one, at the long one's expense.
+  return (bytes > short_message_bytes ? free_at : start + seconds) + link.latency_seconds / 2;
 }
 
 void Simulation::answer(DeviceId device, double time, std::uint64_t bytes, Event event) {

@@ -20,7 +20,7 @@ struct SimulatedDevice {
 /// own behind a link with `link_rate` bytes a second.
 SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::int32_t rank, double link_rate = 1e9);
 
-/// The real engine under virtual time. The head's link carries one message at a time in each direction. Devices on
+/// The real engine under virtual time. The head's link carries one long message at a time in each direction. Devices on
 /// the same cores slow each other down.
 class Simulation {
  public:

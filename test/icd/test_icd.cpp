@@ -173,6 +173,8 @@ void fill_table() {
     return adopt(pocl->clCreateContext(nullptr, 1, &pocl_device, nullptr, nullptr, status), *as_card(devices[0]));
   };
   table.clCreateCommandQueue = [](cl_context context, cl_device_id, cl_command_queue_properties properties, cl_int* status) {
+    // PoCL's profiling would not see the delay.
+    if (owner_of(context).has("delay")) properties = 0;
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
   table.clCreateProgramWithSource = [](cl_context context, auto... rest) {

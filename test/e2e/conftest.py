@@ -1,0 +1,88 @@
+"""A node for each test: its own folder, cache and choice of drivers."""
+
+import ctypes.util
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CLSEL_TEST_BUILD", ROOT / "build"))
+LIBRARIES = {
+    "pocl": "libpocl.so.2",
+    "rusticl": "libRusticlOpenCL.so.1",
+    "clover": "libMesaOpenCL.so.1",
+    "nvidia": "libnvidia-opencl.so.1",
+}
+
+
+def installed(driver):
+    return ctypes.util.find_library(LIBRARIES[driver].removeprefix("lib").split(".so")[0]) is not None
+
+
+class Node:
+    def __init__(self, folder):
+        self.folder = folder
+        self.vendors = folder / "vendors"
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_"))}
+        self.env.update(
+            PATH=f"{BUILD / 'bin'}:{os.environ['PATH']}",
+            CLSEL_CACHE_DIR=str(folder / "cache"),
+            OCL_ICD_VENDORS=f"{self.vendors}/",
+            POCL_CACHE_DIR=str(BUILD / "pocl-cache"),
+            RUSTICL_ENABLE="llvmpipe",
+            OMPI_ALLOW_RUN_AS_ROOT="1",
+            OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        )
+        self.drivers("pocl")
+
+    def drivers(self, *names):
+        """Replaces the installed drivers by these real ones. "second" is any vendor's but PoCL's."""
+        shutil.rmtree(self.vendors, ignore_errors=True)
+        self.vendors.mkdir()
+        for name in names:
+            if name == "second":
+                name = "nvidia" if installed("nvidia") else "rusticl"
+            if not installed(name):
+                pytest.skip(f"{LIBRARIES[name]} is not installed")
+            (self.vendors / f"{name}.icd").write_text(LIBRARIES[name] + "\n")
+
+    def fake(self, *lines, name="test"):
+        """Adds a copy of the test driver; test/icd/test_icd.cpp describes the lines."""
+        library = self.folder / f"lib{name}.so"
+        shutil.copy(BUILD / "lib/libtest-icd.so", library)
+        Path(f"{library}.conf").write_text("".join(f"{line}\n" for line in lines))
+        (self.vendors / f"{name}.icd").write_text(f"{library}\n")
+
+    def run(self, *command, ranks=0, code=0, **env):
+        launcher = ["mpirun", "--oversubscribe", "-np", ranks] if ranks else []
+        words = [str(word) for word in [*launcher, *command]]
+        done = subprocess.run(words, cwd=self.folder, env=self.env | env, capture_output=True, text=True, timeout=400)
+        assert code is None or done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run("clsel", *arguments, "--json", **options).stdout)
+
+    def write_job(self, source, buffers, *launches, **more):
+        (self.folder / "kernel.cl").write_text(source)
+        job = {"source": "kernel.cl", "buffers": buffers, "launches": launches, **more}
+        (self.folder / "job.json").write_text(json.dumps(job))
+
+    def run_job(self, *arguments, **options):
+        """Returns the summary."""
+        self.run("clsel", "run", "job.json", "--summary", "summary.json", *arguments, **options)
+        return self.read_json("summary.json")
+
+    def read_json(self, name):
+        return json.loads((self.folder / name).read_text())
+
+
+@pytest.fixture
+def node(tmp_path):
+    folder = tmp_path / "a nøde"
+    folder.mkdir()
+    return Node(folder)
