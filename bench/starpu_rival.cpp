@@ -70,8 +70,6 @@ double StarPu::run(unsigned chunks) {
   std::vector<State::Task> tasks(chunks);
   for (unsigned i = 0; i < chunks; ++i) {
     starpu_vector_data_register(&handles[i], STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(&out[std::size_t{i} * size]), size, 4);
-    // Each result comes back as soon as its task is done.
-    starpu_data_set_wt_mask(handles[i], 1U << STARPU_MAIN_RAM);
   }
   const double seconds = state_->results.timed([&] {
     starpu_resume();
@@ -83,9 +81,8 @@ double StarPu::run(unsigned chunks) {
       task->handles[0] = handles[i];
       require(starpu_task_submit(task) == 0, "StarPU's task");
     }
-    starpu_task_wait_for_all();
+    for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
   });
-  for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
   starpu_pause();
   return seconds;
 }

@@ -43,7 +43,8 @@ double Results::timed(const std::function<void()>& work) {
     require(out[i] == on_host(workload, static_cast<std::uint32_t>(i)), workload.kernel + " against the host");
   }
   if (first_.empty()) first_ = out;
-  require(out == first_, workload.kernel + " against the first contestant");
+  const auto wrong = std::ranges::mismatch(out, first_).in1;
+  require(wrong == out.end(), "item " + std::to_string(wrong - out.begin()) + " of " + workload.kernel + " against the first contestant");
   return seconds;
 }
 
@@ -73,7 +74,7 @@ double WorkQueue::run(std::size_t chunks) {
       if (previous() != nullptr) previous.wait();
       previous = read;
     }
-    queue.finish();
+    if (previous() != nullptr) previous.wait();
   };
   return results_.timed([&] {
     std::vector<std::jthread> others;

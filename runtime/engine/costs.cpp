@@ -114,7 +114,9 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
 
   const double items_to_fill = is_cpu ? kernel_threads(known) * static_cast<double>(launch.range.group_size())
                                       : known.facts.compute_units * gpu_items_per_unit;
-  candidate.fill_layers = whole_layers(items_to_fill / (launch.range.work_items() * per_layer), layers);
+  const double layer_items = launch.range.work_items() * per_layer;
+  candidate.fill_layers = whole_layers(items_to_fill / layer_items, layers);
+  candidate.tail_layers = std::max(0.0, items_to_fill - static_cast<double>(launch.range.group_size())) / layer_items / 2;
   return candidate;
 }
 

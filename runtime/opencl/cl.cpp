@@ -51,6 +51,12 @@ void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offs
         "clEnqueueNDRangeKernel");
 }
 
+void Queue::finish() const {
+  // The clFinish of Mesa 22's rusticl waits only for commands that have not been flushed yet, so it gets one.
+  if (forgets_flushed_) check(api(get()).clEnqueueMarkerWithWaitList(get(), 0, nullptr, nullptr), "clEnqueueMarkerWithWaitList");
+  check(api(get()).clFinish(get()), "clFinish");
+}
+
 cl_platform_id platform_of(cl_device_id device) {
   cl_platform_id platform = nullptr;
   check(about(device, CL_DEVICE_PLATFORM)(sizeof(cl_platform_id), &platform, nullptr), "clGetDeviceInfo");
@@ -67,7 +73,8 @@ Context::Context(cl_device_id device) : device_(device) {
 
 Queue Context::queue(cl_command_queue_properties properties) const {
   cl_int status = CL_SUCCESS;
-  Queue queue(api(context_.get()).clCreateCommandQueue(context_.get(), device_, properties, &status));
+  Queue queue(api(context_.get()).clCreateCommandQueue(context_.get(), device_, properties, &status),
+ text_from(about(platform_of(device_), CL_PLATFORM_NAME)) == "rusticl");
   check(status, "clCreateCommandQueue");
   return queue;
 }

@@ -75,7 +75,7 @@ void wait_for(cl_event event, std::string_view what);
 /// An in-order queue. Its copies block.
 class Queue {
  public:
-  explicit Queue(cl_command_queue queue) : queue_(queue) {}
+  Queue(cl_command_queue queue, bool forgets_flushed) : queue_(queue), forgets_flushed_(forgets_flushed) {}
   cl_command_queue get() const { return queue_.get(); }
 
   void write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const;
@@ -84,10 +84,11 @@ class Queue {
   void launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
               const std::size_t* local, cl_event* event = nullptr) const;
   void flush() const { check(api(get()).clFlush(get()), "clFlush"); }
-  void finish() const { check(api(get()).clFinish(get()), "clFinish"); }
+  void finish() const;
 
  private:
   Owned<cl_command_queue> queue_;
+  bool forgets_flushed_;
 };
 
 /// A context of one device.

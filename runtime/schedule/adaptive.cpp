@@ -130,7 +130,7 @@ class Adaptive final : public Policy {
     // Sent together, whole buffers would share the link and all arrive late.
     if (!runner.set_up && setups_under_way_ > 0 && candidate.link_setup_seconds > (end_ - start_) / 100) return 0;
     if (estimates_.samples(slot) == 0 || runner.scout) return held > 0 ? 0 : cautious_chunk(slot, progress);
-    const bool pipelined = candidate.overlaps || candidate.link_seconds > 0;
+    const bool pipelined = candidate.overlaps || candidate.link_seconds * runner.rate > 0.1;
     return held >= (pipelined && estimates_.proven(slot) ? 3 : 2) ? 0 : steady_chunk(slot, progress);
   }
 
@@ -148,12 +148,12 @@ class Adaptive final : public Policy {
     const Runner& runner = runners_[slot];
     const auto unassigned = static_cast<double>(progress.unassigned);
     const auto fill = static_cast<double>(candidate.fill_layers);
-    const double overhead = candidate.launch_seconds + fill / runner.rate / 4;
+    const double overhead = candidate.launch_seconds + candidate.tail_layers / runner.rate;
     const double least = std::max(fill, runner.rate * std::max(4 * candidate.launch_seconds, candidate.round_trip_seconds));
     const double my_share = runner.rate / total_rate_;
 
     // Irregular work makes any estimate wrong, so take little at a time while the overhead stays small.
-    double wish = std::max(runner.rate * std::max(200 * overhead, 4 * candidate.round_trip_seconds), my_share * layers() / 64);
+    double wish = runner.rate * std::max({200 * overhead, 4 * candidate.round_trip_seconds, (progress.now - start_) / 32});
     // A device that has met light work looks faster than it is, but has not done more than its part so far.
     const double safe_share = devices_planned_ > 1 ? std::min(my_share, 2 * runner.layers_done / layers_done_) / 32 : 1.0 / 12;
     wish = std::min(wish, std::max(safe_share * layers(), runner.rate * 20 * candidate.launch_seconds));

@@ -29,6 +29,7 @@ struct Candidate {
   bool overlaps = false;          ///< Copies run beside kernels.
   bool watchdog = false;
   std::uint64_t fill_layers = 1;    ///< Fewer leave part of the device idle.
+  double tail_layers = 0;           ///< What it loses at the end of a chunk, as its compute units run dry.
   std::uint64_t stream_layers = 0;  ///< The most for a chunk if transfers are to overlap. 0 for no limit.
   CoreUse cores;
 };

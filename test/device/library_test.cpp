@@ -34,9 +34,10 @@ std::string name_of(cl_device_id device) {
 }  // namespace
 
 TEST_CASE("launches and the program's own reads and writes take effect in order") {
-  clsel::Options one_card;
-  one_card.devices = "Card";
-  for (const clsel::Options& options : {on_all("greedy"), on_all("adaptive"), one_card}) {
+  // A lone device takes the short path.
+  std::vector<clsel::Options> set_ups{on_all("greedy"), on_all("adaptive")};
+  for (const char* index : {"0", "1", "2"}) set_ups.emplace_back().devices = index;
+  for (const clsel::Options& options : set_ups) {
     clsel::Runtime runtime(options);
     auto add = runtime.kernel(source, "add");
     auto numbers = runtime.zeros<int>(1024);
