@@ -82,11 +82,13 @@ class Adaptive final : public Policy {
     return std::max(trial_share * fair_share(), static_cast<double>(work_.candidates[slot].fill_layers));
   }
 
-  // With few, long layers the others would wait too long for a trial, so earlier launches stand in for it.
+  // Earlier launches stand in for the trial, unless starting the wrong devices would be costly.
   void begin(const Progress& progress) {
     start_ = progress.now;
-    const double trial_seconds = trial_layers(lead_) * work_.candidates[lead_].learned_seconds;
-    if (trial_layers(lead_) > fair_share() / 128 && trial_seconds > 2e-3) plan(progress);
+    const double learned_seconds = layers() * work_.candidates[lead_].learned_seconds;
+    const bool long_trial = trial_layers(lead_) > fair_share() / 128;
+    const auto cheap = [&](const Candidate& c) { return c.link_setup_seconds + c.upload_setup_seconds < 1e-3; };
+    if (learned_seconds > 0.02 && (long_trial || std::ranges::all_of(work_.candidates, cheap))) plan(progress);
   }
 
   bool trial_is_over() const {
@@ -140,7 +142,7 @@ class Adaptive final : public Policy {
     const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds);
     const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
     const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
-    return std::max(std::min(wish, affordable), static_cast<double>(candidate.fill_layers));
+    return std::max(std::min({wish, affordable, fair_share() / 32}), static_cast<double>(candidate.fill_layers));
   }
 
   double steady_chunk(std::size_t slot, const Progress& progress) const {
@@ -154,9 +156,7 @@ class Adaptive final : public Policy {
 
     // Irregular work makes any estimate wrong, so take little at a time while the overhead stays small.
     double wish = runner.rate * std::max({200 * overhead, 4 * candidate.round_trip_seconds, (progress.now - start_) / 32});
-    // A device that has met light work looks faster than it is, but has not done more than its part so far.
-    const double safe_share = devices_planned_ > 1 ? std::min(my_share, 2 * runner.layers_done / layers_done_) / 32 : 1.0 / 12;
-    wish = std::min(wish, std::max(safe_share * layers(), runner.rate * 20 * candidate.launch_seconds));
+    wish = std::min(wish, std::max(safe_layers(slot), std::min(2 * least, fair_share() / 64)));
     if (devices_planned_ > 1) {
       const double horizon = end_ - progress.now - backlog_seconds(slot, progress);
       const double fits = std::min(runner.rate * horizon, unassigned);
@@ -166,9 +166,19 @@ class Adaptive final : public Policy {
     } else {
       wish = std::max(wish, least);
     }
-    wish = std::min({wish, growth * runner.last_layers, runner.rate * watchdog_seconds});
+    wish = std::min({wish, growth * runner.last_layers, runner.rate * watchdog_seconds, layers() / 6});
     if (candidate.stream_layers > 0) wish = std::min(wish, static_cast<double>(candidate.stream_layers));
     return std::max(wish, fill);
+  }
+
+  // The most that a device may take without holding up the end if those layers turn out heavy. One that has met
+  // light work looks faster than it is, but has not done more than its part so far.
+  double safe_layers(std::size_t slot) const {
+    const Runner& runner = runners_[slot];
+    const double share = std::min(runner.rate / total_rate_, 2 * runner.layers_done / layers_done_);
+    const double over_learned = work_.candidates[slot].learned_seconds * runner.rate;
+    const bool regular = std::abs(over_learned - 1) < 0.2 && !estimates_.irregular();
+    return share * layers() / (regular ? 6 : share > 0.5 && over_learned < 4 ? 20 : 48);
   }
 
   // Until the slot has finished what it holds. One that is overdue will probably take a while longer.
@@ -243,7 +253,7 @@ class Adaptive final : public Policy {
       if (runner.rate > 0) {
         if (costs[i].core_pool >= core_load.size()) core_load.resize(costs[i].core_pool + 1);
         core_load[costs[i].core_pool] += costs[i].core_share;
-      } else if (!estimates_.proven(slots[i])) {
+      } else if (estimates_.doubtful(slots[i])) {
         any_doubt = true;
         costs[i].layer_seconds = estimates_.hoped_seconds(slots[i]);
       }
@@ -253,7 +263,7 @@ class Adaptive final : public Policy {
     for (const std::size_t i : forecast_best(costs, static_cast<double>(progress.unassigned)).devices) {
       Runner& runner = runners_[slots[i]];
       const DeviceCost& cost = costs[i];
-      if (runner.rate > 0 || estimates_.proven(slots[i])) continue;
+      if (runner.rate > 0 || !estimates_.doubtful(slots[i])) continue;
       const double load = cost.core_pool < core_load.size() ? core_load[cost.core_pool] : 0;
       const bool rival = load + cost.core_share > most_core_load;
       const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;

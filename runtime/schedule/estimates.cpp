@@ -33,11 +33,7 @@ DeviceCost cost_at_start(const Candidate& candidate, double layer_seconds, doubl
 }
 
 Estimates::Estimates(const Work& work, std::size_t reference)
-    : work_(&work),
-      slots_(work.candidates.size()),
-      first_(reference),
-      reference_(reference),
-      unit_(work.candidates[reference].learned_seconds) {}
+    : work_(&work), slots_(work.candidates.size()), first_(reference), reference_(reference) {}
 
 void Estimates::add(std::size_t slot, const Sample& sample, bool crowded) {
   const Candidate& candidate = work_->candidates[slot];
@@ -49,40 +45,54 @@ void Estimates::add(std::size_t slot, const Sample& sample, bool crowded) {
   own.busy_seconds = keep * own.busy_seconds + alone * busy;
   own.kernel_seconds = keep * own.kernel_seconds + alone * std::min(sample.kernel_seconds, busy);
   ++own.samples;
-  own.proven = own.proven || (own.samples >= 2 && (busy >= 4 * candidate.launch_seconds || own.samples >= 5));
+  own.telling = own.proven || busy >= 2 * candidate.launch_seconds;
+  own.proven = own.telling && own.samples >= 2;
   compile_seconds_ = std::max(compile_seconds_, sample.compile_seconds);
 
-  const double layer = own.busy_seconds / own.layers;
-  if (slot == reference_ || unit_ == 0) {
-    unit_ = layer / own.relative;
-  } else {
-    own.relative = layer / unit_;
-  }
+  if (own.telling && !slots_[reference_].telling) reference_ = slot;
+  own.reference_then = reference_seconds();
+  if (!own.telling) return;
+  own.least_seconds = std::min(own.least_seconds, own.layer_seconds());
+  irregular_ = irregular_ || (own.proven && own.layer_seconds() > 2 * own.least_seconds);
 }
 
 void Estimates::prefer_reference(std::size_t slot) {
-  if (slots_[slot].proven) reference_ = slot;
+  if (!slots_[slot].proven || slot == reference_) return;
+  const double before = reference_seconds();
+  reference_ = slot;
+  for (Slot& other : slots_) other.reference_then *= reference_seconds() / before;
+}
+
+double Estimates::reference_seconds() const {
+  const Slot& reference = slots_[reference_];
+  return reference.samples > 0 ? reference.layer_seconds() : work_->candidates[reference_].learned_seconds;
 }
 
 double Estimates::guessed_seconds(std::size_t slot) const {
   const Candidate& candidate = work_->candidates[slot];
-  const Candidate& first = work_->candidates[first_];
-  const double first_seconds = unit_ * slots_[first_].relative;
-  if (candidate.learned_seconds > 0 && first.learned_seconds > 0) {
-    return first_seconds * candidate.learned_seconds / first.learned_seconds;
+  const Candidate& reference = work_->candidates[reference_];
+  if (candidate.learned_seconds > 0 && reference.learned_seconds > 0) {
+    return reference_seconds() * candidate.learned_seconds / reference.learned_seconds;
   }
-  return with_copies(candidate, std::max(first_seconds * kernel_share(first_), 1e-12) * candidate.prior / first.prior);
+  return with_copies(candidate, std::max(reference_seconds() * kernel_share(reference_), 1e-12) * candidate.prior / reference.prior);
 }
 
 double Estimates::layer_seconds(std::size_t slot, bool working) const {
   const Slot& own = slots_[slot];
   if (own.samples == 0) return guessed_seconds(slot);
-  return working ? own.busy_seconds / own.layers : unit_ * own.relative;
+  if (slot == reference_) return own.layer_seconds();
+  // A chunk that was lost in the cost of launching shows only that a layer takes no longer.
+  if (!own.telling) return std::min(guessed_seconds(slot), own.layer_seconds());
+  return own.layer_seconds() * (working ? 1 : reference_seconds() / own.reference_then);
+}
+
+bool Estimates::doubtful(std::size_t slot) const {
+  return !slots_[slot].proven || reference_seconds() > 2 * slots_[slot].reference_then;
 }
 
 double Estimates::hoped_seconds(std::size_t slot) const {
   const Candidate& candidate = work_->candidates[slot];
-  if (slots_[slot].proven) return layer_seconds(slot, false);
+  if (slots_[slot].proven) return std::min(slots_[slot].layer_seconds(), layer_seconds(slot, false));
   const double guess = guessed_seconds(slot) / (candidate.learned_seconds > 0 ? 1 : prior_error);
   return std::min(std::max(guess, candidate.copy_seconds), layer_seconds(slot, false));
 }

@@ -29,6 +29,10 @@ class Estimates {
   std::uint64_t samples(std::size_t slot) const { return slots_[slot].samples; }
   /// Whether it has run a chunk that was neither its first nor lost in the cost of launching.
   bool proven(std::size_t slot) const { return slots_[slot].proven; }
+  /// Whether it is unproven, or was measured while the work seemed much lighter.
+  bool doubtful(std::size_t slot) const;
+  /// Whether a device's time for a layer has changed by more than noise does.
+  bool irregular() const { return irregular_; }
 
   /// Seconds for a layer: from its own recent chunks if it is `working`, else scaled from the reference.
   double layer_seconds(std::size_t slot, bool working) const;
@@ -42,21 +46,26 @@ class Estimates {
  private:
   struct Slot {
     std::uint64_t samples = 0;
+    bool telling = false;  // Its times stand out from the cost of launching.
     bool proven = false;
     double layers = 0;  // These three are sums that fade.
     double busy_seconds = 0;
     double kernel_seconds = 0;
-    double relative = 1;  // Its layer over `unit_`.
+    double least_seconds = 1e300;
+    double reference_then = 0;  // The reference's layer at the time of its last chunk.
+
+    double layer_seconds() const { return busy_seconds / layers; }
   };
 
+  double reference_seconds() const;
   double guessed_seconds(std::size_t slot) const;
 
   const Work* work_;
   std::vector<Slot> slots_;
   std::size_t first_;
   std::size_t reference_;
-  double unit_ = 0;
   double compile_seconds_ = 0;
+  bool irregular_ = false;
 };
 
 }  // namespace clsel
