@@ -80,6 +80,8 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
   candidate.cores = roster[device].cores;
   candidate.driver = known.facts.platform;
   candidate.warm = kernel.has_run_on(device);
+  candidate.worth_a_try = kernel.learned_rate(device) == 0 && kernel.stage(device) == KernelState::Stage::built &&
+ kernel.seconds_spent() > usual_start_seconds;
   candidate.overlaps = !is_cpu;
   candidate.watchdog = known.facts.watchdog;
   candidate.prior = known.profile.t_kernel;

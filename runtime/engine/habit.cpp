@@ -32,7 +32,7 @@ void Habit::confirm(const Launch& launch, DeviceId device, double seconds) {
   if (seconds > longest_seconds) return drop();
   const bool as_before = streak_ > 0 && device == device_ && launch.range == range_ && seconds < 4 * seconds_;
   streak_ = as_before ? streak_ + 1 : 1;
-  launches_left_ = 1U << (2 * std::min(streak_, 5U));
+  launches_left_ = 1U << (2 * std::min(streak_ - 1, 5U));
   device_ = device;
   range_ = launch.range;
   scalars_ = scalars_of(launch);

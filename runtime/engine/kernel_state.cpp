@@ -1,6 +1,7 @@
 #include "engine/kernel_state.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "model/error.hpp"
@@ -18,6 +19,7 @@ constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, bool everywhere)
     : id_(id), source_(std::move(source)), history_(std::move(history)), roster_(roster), builds_(roster.size()) {
+  for (const auto& [device, rates] : history_) seconds_spent_ += rates.earlier.seconds + rates.last.seconds;
   start_first_builds(everywhere ? unlimited : peer_ratio);
 }
 
@@ -96,9 +98,18 @@ std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId
   return clsel::why_unfit(launch, roster_[device].device.facts, build.stage == Stage::built ? &build.signature : nullptr);
 }
 
-void KernelState::ran(DeviceId device, Effort effort) {
-  builds_[index(device)].has_run = true;
-  record(history_[roster_[device].key], effort);
+void KernelState::ran(const std::map<DeviceId, Effort>& efforts) {
+  // When all are far off their rates, the launch is of another kind, for which the ranking may differ as well.
+  const bool other_kind = std::ranges::all_of(efforts, [&](const auto& entry) {
+    const double rate = learned_rate(entry.first);
+    return rate > 0 && entry.second.work > 0 && std::abs(std::log2(entry.second.rate() / rate)) > 2;
+  });
+  for (std::size_t i = 0; i < roster_.size() && other_kind; ++i) history_[roster_.members[i].key] = {};
+  for (const auto& [device, effort] : efforts) {
+    builds_[index(device)].has_run = true;
+    seconds_spent_ += effort.seconds;
+    record(history_[roster_[device].key], effort);
+  }
 }
 
 double KernelState::learned_rate(DeviceId device) const {

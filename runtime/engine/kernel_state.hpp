@@ -34,8 +34,10 @@ class KernelState {
 
   const KernelSource& source() const { return source_; }
   const KernelHistory& history() const { return history_; }
-  /// Adds a launch's effort on one device to the history.
-  void ran(DeviceId device, Effort effort);
+  /// What the kernel has cost in the launches that its history remembers.
+  double seconds_spent() const { return seconds_spent_; }
+  /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
+  void ran(const std::map<DeviceId, Effort>& efforts);
   bool has_run_on(DeviceId device) const { return builds_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const;
@@ -56,6 +58,7 @@ class KernelState {
   KernelHistory history_;
   Roster& roster_;
   std::vector<DeviceBuild> builds_;
+  double seconds_spent_ = 0;
   std::size_t first_builds_ = 0;
   std::optional<DeviceId> first_built_;
 };

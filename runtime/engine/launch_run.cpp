@@ -12,6 +12,7 @@ LaunchRun::LaunchRun(Launch launch, Scheduler scheduler, Work work, KernelState&
                      Memories& memories)
     : launch_(std::move(launch)),
       schedule_(scheduler, std::move(work)),
+      adaptive_(scheduler == Scheduler::adaptive),
       kernel_(kernel),
       roster_(roster),
       memories_(memories),
@@ -124,7 +125,9 @@ void LaunchRun::finished(const Finished& event, double now) {
   Slot& slot = slots_[attempt.slot];
   Effort& effort = slot.first.work == 0 ? slot.first : slot.later;
   effort.work += launch_.range.work_items() * static_cast<double>(chunk.count) / static_cast<double>(launch_.range.layers());
-  effort.seconds += timing.busy_seconds;
+  // Learned rates serve for chunks of any size, so they leave out the cost of launching.
+  const double net_seconds = std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
+  effort.seconds += schedule_.crowded(attempt.slot) ? net_seconds / 2 : net_seconds;
   slot.compile_seconds += timing.compile_seconds;
   const Sample sample{attempt.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
   assign(schedule_.finished(attempt.slot, sample, now), now);
@@ -162,14 +165,20 @@ double LaunchRun::fraction_done() const {
 
 LaunchRun::Outcome LaunchRun::conclude() {
   Outcome outcome;
+  std::map<DeviceId, Effort> efforts;
   outcome.predicted_end = schedule_.predicted_end();
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     if (slot.first.work == 0) continue;
     outcome.compile_seconds = outcome.devices.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
     outcome.devices.push_back(device_of(i));
-    kernel_.ran(device_of(i), slot.later.work > 0 ? slot.later : slot.first);
+    // A glimpse of a device says little: its first chunk may have met a compiler, and tiny ones only latency.
+    const Effort effort = slot.later.work > 0 ? slot.later : slot.first;
+    const bool telling = slot.later.seconds > schedule_.work().candidates[i].launch_seconds || !adaptive_ ||
+                         effort.work * 20 * static_cast<double>(slots_used_) > launch_.range.work_items();
+    efforts[device_of(i)] = telling ? effort : Effort{};
   }
+  kernel_.ran(efforts);
   return outcome;
 }
 

@@ -69,6 +69,7 @@ class LaunchRun {
 
   Launch launch_;
   Schedule schedule_;
+  bool adaptive_;
   KernelState& kernel_;
   Roster& roster_;
   Memories& memories_;

@@ -63,6 +63,7 @@ class Adaptive final : public Policy {
   }
 
   double predicted_end() const override { return predicted_end_; }
+  bool crowded(std::size_t slot) const override { return runners_[slot].rival; }
 
  private:
   struct Runner {
@@ -139,7 +140,7 @@ class Adaptive final : public Policy {
   // Short enough to do no harm on a device that is far slower than it seems.
   double cautious_chunk(std::size_t slot, const Progress& progress) const {
     const Candidate& candidate = work_.candidates[slot];
-    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds);
+    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds) + 4 * candidate.launch_seconds;
     const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
     const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
     return std::max(std::min({wish, affordable, fair_share() / 32}), static_cast<double>(candidate.fill_layers));
@@ -260,14 +261,20 @@ class Adaptive final : public Policy {
     }
     std::erase_if(rivals_, [&](std::size_t slot) { return !runners_[slot].rival; });
     if (!any_doubt) return;
-    for (const std::size_t i : forecast_best(costs, static_cast<double>(progress.unassigned)).devices) {
+    std::vector<std::size_t> hopefuls = forecast_best(costs, static_cast<double>(progress.unassigned)).devices;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (work_.candidates[slots[i]].worth_a_try) hopefuls.push_back(i);
+    }
+    for (const std::size_t i : hopefuls) {
       Runner& runner = runners_[slots[i]];
       const DeviceCost& cost = costs[i];
       if (runner.rate > 0 || !estimates_.doubtful(slots[i])) continue;
       const double load = cost.core_pool < core_load.size() ? core_load[cost.core_pool] : 0;
       const bool rival = load + cost.core_share > most_core_load;
       const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;
-      runner.scout = price < (rival ? rival_scout_share : scout_share) * (end_ - progress.now);
+      const double time_left = end_ - progress.now;
+      runner.scout = price < (rival ? rival_scout_share : scout_share) * time_left ||
+ (work_.candidates[slots[i]].worth_a_try && cost.link_setup_seconds + cost.least_seconds < scout_share * time_left);
       if (runner.scout && rival && !std::exchange(runner.rival, true)) rivals_.push_back(slots[i]);
     }
   }

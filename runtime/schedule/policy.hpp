@@ -26,6 +26,7 @@ struct Candidate {
   double upload_setup_seconds = 0;  ///< The same between the device and its host.
   std::string driver;
   bool warm = false;  ///< It has run the kernel in this process.
+  bool worth_a_try = false;  ///< Its rate is unknown, and the kernel is used enough for finding out to pay.
   bool overlaps = false;          ///< Copies run beside kernels.
   bool watchdog = false;
   std::uint64_t fill_layers = 1;    ///< Fewer leave part of the device idle.
@@ -71,6 +72,9 @@ class Policy {
   /// Returns whether the other slots should be asked again too.
   virtual bool finished(std::size_t /*slot*/, const Sample&, const Progress&) { return false; }
   virtual void lost(std::size_t /*slot*/, const Progress&) {}
+
+  /// Whether the slot works on cores that a planned device keeps busy, and so shows about half its speed.
+  virtual bool crowded(std::size_t /*slot*/) const { return false; }
 
   /// When the launch will end, as it seemed after the trial. 0 for no prediction.
   virtual double predicted_end() const { return 0; }

@@ -105,6 +105,14 @@ TEST_CASE("of CPU devices on the same cores, the faster one does the work") {
   CHECK(scenario.run().seconds < 1.2);
 }
 
+TEST_CASE("repeated short launches find the faster rival, whatever the probe said") {
+  Scenario scenario{{simulated_device(0, 0.2 * unit, 0), simulated_device(1, 0.08 * unit, 0)}};
+  scenario.devices[1].device.facts.cores = {0};
+  scenario.devices[1].device.profile.t_kernel *= 12;
+  scenario.launches = 40;
+  CHECK(scenario.run().seconds < 5 * 0.2 + 35 * 0.08);
+}
+
 TEST_CASE("behind a slow link, adaptive starts fewer nodes than greedy and wins") {
   Scenario scenario{taking(std::vector<double>(12, 2), 125e6)};
   scenario.shared_bytes = 32 << 20;
@@ -121,7 +129,7 @@ TEST_CASE("short launches stay on one device, and soon without a trial") {
   scenario.launches = 100;
   const Summary summary = scenario.run();
   CHECK(summary.launches_split == 0);
-  CHECK(summary.devices[0].chunks < 150);
+  CHECK(summary.devices[0].chunks < 2 * summary.launches);
   CHECK(summary.bytes_moved == 0);
 }
 
