@@ -20,7 +20,9 @@ struct Planes {
   Pixel at(std::uint64_t channel, std::uint64_t y, std::uint64_t x) const {
     return pixels[(std::min(y, rows - 1) * columns + std::min(x, columns - 1)) * channels + channel];
   }
-  files::Shape shape() const { return channels == 1 ? files::Shape{height, width} : files::Shape{channels, height, width}; }
+  files::Shape shape() const {
+    return channels == 1 ? files::Shape{height, width} : files::Shape{channels, height, width};
+  }
 
   std::span<Pixel> pixels;
   std::uint64_t rows;
@@ -31,7 +33,8 @@ struct Planes {
 };
 
 template <class Pixel>
-void transform(clsel::Runtime& runtime, const Planes<Pixel>& planes, const char* build_option, std::span<float> result) {
+void transform(clsel::Runtime& runtime, const Planes<Pixel>& planes, const char* build_option,
+               std::span<float> result) {
   const bool as_it_is = planes.channels == 1 && result.size() == planes.pixels.size();
   auto image = as_it_is ? runtime.buffer(planes.pixels) : runtime.zeros<Pixel>(result.size());
   Pixel* next = image.write().data();
@@ -52,7 +55,8 @@ double largest_error(const Planes<Pixel>& planes, std::span<const float> result)
   std::array<std::array<double, block>, block> basis{};
   for (std::size_t u = 0; u < block; ++u) {
     for (std::size_t x = 0; x < block; ++x) {
-      basis[u][x] = std::sqrt((u == 0 ? 1.0 : 2.0) / block) * std::cos(std::numbers::pi * static_cast<double>((2 * x + 1) * u) / (2 * block));
+      basis[u][x] = std::sqrt((u == 0 ? 1.0 : 2.0) / block) *
+                    std::cos(std::numbers::pi * static_cast<double>((2 * x + 1) * u) / (2 * block));
     }
   }
   double largest = 0;
@@ -61,7 +65,8 @@ double largest_error(const Planes<Pixel>& planes, std::span<const float> result)
     for (std::uint64_t left = 0; left < planes.width; left += block) {
       std::array<double, block> columns{};
       for (std::uint64_t i = 0; i < block * block; ++i) {
-        columns[i % block] += basis[row % block][i / block] * planes.at(row / planes.height, top + i / block, left + i % block);
+        columns[i % block] +=
+            basis[row % block][i / block] * planes.at(row / planes.height, top + i / block, left + i % block);
       }
       for (std::uint64_t u = 0; u < block; ++u) {
         double error = result[row * planes.width + left + u];
@@ -83,21 +88,23 @@ int main(int argc, char** argv) {
   app.command_line.operand("IMAGE", path, true);
   app.command_line.option("output,o", output, "FILE", "save the float32 coefficients, as .npy or raw");
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
-    common::with_image(path, [&]<class Pixel>(const files::Array& image, std::span<Pixel> samples, const char* build_option) {
-      const Planes<Pixel> planes(image, samples);
-      const files::Array result(CLSEL_FLOAT32, planes.shape());
-      if (!output.empty()) files::check_savable(output, result);
-      transform(runtime, planes, build_option, result.as<float>());
-      if (app.check) {
-        // A coefficient is at most 8 times the brightest pixel, and is rounded a few times on the way.
-        const double limit = 8.0 * std::numeric_limits<Pixel>::max() * 8 * std::numeric_limits<float>::epsilon();
-        const double error = largest_error(planes, result.as<float>());
-        common::Application::conclude_check(error <= limit, fmt::format("the largest error is {:.2g}, and the limit {:.2g}", error, limit));
-      }
-      if (!output.empty()) files::save(output, result);
-      double energy = 0;
-      for (const float coefficient : result.as<float>()) energy += double{coefficient} * coefficient;
-      fmt::print("{} blocks, energy {:.7g}\n", result.count() / (block * block), energy);
-    });
+    common::with_image(
+        path, [&]<class Pixel>(const files::Array& image, std::span<Pixel> samples, const char* build_option) {
+          const Planes<Pixel> planes(image, samples);
+          const files::Array result(CLSEL_FLOAT32, planes.shape());
+          if (!output.empty()) files::check_savable(output, result);
+          transform(runtime, planes, build_option, result.as<float>());
+          if (app.check) {
+            // A coefficient is at most 8 times the brightest pixel, and is rounded a few times on the way.
+            const double limit = 8.0 * std::numeric_limits<Pixel>::max() * 8 * std::numeric_limits<float>::epsilon();
+            const double error = largest_error(planes, result.as<float>());
+            common::Application::conclude_check(
+                error <= limit, fmt::format("the largest error is {:.2g}, and the limit {:.2g}", error, limit));
+          }
+          if (!output.empty()) files::save(output, result);
+          double energy = 0;
+          for (const float coefficient : result.as<float>()) energy += double{coefficient} * coefficient;
+          fmt::print("{} blocks, energy {:.7g}\n", result.count() / (block * block), energy);
+        });
   });
 }

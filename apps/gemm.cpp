@@ -47,14 +47,17 @@ void check_product(const files::Array& a, const files::Array& b, const files::Ar
   double largest = 0;
   for (std::size_t row = 0; row < actual.values.size(); ++row) {
     if (!std::isfinite(expected.values[row]) || actual.values[row] == expected.values[row]) continue;
-    const auto error = static_cast<double>(std::abs(actual.values[row] - expected.values[row]) / (expected.sizes[row] + actual.sizes[row]));
+    const auto error = static_cast<double>(std::abs(actual.values[row] - expected.values[row]) /
+                                           (expected.sizes[row] + actual.sizes[row]));
     largest = std::isnan(error) ? HUGE_VAL : std::max(largest, error);
   }
-  common::Application::conclude_check(largest <= limit, fmt::format("the largest relative error is {:.2g}, and the limit {:.2g}", largest, limit));
+  common::Application::conclude_check(
+      largest <= limit, fmt::format("the largest relative error is {:.2g}, and the limit {:.2g}", largest, limit));
 }
 
 template <class T>
-void multiply(clsel::Runtime& runtime, const files::Array& a, const files::Array& b, const files::Array& c, bool check) {
+void multiply(clsel::Runtime& runtime, const files::Array& a, const files::Array& b, const files::Array& c,
+              bool check) {
   auto product = runtime.buffer(c.as<T>());
   const auto left = runtime.buffer(a.as<T>());
   const auto right = runtime.buffer(b.as<T>());
@@ -66,7 +69,8 @@ void multiply(clsel::Runtime& runtime, const files::Array& a, const files::Array
 }  // namespace
 
 int main(int argc, char** argv) {
-  common::Application app("clsel-gemm A.npy B.npy [-o C.npy] [options]", "Multiplies two float32 or two float64 matrices with CLBlast on every selected device.");
+  common::Application app("clsel-gemm A.npy B.npy [-o C.npy] [options]",
+                          "Multiplies two float32 or two float64 matrices with CLBlast on every selected device.");
   std::string left;
   std::string right;
   std::string output;
@@ -76,11 +80,14 @@ int main(int argc, char** argv) {
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
     const files::Array a = load_matrix(left);
     const files::Array b = load_matrix(right);
-    if (a.type() != b.type()) files::refuse("one of {} and {} is float32 and the other float64; convert one", left, right);
-    if (a.shape()[1] != b.shape()[0]) files::refuse("{} has {} columns, but {} has {} rows", left, a.shape()[1], right, b.shape()[0]);
+    if (a.type() != b.type())
+      files::refuse("one of {} and {} is float32 and the other float64; convert one", left, right);
+    if (a.shape()[1] != b.shape()[0])
+      files::refuse("{} has {} columns, but {} has {} rows", left, a.shape()[1], right, b.shape()[0]);
     const files::Array c(a.type(), {a.shape()[0], b.shape()[1]});
     if (!output.empty()) files::check_savable(output, c);
-    a.type() == CLSEL_FLOAT32 ? multiply<float>(runtime, a, b, c, app.check) : multiply<double>(runtime, a, b, c, app.check);
+    a.type() == CLSEL_FLOAT32 ? multiply<float>(runtime, a, b, c, app.check)
+                              : multiply<double>(runtime, a, b, c, app.check);
     if (!output.empty()) files::save(output, c);
     fmt::print("{} by {} product of depth {}\n", c.shape()[0], c.shape()[1], a.shape()[1]);
   });

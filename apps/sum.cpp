@@ -34,7 +34,8 @@ int main(int argc, char** argv) {
       const std::uint64_t sum = sum_on_devices(runtime, samples, build_option);
       if (app.check) {
         const std::uint64_t expected = std::accumulate(samples.begin(), samples.end(), std::uint64_t{0});
-        common::Application::conclude_check(sum == expected, fmt::format("the devices found {} and the host {}", sum, expected));
+        common::Application::conclude_check(sum == expected,
+                                            fmt::format("the devices found {} and the host {}", sum, expected));
       }
       fmt::print("{}\n", sum);
     });

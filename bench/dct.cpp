@@ -28,13 +28,17 @@ void check_baseline(const std::vector<float>& image, const std::vector<float>& r
   }
   double first_block = 0;
   for (std::size_t i = 0; i < 64; ++i) first_block += image[i / 8 * width + i % 8];
-  bench::require(std::abs(energy_gap) < 1e-5 * energy && std::abs(result[0] - first_block / 8) < 0.01, "the plain program's DCT");
+  bench::require(std::abs(energy_gap) < 1e-5 * energy && std::abs(result[0] - first_block / 8) < 0.01,
+                 "the plain program's DCT");
 }
 
 class ClselDct {
  public:
   ClselDct(const clsel::Options& options, std::vector<float>& image, std::vector<float>& result)
-      : runtime_(options), kernel_(runtime_.kernel(embedded::dct_cl, "dct8x8", build_options)), in_(runtime_.buffer(image)), out_(runtime_.buffer(result)) {}
+      : runtime_(options),
+        kernel_(runtime_.kernel(embedded::dct_cl, "dct8x8", build_options)),
+        in_(runtime_.buffer(image)),
+        out_(runtime_.buffer(result)) {}
 
   double run(const std::vector<float>& expected) {
     // Announcing a new image makes every round upload all of it.
@@ -42,10 +46,12 @@ class ClselDct {
     std::ranges::fill(out_.write(), NAN);
     std::span<const float> result;
     const double seconds = bench::seconds_of([&] {
-      kernel_.launch({{across, in_.size() / width / 8}}, clsel::read(in_).slice(8 * width), clsel::write(out_).slice(8 * width), across);
+      kernel_.launch({{across, in_.size() / width / 8}}, clsel::read(in_).slice(8 * width),
+                     clsel::write(out_).slice(8 * width), across);
       result = out_.read();
     });
-    bench::require(std::ranges::equal(result, expected, [](float a, float b) { return std::abs(a - b) < 0.002F; }), "clsel's DCT");
+    bench::require(std::ranges::equal(result, expected, [](float a, float b) { return std::abs(a - b) < 0.002F; }),
+                   "clsel's DCT");
     return seconds;
   }
 
@@ -66,7 +72,9 @@ void run(const std::string& device_name, std::uint64_t mebibytes, int rounds, bo
   std::vector<float> result(image.size());
   const std::size_t bytes = image.size() * sizeof(float);
 
-  const bench::Plain plain(device_name.empty() ? cl::Device(clsel::best_device(), true) : bench::find_device(device_name), embedded::dct_cl, build_options);
+  const bench::Plain plain(
+      device_name.empty() ? cl::Device(clsel::best_device(), true) : bench::find_device(device_name), embedded::dct_cl,
+      build_options);
   const cl::Buffer in(plain.context, CL_MEM_READ_ONLY, bytes);
   const cl::Buffer out(plain.context, CL_MEM_WRITE_ONLY, bytes);
   cl::Kernel kernel(plain.program, "dct8x8");
@@ -100,14 +108,16 @@ void run(const std::string& device_name, std::uint64_t mebibytes, int rounds, bo
   fmt::print("  plain OpenCL        {}\n  clsel, that device  {}\n", times[0].text(), times[1].text());
   if (together) fmt::print("  clsel, all devices  {}\n{}", times[2].text(), together->summary());
   bench::report_target("speed-up over the plain program", times[0].median() / times[1].median(), true, 3.5);
-  if (together) bench::report_target("all devices' time over that device's", times[2].median() / times[1].median(), false, 1.03);
+  if (together)
+    bench::report_target("all devices' time over that device's", times[2].median() / times[1].median(), false, 1.03);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   return common::guard_main("bench-dct", [&] {
-    common::CommandLine command_line("bench-dct [options]", "Times a large DCT through clsel and through plain OpenCL.");
+    common::CommandLine command_line("bench-dct [options]",
+                                     "Times a large DCT through clsel and through plain OpenCL.");
     std::string device;
     std::uint64_t mebibytes = 1024;
     std::uint64_t rounds = 9;

@@ -29,7 +29,9 @@ int main(int argc, char** argv) {
     const cl::Buffer direct_b(queue, b.begin(), b.end(), true);
     const cl::Buffer direct_c(context, CL_MEM_READ_WRITE, n * n * sizeof(float));
     const auto direct = [&] {
-      bench::require(CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, n, n, n, 1, direct_a(), 0, n, direct_b(), 0, n, 0, direct_c(), 0, n, &queue(), nullptr) == CLBlastSuccess, "CLBlast's status");
+      bench::require(CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, n, n, n, 1, direct_a(),
+                                  0, n, direct_b(), 0, n, 0, direct_c(), 0, n, &queue(), nullptr) == CLBlastSuccess,
+                     "CLBlast's status");
       queue.finish();
     };
 
@@ -41,14 +43,16 @@ int main(int argc, char** argv) {
       clsel::gemm(n, n, n, left, right, product);
       runtime.wait();
     };
-    const auto times = bench::race({[&] { return bench::seconds_of(direct); }, [&] { return bench::seconds_of(through_clsel); }}, 31);
+    const auto times =
+        bench::race({[&] { return bench::seconds_of(direct); }, [&] { return bench::seconds_of(through_clsel); }}, 31);
 
     std::vector<float> expected(n * n);
     cl::copy(queue, direct_c, expected.begin(), expected.end());
     float corner = 0;
     for (std::size_t i = 0; i < n; ++i) corner += a[i] * b[i * n];
     bench::require(expected[0] == corner && std::ranges::equal(product.read(), expected), "the product");
-    fmt::print("SGEMM, n = {}, on {}; medians of 31 (spread)\n  CLBlast  {}\n  clsel    {}\n", n, device.getInfo<CL_DEVICE_NAME>(), times[0].text(), times[1].text());
+    fmt::print("SGEMM, n = {}, on {}; medians of 31 (spread)\n  CLBlast  {}\n  clsel    {}\n", n,
+               device.getInfo<CL_DEVICE_NAME>(), times[0].text(), times[1].text());
     bench::report_target("rate over CLBlast's", times[0].median() / times[1].median(), true, 0.97);
     return 0;
   });

@@ -31,7 +31,8 @@ cl::Device scale(bench::Workload& workload, const std::vector<cl::Device>& devic
 
 int main(int argc, char** argv) {
   return common::guard_main("bench-overhead", [&] {
-    common::CommandLine command_line("bench-overhead [options]", "Times clsel on all devices beside the best device alone.");
+    common::CommandLine command_line("bench-overhead [options]",
+                                     "Times clsel on all devices beside the best device alone.");
     std::uint64_t rounds = 21;
     command_line.option("rounds", rounds, "N", "(21)");
     if (!command_line.parse({argv + 1, argv + argc})) return 0;
@@ -42,17 +43,23 @@ int main(int argc, char** argv) {
     for (cl_device_id device : clsel::rank_devices(options)) devices.emplace_back(device, true);
     bench::require(devices.size() > 1, "the set-up, which needs two devices");
 
-    for (bench::Workload workload : {bench::Workload{"regular", 1 << 20, 32}, {"mandelbrot", 1 << 20, 32}, {"regular", 1 << 24, 0}}) {
+    for (bench::Workload workload :
+         {bench::Workload{"regular", 1 << 20, 32}, {"mandelbrot", 1 << 20, 32}, {"regular", 1 << 24, 0}}) {
       const cl::Device best = scale(workload, devices);
       const std::string name = best.getInfo<CL_DEVICE_NAME>();
       bench::Results results(workload);
       bench::WorkQueue plain({best}, results);
       bench::Clsel alone("adaptive", name.c_str(), results);
       bench::Clsel all("adaptive", nullptr, results);
-      const auto times = bench::race({[&] { return plain.run(1); }, [&] { return alone.run(); }, [&] { return all.run(); }}, static_cast<int>(rounds));
-      fmt::print("\n{}, {} items, {} steps; best device {}; medians of {} (spread)\n", workload.kernel, workload.items, workload.steps, name, rounds);
-      fmt::print("  plain OpenCL        {}\n  clsel, that device  {}\n  clsel, all devices  {}\n", times[0].text(), times[1].text(), times[2].text());
-      bench::report_target("time over the best single device's", times[2].median() / std::min(times[0].median(), times[1].median()), false, 1.03);
+      const auto times =
+          bench::race({[&] { return plain.run(1); }, [&] { return alone.run(); }, [&] { return all.run(); }},
+                      static_cast<int>(rounds));
+      fmt::print("\n{}, {} items, {} steps; best device {}; medians of {} (spread)\n", workload.kernel, workload.items,
+                 workload.steps, name, rounds);
+      fmt::print("  plain OpenCL        {}\n  clsel, that device  {}\n  clsel, all devices  {}\n", times[0].text(),
+                 times[1].text(), times[2].text());
+      bench::report_target("time over the best single device's",
+                           times[2].median() / std::min(times[0].median(), times[1].median()), false, 1.03);
     }
     return 0;
   });

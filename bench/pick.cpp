@@ -36,14 +36,18 @@ void list_devices() {
   for (const cl::Platform& platform : platforms) platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
 }
 
-void pick_device() { bench::require(!cl::Device(clsel::best_device(), true).getInfo<CL_DEVICE_NAME>().empty(), "the device"); }
+void pick_device() {
+  bench::require(!cl::Device(clsel::best_device(), true).getInfo<CL_DEVICE_NAME>().empty(), "the device");
+}
 
 }  // namespace
 
 int main() {
   return common::guard_main("bench-pick", [] {
-    const auto times = bench::race({[] { return time_in_child(list_devices); }, [] { return time_in_child(pick_device); }}, 15);
-    fmt::print("starting OpenCL; medians of 15 (spread)\n  listing the devices  {}\n  clsel_best_device    {}\n", times[0].text(), times[1].text());
+    const auto times =
+        bench::race({[] { return time_in_child(list_devices); }, [] { return time_in_child(pick_device); }}, 15);
+    fmt::print("starting OpenCL; medians of 15 (spread)\n  listing the devices  {}\n  clsel_best_device    {}\n",
+               times[0].text(), times[1].text());
     bench::report_target("milliseconds added", (times[1].median() - times[0].median()) * 1e3, false, 10);
     return 0;
   });

@@ -42,8 +42,10 @@ void run() {
     Simulation simulation(devices, {});
     const BufferRef table = simulation.add_buffer(1 << 16);
     const BufferRef data = simulation.add_buffer(4 * items);
-    const Launch launch{simulation.add_kernel(2), {1, {items, 1, 1}, {64, 1, 1}, {}, 0},
-                        {BufferArgument{.buffer = table, .access = Access::read}, BufferArgument{.buffer = data, .access = Access::update, .slice = 4}}};
+    const Launch launch{simulation.add_kernel(2),
+                        {1, {items, 1, 1}, {64, 1, 1}, {}, 0},
+                        {BufferArgument{.buffer = table, .access = Access::read},
+                         BufferArgument{.buffer = data, .access = Access::update, .slice = 4}}};
     const double seconds = bench::seconds_of([&] {
       simulation.launch(launch);
       simulation.read(data);
@@ -62,16 +64,22 @@ void run() {
   // All that precedes the first chunk, and one search for the devices to start.
   const auto planning = [&] {
     Simulation simulation(devices, {});
-    const Launch launch{simulation.add_kernel(1), {1, {items, 1, 1}, {64, 1, 1}, {}, 0}, {BufferArgument{.buffer = simulation.add_buffer(items), .access = Access::update, .slice = 1}}};
+    const Launch launch{simulation.add_kernel(1),
+                        {1, {items, 1, 1}, {64, 1, 1}, {}, 0},
+                        {BufferArgument{.buffer = simulation.add_buffer(items), .access = Access::update, .slice = 1}}};
     std::vector<DeviceCost> costs;
-    for (const SimulatedDevice& device : devices) costs.push_back({.layer_seconds = 64 * device.item_seconds(0), .link_seconds = 2e-7});
+    for (const SimulatedDevice& device : devices)
+      costs.push_back({.layer_seconds = 64 * device.item_seconds(0), .link_seconds = 2e-7});
     return bench::seconds_of([&] {
       simulation.launch(launch);
       bench::require(forecast_best(costs, items / 64.0).devices.size() > 1, "the plan");
     });
   };
   const auto times = bench::race({whole_run, planning}, 5);
-  fmt::print("{} simulated devices: {:.2f} s of virtual time, {} chunks; medians of 5 (spread)\n  the head's work  {}\n  planning         {}\n", device_count, summary.seconds, chunks, times[0].text(), times[1].text());
+  fmt::print(
+      "{} simulated devices: {:.2f} s of virtual time, {} chunks; medians of 5 (spread)\n  the head's work  {}\n  "
+      "planning         {}\n",
+      device_count, summary.seconds, chunks, times[0].text(), times[1].text());
   bench::report_target("efficiency", items / total_rate / summary.seconds, true, 0.9);
   bench::report_target("the head's microseconds a chunk", times[0].median() / chunks * 1e6, false, 20);
   bench::report_target("planning, milliseconds", times[1].median() * 1e3, false, 100);

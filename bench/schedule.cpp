@@ -25,12 +25,18 @@ void pin(int core) {
 
 // All contestants share the process, and so the drivers' two compute threads.
 std::vector<cl::Device> open_pinned_devices() {
-  for (const auto& [name, value] : {std::pair{"POCL_MAX_PTHREAD_COUNT", "1"}, {"POCL_AFFINITY", "1"}, {"LP_NUM_THREADS", "1"}, {"RUSTICL_ENABLE", "llvmpipe"}}) setenv(name, value, 1);
+  for (const auto& [name, value] : {std::pair{"POCL_MAX_PTHREAD_COUNT", "1"},
+                                    {"POCL_AFFINITY", "1"},
+                                    {"LP_NUM_THREADS", "1"},
+                                    {"RUSTICL_ENABLE", "llvmpipe"}})
+    setenv(name, value, 1);
   // Threads inherit their creator's core. POCL_AFFINITY then moves PoCL's to core 0.
-  return std::async(std::launch::async, [] {
-    pin(1);
-    return std::vector{bench::find_device("pthread"), bench::find_device("llvmpipe")};
-  }).get();
+  return std::async(std::launch::async,
+                    [] {
+                      pin(1);
+                      return std::vector{bench::find_device("pthread"), bench::find_device("llvmpipe")};
+                    })
+      .get();
 }
 
 std::pair<const char*, unsigned> tune_starpu(bench::Results& results) {
@@ -39,7 +45,8 @@ std::pair<const char*, unsigned> tune_starpu(bench::Results& results) {
   for (const char* policy : {"eager", "lws", "dmda"}) {
     bench::StarPu starpu(policy, results);
     for (const unsigned chunks : {64, 256}) {
-      if (const double seconds = bench::race({[&] { return starpu.run(chunks); }}, 1)[0].median(); seconds < best_seconds) {
+      if (const double seconds = bench::race({[&] { return starpu.run(chunks); }}, 1)[0].median();
+          seconds < best_seconds) {
         best_seconds = seconds;
         best = {policy, chunks};
       }
@@ -65,17 +72,30 @@ double race_on(const bench::Workload& workload, const std::vector<cl::Device>& d
     errors.seconds.push_back(std::abs(adaptive.predicted_over_measured() - 1));
     return seconds;
   };
-  const std::vector<Times> times = bench::race({[&] { return pocl.run(1); }, [&] { return mesa.run(1); }, run_adaptive, [&] { return even.run(); }, [&] { return greedy.run(); },
-                                                [&] { return queue.run(64); }, [&] { return queue.run(256); }, [&] { return starpu.run(tuned.second); }}, rounds);
-  const std::vector<std::string> names{"PoCL alone", "rusticl alone", "adaptive", "even", "greedy", "work queue, 64 chunks", "work queue, 256 chunks",
+  const std::vector<Times> times =
+      bench::race({[&] { return pocl.run(1); }, [&] { return mesa.run(1); }, run_adaptive, [&] { return even.run(); },
+                   [&] { return greedy.run(); }, [&] { return queue.run(64); }, [&] { return queue.run(256); },
+                   [&] { return starpu.run(tuned.second); }},
+                  rounds);
+  const std::vector<std::string> names{"PoCL alone",
+                                       "rusticl alone",
+                                       "adaptive",
+                                       "even",
+                                       "greedy",
+                                       "work queue, 64 chunks",
+                                       "work queue, 256 chunks",
                                        fmt::format("StarPU {}, {} chunks", tuned.first, tuned.second)};
   fmt::print("\n{}; medians of {} (spread)\n", workload.kernel, rounds);
   for (std::size_t i = 0; i < times.size(); ++i) fmt::print("  {:<26}{}\n", names[i], times[i].text());
 
   const double seconds = times[2].median();
-  bench::report_target("throughput over the sum of the devices'", 1 / seconds / (1 / times[0].median() + 1 / times[1].median()), true, 0.95);
-  bench::report_target("time over the best rival's", seconds / std::ranges::min(std::span(times).subspan(3), {}, &Times::median).median(), false, 1.05);
-  if (workload.kernel == "regular") bench::report_target("median error of the prediction", errors.median(), false, 0.05);
+  bench::report_target("throughput over the sum of the devices'",
+                       1 / seconds / (1 / times[0].median() + 1 / times[1].median()), true, 0.95);
+  bench::report_target("time over the best rival's",
+                       seconds / std::ranges::min(std::span(times).subspan(3), {}, &Times::median).median(), false,
+                       1.05);
+  if (workload.kernel == "regular")
+    bench::report_target("median error of the prediction", errors.median(), false, 0.05);
   return seconds / times.back().median();
 }
 
@@ -113,7 +133,8 @@ void follow_learned(const std::vector<cl::Device>& devices, const bench::Scratch
 
 int main(int argc, char** argv) {
   return common::guard_main("bench-schedule", [&] {
-    common::CommandLine command_line("bench-schedule [options]", "Races the schedulers on PoCL and rusticl, pinned to a core each.");
+    common::CommandLine command_line("bench-schedule [options]",
+                                     "Races the schedulers on PoCL and rusticl, pinned to a core each.");
     std::uint64_t rounds = 7;
     command_line.option("rounds", rounds, "N", "(7)");
     if (!command_line.parse({argv + 1, argv + argc})) return 0;

@@ -15,9 +15,12 @@ struct StarPu::State {
     const int device = starpu_worker_get_devid(starpu_worker_get_id());
     cl_kernel& kernel = task.state->kernels[device];
     cl_command_queue queue = nullptr;
-    if (kernel == nullptr) starpu_opencl_load_kernel(&kernel, &queue, &task.state->program, task.state->results.workload.kernel.c_str(), device);
+    if (kernel == nullptr)
+      starpu_opencl_load_kernel(&kernel, &queue, &task.state->program, task.state->results.workload.kernel.c_str(),
+                                device);
     starpu_opencl_get_queue(device, &queue);
-    auto* const out = reinterpret_cast<cl_mem>(STARPU_VECTOR_GET_DEV_HANDLE(buffers[0]));  // NOLINT(performance-no-int-to-ptr)
+    auto* const out =
+        reinterpret_cast<cl_mem>(STARPU_VECTOR_GET_DEV_HANDLE(buffers[0]));  // NOLINT(performance-no-int-to-ptr)
     const std::size_t first = task.first;
     const std::size_t items = STARPU_VECTOR_GET_NX(buffers[0]);
     const auto base = static_cast<cl_uint>(first - STARPU_VECTOR_GET_OFFSET(buffers[0]) / 4);
@@ -37,7 +40,8 @@ struct StarPu::State {
 };
 
 StarPu::StarPu(const char* policy, Results& results) : state_(new State{results}) {
-  for (const char* on : {"STARPU_OPENCL_ON_CPUS", "STARPU_DISABLE_ASYNCHRONOUS_COPY", "STARPU_SILENT"}) setenv(on, "1", 1);
+  for (const char* on : {"STARPU_OPENCL_ON_CPUS", "STARPU_DISABLE_ASYNCHRONOUS_COPY", "STARPU_SILENT"})
+    setenv(on, "1", 1);
   starpu_conf configuration;
   starpu_conf_init(&configuration);
   configuration.sched_policy_name = policy;
@@ -69,7 +73,8 @@ double StarPu::run(unsigned chunks) {
   std::vector<starpu_data_handle_t> handles(chunks);
   std::vector<State::Task> tasks(chunks);
   for (unsigned i = 0; i < chunks; ++i) {
-    starpu_vector_data_register(&handles[i], STARPU_MAIN_RAM, reinterpret_cast<std::uintptr_t>(&out[std::size_t{i} * size]), size, 4);
+    starpu_vector_data_register(&handles[i], STARPU_MAIN_RAM,
+                                reinterpret_cast<std::uintptr_t>(&out[std::size_t{i} * size]), size, 4);
   }
   const double seconds = state_->results.timed([&] {
     starpu_resume();

@@ -44,7 +44,8 @@ double Results::timed(const std::function<void()>& work) {
   }
   if (first_.empty()) first_ = out;
   const auto wrong = std::ranges::mismatch(out, first_).in1;
-  require(wrong == out.end(), "item " + std::to_string(wrong - out.begin()) + " of " + workload.kernel + " against the first contestant");
+  require(wrong == out.end(),
+          "item " + std::to_string(wrong - out.begin()) + " of " + workload.kernel + " against the first contestant");
   return seconds;
 }
 
@@ -54,7 +55,8 @@ WorkQueue::WorkQueue(const std::vector<cl::Device>& devices, Results& results) :
     cl::Kernel& kernel = kernels_.emplace_back(plain.program, results.workload.kernel.c_str());
     // A CPU device writes straight into the result, which makes the read free.
     const bool in_place = device.getInfo<CL_DEVICE_TYPE>() == CL_DEVICE_TYPE_CPU;
-    kernel.setArg(0, buffers_.emplace_back(plain.context, CL_MEM_READ_WRITE | (in_place ? CL_MEM_USE_HOST_PTR : 0), 4 * results.out.size(), in_place ? results.out.data() : nullptr));
+    kernel.setArg(0, buffers_.emplace_back(plain.context, CL_MEM_READ_WRITE | (in_place ? CL_MEM_USE_HOST_PTR : 0),
+                                           4 * results.out.size(), in_place ? results.out.data() : nullptr));
     kernel.setArg(1, cl_uint{0});
     kernel.setArg(2, results.workload.steps);
   }
@@ -69,7 +71,8 @@ double WorkQueue::run(std::size_t chunks) {
     for (std::size_t chunk = 0; (chunk = next++) < chunks;) {
       cl::Event read;
       queue.enqueueNDRangeKernel(kernels_[device], chunk * size, size, group_size);
-      queue.enqueueReadBuffer(buffers_[device], CL_FALSE, 4 * chunk * size, 4 * size, &results_.out[chunk * size], nullptr, &read);
+      queue.enqueueReadBuffer(buffers_[device], CL_FALSE, 4 * chunk * size, 4 * size, &results_.out[chunk * size],
+                              nullptr, &read);
       queue.flush();
       if (previous() != nullptr) previous.wait();
       previous = read;
@@ -97,9 +100,8 @@ double Clsel::run() {
     out_.read();
   });
   summary_before_ = std::exchange(summary_, runtime_.summary(CLSEL_JSON));
-  const auto gain = [before = nlohmann::json::parse(summary_before_), after = nlohmann::json::parse(summary_)](const char* key) {
-    return after[key].get<double>() - before[key].get<double>();
-  };
+  const auto gain = [before = nlohmann::json::parse(summary_before_), after = nlohmann::json::parse(summary_)](
+                        const char* key) { return after[key].get<double>() - before[key].get<double>(); };
   prediction_ = gain("predicted_seconds") / gain("seconds");
   return seconds;
 }
@@ -109,7 +111,8 @@ double Clsel::share_of(const std::string& name_part) const {
     const nlohmann::json parsed = nlohmann::json::parse(summary);
     double sum = 0;
     for (const auto& device : parsed["devices"]) {
-      if (device["name"].get<std::string>().find(name_part) != std::string::npos) sum += device["work_groups"].get<double>();
+      if (device["name"].get<std::string>().find(name_part) != std::string::npos)
+        sum += device["work_groups"].get<double>();
     }
     return sum;
   };

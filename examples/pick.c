@@ -26,7 +26,8 @@ int main(void) {
   cl_mem buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof numbers, numbers, NULL);
   clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffer);
   cl_int status = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, NULL, 0, NULL, NULL);
-  if (status == CL_SUCCESS) status = clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof numbers, numbers, 0, NULL, NULL);
+  if (status == CL_SUCCESS)
+    status = clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof numbers, numbers, 0, NULL, NULL);
   printf("%s: %d %d %d %d\n", name, numbers[0], numbers[1], numbers[2], numbers[3]);
 
   clReleaseMemObject(buffer);

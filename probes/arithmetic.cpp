@@ -29,11 +29,14 @@ class RateKernel {
 
   void run() const { run_rounds(rounds_); }
   std::size_t width() const { return width_; }
-  double operations() const { return 2.0 * rounds_ * static_cast<double>(chains * steps_per_round * width_ * rig_.items_to_fill()); }
+  double operations() const {
+    return 2.0 * rounds_ * static_cast<double>(chains * steps_per_round * width_ * rig_.items_to_fill());
+  }
 
   bool is_right() const {
     const std::size_t first = rig_.items_to_fill() - seed_count;
-    std::vector<T> expected(seed_count * width_, static_cast<T>(chains * steps_per_round * static_cast<std::size_t>(rounds_)));
+    std::vector<T> expected(seed_count * width_,
+                            static_cast<T>(chains * steps_per_round * static_cast<std::size_t>(rounds_)));
     for (std::size_t i = 0; i < expected.size(); ++i) {
       for (std::size_t k = 0; k < chains; ++k) expected[i] += seeds_[(i + k * width_) % seeds_.size()];
     }

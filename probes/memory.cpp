@@ -39,7 +39,8 @@ Figure measure_global(const Rig& rig, cl_program program) {
     const std::size_t group = rig.group_size(kernel);
     std::vector<float> expected(group);
     const std::size_t block = group * reads_per_item * width;
-    for (std::size_t i = 0; i < block; ++i) expected[i / width % group] += static_cast<float>((bytes / sizeof(float) - block + i) % 251);
+    for (std::size_t i = 0; i < block; ++i)
+      expected[i / width % group] += static_cast<float>((bytes / sizeof(float) - block + i) % 251);
     expect(rig.download<float>(sums, group, items - group) == expected, what);
     const double gbs = static_cast<double>(bytes * batch) / timing.seconds * 1e-9;
     if (gbs > best.value) best = {best.name, gbs, timing.spread, width == 1 ? "float" : fmt::format("float{}", width)};

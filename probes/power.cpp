@@ -21,7 +21,7 @@ std::optional<PowerSensor> from_nvml(const DeviceFacts& device) {
   if (!start || !find || !usage || start() != 0 || find(device.pci.c_str(), &card) != 0) return std::nullopt;
 
   // On recent cards nvmlDeviceGetPowerUsage averages over a whole second; this field does not.
-  struct FieldValue {  // nvmlFieldValue_t
+  struct FieldValue {      // nvmlFieldValue_t
     unsigned field = 186;  // NVML_FI_DEV_POWER_INSTANT
     unsigned scope = 0;
     long long timestamp = 0;

@@ -29,7 +29,8 @@ int calibrate(const std::function<void(int)>& work, double seconds, int most) {
   work(1);
   for (int count = 1;; count *= 4) {
     const double taken = time_repeats([&] { work(count); }, 1, 0).seconds;
-    if (4 * taken > seconds || 4 * count > most) return static_cast<int>(std::clamp<double>(count * seconds / taken, 1, most));
+    if (4 * taken > seconds || 4 * count > most)
+      return static_cast<int>(std::clamp<double>(count * seconds / taken, 1, most));
   }
 }
 
@@ -43,7 +44,8 @@ void Rig::set_argument(cl_kernel kernel, cl_uint position, const cl::Owned<cl_me
 
 std::size_t Rig::group_size(const cl::Owned<cl_kernel>& kernel) const {
   const auto limit = cl::number_from<std::size_t>([&](std::size_t size, void* value, std::size_t* out) {
-    return cl::api(kernel.get()).clGetKernelWorkGroupInfo(kernel.get(), context.device(), CL_KERNEL_WORK_GROUP_SIZE, size, value, out);
+    return cl::api(kernel.get())
+        .clGetKernelWorkGroupInfo(kernel.get(), context.device(), CL_KERNEL_WORK_GROUP_SIZE, size, value, out);
   });
   return std::bit_floor(std::clamp<std::size_t>(std::min(limit, facts.max_local[0]), 1, 256));
 }

@@ -40,7 +40,8 @@ Figure measure_sgemm(const Rig& rig) {
       const Timing timing = time_product(rig, n);
       const bool room_for_more = n < largest_n && 256 * n * n < rig.facts.memory_bytes;
       if (timing.seconds < enough_seconds && room_for_more) continue;
-      return {"sgemm_gflops", 2e-9 * static_cast<double>(n * n * n) / timing.seconds, timing.spread, fmt::format("CLBlast, n = {}", n)};
+      return {"sgemm_gflops", 2e-9 * static_cast<double>(n * n * n) / timing.seconds, timing.spread,
+              fmt::format("CLBlast, n = {}", n)};
     }
   } catch (const Error& error) {
     return {"sgemm_gflops", 0, 0, error.what()};

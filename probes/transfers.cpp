@@ -19,7 +19,9 @@ std::vector<TransferRate> measure_transfers(const Rig& rig) {
         rates.push_back({bytes, pinned, to_device, static_cast<double>(bytes) / timing.seconds * 1e-9, timing.spread});
       };
       // A mark on every page, new for each size, must survive the way there and back.
-      const auto mark = [seed = rates.size()](std::size_t i) { return static_cast<std::byte>((i / 4096 + seed) % 255 + 1); };
+      const auto mark = [seed = rates.size()](std::size_t i) {
+        return static_cast<std::byte>((i / 4096 + seed) % 255 + 1);
+      };
       for (std::size_t i = 4095; i < bytes; i += 4096) host[i] = mark(i);
       add(true, [&] { rig.queue.write(buffer.get(), 0, bytes, host); });
       for (std::size_t i = 4095; i < bytes; i += 4096) host[i] = {};

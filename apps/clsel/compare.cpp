@@ -21,7 +21,8 @@ double from_half(unsigned bits) {
   const int exponent = static_cast<int>(bits >> 10U & 31U);
   const double fraction = bits & 1023U;
   const double special = fraction == 0 ? HUGE_VAL : std::nan("");
-  const double size = exponent == 31 ? special : std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
+  const double size =
+      exponent == 31 ? special : std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
   return (bits & 0x8000U) != 0 ? -size : size;
 }
 
@@ -33,7 +34,8 @@ double value_at(ElementType type, std::span<const std::byte> bytes, std::size_t 
   std::uint64_t bits = 0;
   std::memcpy(&bits, &bytes[i * size], size);
   const std::size_t unused = 64 - 8 * size;
-  return numpy_name(type).starts_with("int") ? static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused) : static_cast<double>(bits);
+  return numpy_name(type).starts_with("int") ? static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused)
+                                             : static_cast<double>(bits);
 }
 
 // The median size of a sample of the values that are not 0. A few huge ones must not excuse errors in the rest.

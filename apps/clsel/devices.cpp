@@ -5,7 +5,8 @@
 namespace clsel::command {
 
 int devices(const Arguments& arguments, Cluster& cluster) {
-  common::CommandLine command_line("clsel devices [--json]", "Lists the OpenCL devices, and the drivers that were skipped.");
+  common::CommandLine command_line("clsel devices [--json]",
+                                   "Lists the OpenCL devices, and the drivers that were skipped.");
   bool json = false;
   command_line.flag("json", json, "print JSON");
   if (!command_line.parse(arguments)) return 0;

@@ -16,13 +16,15 @@ namespace fs = std::filesystem;
 
 std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType)) {
   std::vector<std::string> names;
-  for (int type = CLSEL_INT8; type <= CLSEL_FLOAT64; ++type) names.emplace_back(name_of_type(static_cast<ElementType>(type)));
+  for (int type = CLSEL_INT8; type <= CLSEL_FLOAT64; ++type)
+    names.emplace_back(name_of_type(static_cast<ElementType>(type)));
   return names;
 }
 
 files::Array load_array(const JobNode& node, const fs::path& folder) {
   std::optional<clsel_type> type;
-  if (const auto name = node.find("type")) type = static_cast<clsel_type>(CLSEL_INT8 + name->choice("type", type_names(numpy_name)));
+  if (const auto name = node.find("type"))
+    type = static_cast<clsel_type>(CLSEL_INT8 + name->choice("type", type_names(numpy_name)));
   const auto shape = node.find("shape");
   if (shape && shape->counts(1).size() > 32) shape->refuse("a shape has at most 32 dimensions");
   const auto file = node.find("file");
@@ -31,7 +33,8 @@ files::Array load_array(const JobNode& node, const fs::path& folder) {
     if (!file) return {*type, shape->counts(1)};
     files::Array array = files::load(folder / file->text(), type);
     if (type && *type != array.type()) {
-      files::refuse("the type is {}, but {} holds {}", node.at("type").text(), file->text(), numpy_name(static_cast<ElementType>(array.type())));
+      files::refuse("the type is {}, but {} holds {}", node.at("type").text(), file->text(),
+                    numpy_name(static_cast<ElementType>(array.type())));
     }
     if (shape) array.reshape(shape->counts(1));
     return array;
@@ -46,13 +49,15 @@ std::string lane_bytes(const JobNode& node, ElementType type) {
   if (!json.is_number()) node.refuse("expected a number");
   const double value = json.get<double>();
   if (type == ElementType::float64) return bytes_of(value);
-  if (type == ElementType::float32 && std::abs(value) <= FLT_MAX * (1 + 1e-8)) return bytes_of(static_cast<float>(value));
+  if (type == ElementType::float32 && std::abs(value) <= FLT_MAX * (1 + 1e-8))
+    return bytes_of(static_cast<float>(value));
   if (type == ElementType::float16) node.refuse("OpenCL kernels cannot take a half; pass a float");
 
   const bool is_signed = numpy_name(type).starts_with("int");
   const int bits = static_cast<int>(8 * size_of(type)) - (is_signed ? 1 : 0);
   const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits);
-  const bool whole = !is_floating(type) && (json.is_number_integer() || (value == std::floor(value) && std::abs(value) < 0x1p53));
+  const bool whole =
+      !is_floating(type) && (json.is_number_integer() || (value == std::floor(value) && std::abs(value) < 0x1p53));
   if (whole && value >= 0 && json.get<std::uint64_t>() <= most) return bytes_of(json.get<std::uint64_t>());
   if (whole && value < 0 && is_signed && value >= -std::ldexp(1, bits)) return bytes_of(json.get<std::int64_t>());
   node.refuse(fmt::format("{} does not fit the type {}", json.dump(), opencl_name(type)));
@@ -76,9 +81,11 @@ BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBu
   for (const JobBuffer& buffer : buffers) names.push_back(buffer.name);
   const std::size_t position = node.at("buffer").choice("buffer", names);
   const files::Array& array = buffers[position].array;
-  BufferArgument argument{{BufferId{position}, array.bytes().size()}, static_cast<ElementType>(array.type()), files::size_of(array.type())};
+  BufferArgument argument{
+      {BufferId{position}, array.bytes().size()}, static_cast<ElementType>(array.type()), files::size_of(array.type())};
   if (const auto access = node.find("access")) {
-    argument.access = static_cast<Access>(1 + access->choice("access", {"read", "write", "update", "sum", "min", "max"}));
+    argument.access =
+        static_cast<Access>(1 + access->choice("access", {"read", "write", "update", "sum", "min", "max"}));
   }
   if (const auto slice = node.find("slice")) argument.slice = slice->count(1);
   if (const auto slice = node.find("group_slice")) argument.group_slice = slice->count(1);
@@ -94,7 +101,8 @@ Argument read_argument(const JobNode& node, const std::vector<JobBuffer>& buffer
     for (const char* lanes : {"", "2", "3", "4", "8", "16"}) keys.push_back(type + lanes);
   }
   node.allow_keys(keys);
-  if (members.size() != 1) node.refuse(R"(an argument is one of {"buffer": NAME, ...}, {"local": BYTES} or a scalar like {"int": 3})");
+  if (members.size() != 1)
+    node.refuse(R"(an argument is one of {"buffer": NAME, ...}, {"local": BYTES} or a scalar like {"int": 3})");
   const auto& [key, value] = members.front();
   if (key == "local") return LocalArgument{value.count(1)};
   return read_scalar(key, value);
@@ -103,17 +111,20 @@ Argument read_argument(const JobNode& node, const std::vector<JobBuffer>& buffer
 NdRange read_range(const JobNode& node) {
   NdRange range;
   const std::vector<std::uint64_t> global = node.at("global").counts(1);
-  if (global.empty() || global.size() > 3) node.at("global").refuse(fmt::format("a launch has 1 to 3 dimensions, not {}", global.size()));
+  if (global.empty() || global.size() > 3)
+    node.at("global").refuse(fmt::format("a launch has 1 to 3 dimensions, not {}", global.size()));
   range.dimensions = static_cast<std::uint32_t>(global.size());
   std::ranges::copy(global, range.global.begin());
   for (const auto& [key, sizes, least] : {std::tuple{"local", &range.local, 1U}, {"offset", &range.offset, 0U}}) {
     const auto given = node.find(key);
     if (!given) continue;
-    if (given->counts(least).size() != global.size()) given->refuse(fmt::format("expected {} numbers, like \"global\"", global.size()));
+    if (given->counts(least).size() != global.size())
+      given->refuse(fmt::format("expected {} numbers, like \"global\"", global.size()));
     std::ranges::copy(given->counts(least), sizes->begin());
   }
   const auto split = node.find("split");
-  range.split = split ? static_cast<std::uint32_t>(std::min<std::uint64_t>(split->count(0), UINT32_MAX)) : range.dimensions - 1;
+  range.split =
+      split ? static_cast<std::uint32_t>(std::min<std::uint64_t>(split->count(0), UINT32_MAX)) : range.dimensions - 1;
   return range;
 }
 
@@ -121,7 +132,8 @@ Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
   node.allow_keys({"kernel", "global", "local", "offset", "split", "args"});
   source.name = node.at("kernel").text();
   auto& kernels = job.workload.kernels;
-  const auto position = static_cast<std::size_t>(std::ranges::find(kernels, source.name, &KernelSource::name) - kernels.begin());
+  const auto position =
+      static_cast<std::size_t>(std::ranges::find(kernels, source.name, &KernelSource::name) - kernels.begin());
   if (position == kernels.size()) kernels.push_back(std::move(source));
   Launch launch{KernelId{position}, read_range(node)};
   if (const auto arguments = node.find("args")) {
@@ -142,7 +154,8 @@ void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
     if (const auto target = node.find("save")) {
       save = (folder / target->text()).lexically_normal();
       if (target->text().empty()) target->refuse("the file name is empty");
-      if (std::ranges::count(job.buffers, save, &JobBuffer::save) > 0) target->refuse("another buffer is saved to the same file");
+      if (std::ranges::count(job.buffers, save, &JobBuffer::save) > 0)
+        target->refuse("another buffer is saved to the same file");
     }
     job.buffers.push_back({name, load_array(node, folder), save});
     job.workload.buffers.push_back(job.buffers.back().array.bytes());
@@ -151,15 +164,18 @@ void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
 
 Job read_job(const JobNode& root, const fs::path& folder) {
   root.allow_keys({"format", "source", "options", "buffers", "launches", "repeat"});
-  if (const auto format = root.find("format"); format && format->count(1) != json_format) format->refuse("this clsel reads only format 1");
+  if (const auto format = root.find("format"); format && format->count(1) != json_format)
+    format->refuse("this clsel reads only format 1");
   Job job;
   if (const auto repeat = root.find("repeat")) job.repeat = repeat->count(1);
   const std::string label = root.at("source").text();
   const fs::path file = folder / label;
   const auto options = root.find("options");
-  const KernelSource source = with_includes({"", files::read_text(file), options ? options->text() : "", label}, file.parent_path(), folder);
+  const KernelSource source =
+      with_includes({"", files::read_text(file), options ? options->text() : "", label}, file.parent_path(), folder);
   if (const auto buffers = root.find("buffers")) read_buffers(*buffers, folder, job);
-  for (const JobNode& launch : root.at("launches").items()) job.workload.launches.push_back(read_launch(launch, source, job));
+  for (const JobNode& launch : root.at("launches").items())
+    job.workload.launches.push_back(read_launch(launch, source, job));
   if (job.workload.launches.empty()) root.at("launches").refuse("the list is empty");
   return job;
 }

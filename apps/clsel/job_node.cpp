@@ -22,7 +22,9 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 std::string unknown(std::string_view kind, const std::string& word, const std::vector<std::string>& known) {
   if (known.empty()) return fmt::format("unknown {} \"{:.80}\"; the job has none", kind, word);
   const std::string given = lower(word.substr(0, 80));
-  const auto distance = [&](const std::string& name) { return edit_distance(given, name) / (name.starts_with(given) ? 2 : 1); };
+  const auto distance = [&](const std::string& name) {
+    return edit_distance(given, name) / (name.starts_with(given) ? 2 : 1);
+  };
   return fmt::format("unknown {} \"{:.80}\"; did you mean \"{}\"?", kind, word, std::ranges::min(known, {}, distance));
 }
 

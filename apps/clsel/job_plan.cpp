@@ -88,10 +88,12 @@ JobPlan plan_job(const Workload& workload, std::uint64_t repeat, const std::vect
   }
   const double shortest = std::ranges::min(plan.makespans);
   while (plan.makespans[plan.best_nodes - 1] * (1 - least_gain) > shortest) ++plan.best_nodes;
-  plan.greedy_nodes = std::min(nodes.size(), static_cast<std::size_t>(std::ranges::max(launches, {}, &LaunchCosts::layers).layers));
+  plan.greedy_nodes =
+      std::min(nodes.size(), static_cast<std::size_t>(std::ranges::max(launches, {}, &LaunchCosts::layers).layers));
   for (const Launch& launch : workload.launches) {
     if (const auto reason = why_whole(launch)) {
-      plan.notes.push_back(fmt::format("{} runs on one device: {}", workload.kernels[static_cast<std::size_t>(launch.kernel)].name, *reason));
+      plan.notes.push_back(fmt::format("{} runs on one device: {}",
+                                       workload.kernels[static_cast<std::size_t>(launch.kernel)].name, *reason));
     }
   }
   return plan;

@@ -8,7 +8,8 @@ namespace clsel::command {
 
 SelectionFlags::SelectionFlags(common::CommandLine& command_line) {
   command_line.option("devices", numbers_.devices, "LIST", "use these devices: ids, indices or parts of names");
-  command_line.option("require", require_, "LIST", "fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator, vendor=NAME");
+  command_line.option("require", require_, "LIST",
+                      "fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator, vendor=NAME");
   command_line.option("rule", rule_, "NAME", "iscalc (default), iscalc-strict, gain or all");
   command_line.option("k1", numbers_.k1, "X", "the weight of kernel time in P (100)");
   command_line.option("k2", numbers_.k2, "X", "the weight of exchange time in P (2)");
@@ -63,7 +64,8 @@ int dispatch(const Arguments& arguments) {
     fmt::print("{}", name == "--version" ? "clsel " CLSEL_VERSION "\n" : help);
     return 0;
   }
-  for (const auto& [known, command] : {std::pair{"devices", &devices}, {"probe", &probe}, {"run", &run}, {"plan", &plan}, {"worker", &worker}}) {
+  for (const auto& [known, command] :
+       {std::pair{"devices", &devices}, {"probe", &probe}, {"run", &run}, {"plan", &plan}, {"worker", &worker}}) {
     if (name == known) return command({arguments.begin() + 1, arguments.end()}, cluster);
   }
   reject("unknown command \"{}\"; use devices, probe, run, plan or worker", name);

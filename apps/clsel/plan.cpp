@@ -27,22 +27,28 @@ struct PlanFlags {
 };
 
 std::string counts_line(const std::vector<double>& makespans, std::uint64_t best, std::uint64_t greedy) {
-  return fmt::format("best: {} of {} nodes; greedy starts {} and takes {:.1f}% longer\n", best, makespans.size(), greedy,
-                     100 * (makespans[greedy - 1] / makespans[best - 1] - 1));
+  return fmt::format("best: {} of {} nodes; greedy starts {} and takes {:.1f}% longer\n", best, makespans.size(),
+                     greedy, 100 * (makespans[greedy - 1] / makespans[best - 1] - 1));
 }
 
 void plan_by_costs(const PlanFlags& flags) {
   const UniformCosts& costs = flags.costs;
-  for (const auto& [name, missing] : {std::pair{"chunks", costs.chunks == 0}, {"transfer", costs.transfer_seconds < 0},
-                                      {"first", costs.first_seconds < 0}, {"next", costs.next_seconds < 0}, {"nodes", flags.nodes == 0}}) {
-    if (missing) reject("--{} is missing; give a JOB, or all of --chunks, --transfer, --first, --next and --nodes", name);
+  for (const auto& [name, missing] : {std::pair{"chunks", costs.chunks == 0},
+                                      {"transfer", costs.transfer_seconds < 0},
+                                      {"first", costs.first_seconds < 0},
+                                      {"next", costs.next_seconds < 0},
+                                      {"nodes", flags.nodes == 0}}) {
+    if (missing)
+      reject("--{} is missing; give a JOB, or all of --chunks, --transfer, --first, --next and --nodes", name);
   }
   if (!flags.from.empty() || flags.link_gbit >= 0) reject("--from and --link-gbit need a JOB");
   if (costs.first_seconds == 0 || costs.next_seconds == 0) reject("--first and --next must be above 0");
-  if (std::max({costs.transfer_seconds, costs.first_seconds, costs.next_seconds}) > 1e15) reject("a time is above 1e15 seconds");
+  if (std::max({costs.transfer_seconds, costs.first_seconds, costs.next_seconds}) > 1e15)
+    reject("a time is above 1e15 seconds");
   const std::uint64_t started = costs.chunks > most_chunks ? 0 : simulate_uniform(costs, flags.nodes).nodes_started;
   if (started == 0 || static_cast<double>(costs.chunks * started) > most_simulated_chunks) {
-    reject("--chunks may be at most {}, and chunks times the nodes started at most {:g}", most_chunks, most_simulated_chunks);
+    reject("--chunks may be at most {}, and chunks times the nodes started at most {:g}", most_chunks,
+           most_simulated_chunks);
   }
 
   const UniformPlan plan = plan_uniform(costs, flags.nodes);
@@ -51,17 +57,24 @@ void plan_by_costs(const PlanFlags& flags) {
   for (std::uint64_t n = 1; n <= flags.nodes; ++n) {
     const bool exact = costs.transfer_seconds > 0 && closed_form_is_exact(costs, n);
     closed_forms.push_back(exact ? Json(closed_form_seconds(costs, n)) : Json(nullptr));
-    table += fmt::format("{:>5} {:>12.5g} {:>12}\n", n, plan.makespans[n - 1], exact ? fmt::format("{:.5g}", closed_form_seconds(costs, n)) : "-");
+    table += fmt::format("{:>5} {:>12.5g} {:>12}\n", n, plan.makespans[n - 1],
+                         exact ? fmt::format("{:.5g}", closed_form_seconds(costs, n)) : "-");
   }
-  const Json json{{"format", json_format}, {"makespans", plan.makespans}, {"best_nodes", plan.best_nodes}, {"greedy_nodes", plan.greedy_nodes}, {"closed_form", closed_forms}};
-  fmt::print("{}", flags.json ? to_text(json) : table + counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes));
+  const Json json{{"format", json_format},
+                  {"makespans", plan.makespans},
+                  {"best_nodes", plan.best_nodes},
+                  {"greedy_nodes", plan.greedy_nodes},
+                  {"closed_form", closed_forms}};
+  fmt::print("{}",
+             flags.json ? to_text(json) : table + counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes));
 }
 
 // Builds the kernels, which also checks the launches against them.
 void settle_local_sizes(Workload& workload, Cluster& cluster, const Device& device) {
   Session session(cluster, {device}, {.learns = false});
   const BoundWorkload bound = bind(workload, session);
-  for (std::size_t i = 0; i < bound.launches.size(); ++i) workload.launches[i].range = session.prepare(bound.launches[i]).range;
+  for (std::size_t i = 0; i < bound.launches.size(); ++i)
+    workload.launches[i].range = session.prepare(bound.launches[i]).range;
 }
 
 // A report of a few fields says nothing of limits or ranks. Its devices then take the limits of the local one, and
@@ -74,7 +87,8 @@ Device completed(Device saved, const Device& local, bool is_first) {
   return saved;
 }
 
-std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions& options, Workload& workload, Cluster& cluster) {
+std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions& options, Workload& workload,
+                                 Cluster& cluster) {
   Report report;
   if (!flags.from.empty()) load_report(flags.from, report);
   const SelectionOptions live_options = flags.from.empty() ? options : SelectionOptions{};
@@ -88,7 +102,8 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
     // Twins need not all be timed.
     std::map<std::string, std::vector<double>> timed;
     for (const Device& device : devices) {
-      auto& seconds = timed[fmt::format("{} {} {}", device.facts.name, device.facts.compute_units, device.facts.cores.size())];
+      auto& seconds =
+          timed[fmt::format("{} {} {}", device.facts.name, device.facts.compute_units, device.facts.cores.size())];
       if (seconds.empty()) seconds = time_workload(cluster, device, workload, 1);
       nodes.push_back({device, seconds});
     }
@@ -96,7 +111,8 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
   }
   // The job is timed here, and scaled by T, unless the report's T is the job's own time.
   const std::vector<double> here = time_workload(cluster, devices[0], workload, 1);
-  const double t_here = report.job.empty() ? devices[0].profile.t_kernel : std::accumulate(here.begin(), here.end(), 0.0);
+  const double t_here =
+      report.job.empty() ? devices[0].profile.t_kernel : std::accumulate(here.begin(), here.end(), 0.0);
   for (const Device& saved : choose(report.survey, options).devices) {
     if (!saved.profile.measured() || t_here == 0) reject("{} has no times for {}", flags.from, describe(saved.facts));
     nodes.push_back({completed(saved, devices[0], nodes.empty()), here});
@@ -139,29 +155,42 @@ void plan_by_job(const PlanFlags& flags, const SelectionOptions& options, Cluste
   apply_what_if(flags, nodes);
   const JobPlan plan = plan_job(job.workload, job.repeat, nodes);
 
-  const auto bottleneck = [&](std::size_t i) { return bottleneck_names.at(static_cast<std::size_t>(plan.bottlenecks[i])); };
+  const auto bottleneck = [&](std::size_t i) {
+    return bottleneck_names.at(static_cast<std::size_t>(plan.bottlenecks[i]));
+  };
   // What keeps the next node from helping, or else what limits the last.
-  const std::string_view limit = plan.notes.size() == job.workload.launches.size() ? "whole launch" : bottleneck(std::min(plan.best_nodes, nodes.size() - 1));
-  std::string table = fmt::format("{:>5} {:>10} {:>9}  {:<10}  {}\n", "nodes", "predicted", "speed-up", "bound by", "adding");
+  const std::string_view limit = plan.notes.size() == job.workload.launches.size()
+                                     ? "whole launch"
+                                     : bottleneck(std::min(plan.best_nodes, nodes.size() - 1));
+  std::string table =
+      fmt::format("{:>5} {:>10} {:>9}  {:<10}  {}\n", "nodes", "predicted", "speed-up", "bound by", "adding");
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    table += fmt::format("{:>5} {:>10} {:>9.2f}  {:<10}  {}\n", i + 1, format_seconds(plan.makespans[i]), plan.makespans[0] / plan.makespans[i], bottleneck(i), plan.nodes[i]);
+    table += fmt::format("{:>5} {:>10} {:>9.2f}  {:<10}  {}\n", i + 1, format_seconds(plan.makespans[i]),
+                         plan.makespans[0] / plan.makespans[i], bottleneck(i), plan.nodes[i]);
   }
   table += counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes) + fmt::format("bottleneck: {}\n", limit);
   for (const std::string& line : plan.notes) table += line + "\n";
-  const Json json{{"format", json_format}, {"makespans", plan.makespans}, {"best_nodes", plan.best_nodes}, {"greedy_nodes", plan.greedy_nodes},
-                  {"bottleneck", limit}, {"nodes", plan.nodes}, {"notes", plan.notes}};
+  const Json json{{"format", json_format},
+                  {"makespans", plan.makespans},
+                  {"best_nodes", plan.best_nodes},
+                  {"greedy_nodes", plan.greedy_nodes},
+                  {"bottleneck", limit},
+                  {"nodes", plan.nodes},
+                  {"notes", plan.notes}};
   fmt::print("{}", flags.json ? to_text(json) : table);
 }
 
 }  // namespace
 
 int plan(const Arguments& arguments, Cluster& cluster) {
-  common::CommandLine command_line("clsel plan JOB [options]\n   or: clsel plan --chunks G --transfer T --first T1 --next T2 --nodes N [--json]",
-                                   "Predicts the run time against the number of nodes, for a job or for equal chunks on equal nodes.");
+  common::CommandLine command_line(
+      "clsel plan JOB [options]\n   or: clsel plan --chunks G --transfer T --first T1 --next T2 --nodes N [--json]",
+      "Predicts the run time against the number of nodes, for a job or for equal chunks on equal nodes.");
   PlanFlags flags;
   command_line.operand("JOB", flags.job, false);
   command_line.flag("json", flags.json, "print JSON");
-  command_line.option("nodes", flags.nodes, "N", "plan for 1 to N nodes; for a job, further ones are copies of the known ones");
+  command_line.option("nodes", flags.nodes, "N",
+                      "plan for 1 to N nodes; for a job, further ones are copies of the known ones");
   command_line.option("from", flags.from, "REPORT.json", "take the devices from a saved report");
   command_line.option("link-gbit", flags.link_gbit, "X", "assume links of X Gbit/s to the other nodes");
   command_line.option("chunks", flags.costs.chunks, "G", "the number of chunks");

@@ -6,7 +6,8 @@
 namespace clsel::command {
 
 int probe(const Arguments& arguments, Cluster& cluster) {
-  common::CommandLine command_line("clsel probe [--report] [options]", "Measures the OpenCL devices, and says which are worth using and why.");
+  common::CommandLine command_line("clsel probe [--report] [options]",
+                                   "Measures the OpenCL devices, and says which are worth using and why.");
   bool full = false;
   bool json = false;
   std::string html;

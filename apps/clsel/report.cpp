@@ -34,12 +34,17 @@ std::vector<std::vector<std::string>> remarks(const Report& report) {
   std::vector<std::vector<std::string>> all(devices.size());
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const std::string& limit = devices[i].profile.limit;
-    if (!limit.empty() && report.selection.verdicts[i].reason.find(limit) == std::string::npos) all[i].push_back("limited: " + limit);
-    if (twins[i] > 0) all[i].push_back(fmt::format("{:.1f} times slower than its twins; check its cooling, link and other users", twins[i]));
-    if (const auto sharers = core_sharers(report.survey, i); !sharers.empty()) all[i].push_back("shares cores with " + join(sharers, ", "));
+    if (!limit.empty() && report.selection.verdicts[i].reason.find(limit) == std::string::npos)
+      all[i].push_back("limited: " + limit);
+    if (twins[i] > 0)
+      all[i].push_back(
+          fmt::format("{:.1f} times slower than its twins; check its cooling, link and other users", twins[i]));
+    if (const auto sharers = core_sharers(report.survey, i); !sharers.empty())
+      all[i].push_back("shares cores with " + join(sharers, ", "));
     if (const LinkProfile& link = devices[i].link; link.bytes_per_second > 0) {
-      all[i].push_back(fmt::format("link from the head: {} GB/s (spread {:.0f}%), {} there and back", format_number(link.bytes_per_second * 1e-9),
-                                   100 * link.spread, format_seconds(link.latency_seconds)));
+      all[i].push_back(fmt::format("link from the head: {} GB/s (spread {:.0f}%), {} there and back",
+                                   format_number(link.bytes_per_second * 1e-9), 100 * link.spread,
+                                   format_seconds(link.latency_seconds)));
     }
   }
   return all;
@@ -49,17 +54,21 @@ std::vector<std::string> conclusions(const Report& report) {
   const Selection& selection = report.selection;
   const SelectionOptions& options = report.options;
   std::vector<std::string> lines;
-  lines.push_back(fmt::format("P = {:g} T + {:g} T'{}. isCalc holds up to the threshold {:g} max(P) = {}.", options.k1, options.k2,
-                              report.job.empty() ? "" : ", with the times of " + report.job, options.c, format_seconds(selection.threshold)));
-  lines.push_back(fmt::format("{} {} of {} devices and gives up {:.1f}% of the measured capacity.",
-                              options.devices.empty() ? fmt::format("The rule {} keeps", name_of(options.rule)) : "The user's list keeps",
-                              selection.ranked.size(), selection.verdicts.size(), 100 * selection.capacity_given_up));
+  lines.push_back(fmt::format("P = {:g} T + {:g} T'{}. isCalc holds up to the threshold {:g} max(P) = {}.", options.k1,
+                              options.k2, report.job.empty() ? "" : ", with the times of " + report.job, options.c,
+                              format_seconds(selection.threshold)));
+  lines.push_back(fmt::format(
+      "{} {} of {} devices and gives up {:.1f}% of the measured capacity.",
+      options.devices.empty() ? fmt::format("The rule {} keeps", name_of(options.rule)) : "The user's list keeps",
+      selection.ranked.size(), selection.verdicts.size(), 100 * selection.capacity_given_up));
   if (selection.by_clock && !selection.ranked.empty()) {
     const double ratio = selection.verdicts[*selection.by_clock].p / selection.verdicts[selection.ranked[0]].p;
     const std::string comparison = *selection.by_clock == selection.ranked[0] ? ", which is the best here too"
-                                   : ratio > 0 && std::isfinite(ratio)        ? fmt::format(", whose P is {:.2f} times the best selected one's", ratio)
-                                                                              : "";
-    lines.push_back(fmt::format("Compute units x clock would have picked {}{}.", describe(report.survey.devices[*selection.by_clock].facts), comparison));
+                                   : ratio > 0 && std::isfinite(ratio)
+                                       ? fmt::format(", whose P is {:.2f} times the best selected one's", ratio)
+                                       : "";
+    lines.push_back(fmt::format("Compute units x clock would have picked {}{}.",
+                                describe(report.survey.devices[*selection.by_clock].facts), comparison));
   }
   if (!report.survey.note.empty()) lines.push_back("Note: " + report.survey.note + ".");
   return lines;

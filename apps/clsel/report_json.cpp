@@ -31,11 +31,13 @@ Device read_device(const Json& json) {
   Device device{json.get<DeviceFacts>(), json.get<Profile>(), json.value("link", LinkProfile{})};
   if (!json.contains("type")) device.facts.type = DeviceType::accelerator;
   Profile& profile = device.profile;
-  if (!json["t_kernel"].is_null() && !(profile.t_kernel > 0 && profile.t_kernel < 1e12)) reject("\"t_kernel\" must be above 0 seconds");
+  if (!json["t_kernel"].is_null() && !(profile.t_kernel > 0 && profile.t_kernel < 1e12))
+    reject("\"t_kernel\" must be above 0 seconds");
   if (!(profile.t_exchange >= 0 && profile.t_exchange < 1e12)) reject("\"t_exchange\" must be 0 seconds or more");
   for (const FigureKind& kind : figure_kinds) {
     const std::string name(kind.name);
-    if (json.contains(name) && json[name].is_number() && find_figure(device, name) == nullptr) profile.figures.push_back({name, json[name].get<double>()});
+    if (json.contains(name) && json[name].is_number() && find_figure(device, name) == nullptr)
+      profile.figures.push_back({name, json[name].get<double>()});
   }
   return device;
 }
@@ -75,7 +77,8 @@ std::string report_json(const Report& report) {
                   {"rule", name_of(report.options.rule)},
                   {"threshold", selection.threshold},
                   {"capacity_given_up", selection.capacity_given_up},
-                  {"units_times_clock_pick", selection.by_clock ? Json(survey.devices[*selection.by_clock].facts.id) : Json(nullptr)},
+                  {"units_times_clock_pick",
+                   selection.by_clock ? Json(survey.devices[*selection.by_clock].facts.id) : Json(nullptr)},
                   {"devices", devices},
                   {"skipped", survey.skipped}});
 }
@@ -84,8 +87,10 @@ void load_report(const std::filesystem::path& path, Report& report) {
   const Json json = read_json(path);
   std::string place;
   try {
-    if (!json.is_object() || !json.contains("devices") || !json["devices"].is_array()) reject("it has no list of \"devices\"");
-    if (json.value("format", json_format) != json_format) reject("it has format {}, and this clsel reads {}", json["format"].dump(), json_format);
+    if (!json.is_object() || !json.contains("devices") || !json["devices"].is_array())
+      reject("it has no list of \"devices\"");
+    if (json.value("format", json_format) != json_format)
+      reject("it has format {}, and this clsel reads {}", json["format"].dump(), json_format);
     report.job = json.value("job", "");
     report.survey.note = json.value("note", "");
     report.survey.skipped = json.value("skipped", std::vector<Skipped>{});

@@ -32,7 +32,8 @@ class ProgressLine {
   ProgressLine(Session& session, double launches) : session_(session) {
     if (isatty(STDERR_FILENO) == 0) return;
     session.on_progress = [this, launches](double done) {
-      fmt::print(stderr, "\r[{:<40}] {:3.0f}%", std::string(static_cast<std::size_t>(40 * done / launches), '#'), 100 * done / launches);
+      fmt::print(stderr, "\r[{:<40}] {:3.0f}%", std::string(static_cast<std::size_t>(40 * done / launches), '#'),
+                 100 * done / launches);
       shown_ = true;
     };
   }
@@ -56,19 +57,25 @@ void execute(Session& session, const Job& job, const Workload& workload, bool al
     for (const Launch& launch : bound.launches) session.launch(launch);
   }
   for (std::size_t i = 0; i < bound.buffers.size(); ++i) {
-    if (all_buffers || !job.buffers[i].save.empty()) session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
+    if (all_buffers || !job.buffers[i].save.empty())
+      session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
   }
   session.wait();
 }
 
-void check_against(const WorkloadCopy& reference, const Job& job, Cluster& cluster, const Device& device, double tolerance) {
+void check_against(const WorkloadCopy& reference, const Job& job, Cluster& cluster, const Device& device,
+                   double tolerance) {
   Session session(cluster, {device}, {.learns = false});
   execute(session, job, reference.workload, true);
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const files::Array& array = job.buffers[i].array;
-    if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(), reference.workload.buffers[i], tolerance)) {
-      fail(Fault::failed, "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}; make sure that each argument's access, slice and halo "
-           "cover all that the kernel touches", job.buffers[i].name, *wrong, describe(device.facts));
+    if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(),
+                                      reference.workload.buffers[i], tolerance)) {
+      fail(Fault::failed,
+           "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}; make sure that each argument's access, "
+           "slice and halo "
+           "cover all that the kernel touches",
+           job.buffers[i].name, *wrong, describe(device.facts));
     }
   }
   fmt::print("check passed: the results equal those of {} alone\n", device.facts.id);
@@ -79,7 +86,8 @@ void adopt_report(const std::string& path, Survey& survey) {
   Report report;
   load_report(path, report);
   for (Device& device : survey.devices) {
-    const auto saved = std::ranges::find_if(report.survey.devices, [&](const Device& other) { return other.facts.id == device.facts.id; });
+    const auto saved = std::ranges::find_if(report.survey.devices,
+                                            [&](const Device& other) { return other.facts.id == device.facts.id; });
     if (saved == report.survey.devices.end()) reject("{} does not have the device {}", path, describe(device.facts));
     device.profile = saved->profile;
     device.link = saved->link;
@@ -87,7 +95,8 @@ void adopt_report(const std::string& path, Survey& survey) {
 }
 
 void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& cluster, Outcome& outcome) {
-  const EngineOptions options{parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive")), flags.chunks, !flags.trace.empty()};
+  const EngineOptions options{parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive")), flags.chunks,
+                              !flags.trace.empty()};
   const Job job = load_job(flags.job);
   for (const JobBuffer& buffer : job.buffers) {
     if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.array);
@@ -117,7 +126,8 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
     // The best device that has shown that it can do the job.
     const auto& tallies = outcome.summary.devices;
     const auto able = std::ranges::find_if(tallies, [](const DeviceSummary& device) { return device.note.empty(); });
-    check_against(*reference, job, cluster, choice.devices[able == tallies.end() ? 0 : able - tallies.begin()], flags.tolerance);
+    check_against(*reference, job, cluster, choice.devices[able == tallies.end() ? 0 : able - tallies.begin()],
+                  flags.tolerance);
   }
   for (const JobBuffer& buffer : job.buffers) {
     if (!buffer.save.empty()) files::save(buffer.save, buffer.array);
@@ -127,13 +137,15 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
 }  // namespace
 
 int run(const Arguments& arguments, Cluster& cluster) {
-  common::CommandLine command_line("clsel run JOB [options]", "Runs a job's kernels on the selected devices of all ranks.");
+  common::CommandLine command_line("clsel run JOB [options]",
+                                   "Runs a job's kernels on the selected devices of all ranks.");
   RunFlags flags;
   command_line.operand("JOB", flags.job, true);
   command_line.option("scheduler", flags.scheduler, "NAME", "adaptive (default), greedy, even or learned");
   command_line.option("chunks", flags.chunks, "N", "cut each launch into N chunks");
   command_line.flag("check", flags.check, "compare the results with those of one device");
-  command_line.option("tolerance", flags.tolerance, "X", "the relative difference that --check allows in floating point");
+  command_line.option("tolerance", flags.tolerance, "X",
+                      "the relative difference that --check allows in floating point");
   command_line.option("summary", flags.summary, "FILE", "write what each device did as JSON");
   command_line.option("trace", flags.trace, "FILE", "write a timeline that Perfetto opens");
   command_line.option("from", flags.from, "REPORT.json", "select by a saved report of these devices");
@@ -145,7 +157,8 @@ int run(const Arguments& arguments, Cluster& cluster) {
 
   Outcome outcome;
   const auto write_summary = [&](const std::string& error) {
-    if (!flags.summary.empty()) files::write_text(flags.summary, summary_json(outcome.summary, outcome.warnings, error));
+    if (!flags.summary.empty())
+      files::write_text(flags.summary, summary_json(outcome.summary, outcome.warnings, error));
   };
   try {
     run_job(flags, selection.options(), cluster, outcome);

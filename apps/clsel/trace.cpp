@@ -20,7 +20,8 @@ class Trace {
       const DeviceFacts& facts = devices[i].facts;
       name("process_name", i, 0, fmt::format("{} on {}, rank {}", describe(facts), facts.host, facts.rank));
       name("thread_name", i, kernels, fmt::format("{} kernels", facts.id));
-      for (int lane = uploads; lane <= (facts.rank == 0 ? downloads : link_back); ++lane) name("thread_name", i, lane, lane_names.at(lane));
+      for (int lane = uploads; lane <= (facts.rank == 0 ? downloads : link_back); ++lane)
+        name("thread_name", i, lane, lane_names.at(lane));
     }
   }
 
@@ -29,17 +30,29 @@ class Trace {
     double& free_from = free_from_[{device, lane}];
     begin = std::max(begin, free_from);
     free_from = std::max(begin, end);
-    events.push_back({{"name", title}, {"cat", lane_names.at(lane)}, {"ph", "X"}, {"pid", index(device) + 1}, {"tid", lane_id(index(device), lane)},
-                      {"ts", (begin - start_) * 1e6}, {"dur", (free_from - begin) * 1e6}, {"args", details}});
+    events.push_back({{"name", title},
+                      {"cat", lane_names.at(lane)},
+                      {"ph", "X"},
+                      {"pid", index(device) + 1},
+                      {"tid", lane_id(index(device), lane)},
+                      {"ts", (begin - start_) * 1e6},
+                      {"dur", (free_from - begin) * 1e6},
+                      {"args", details}});
   }
 
   Json events = Json::array();
 
  private:
-  static std::size_t lane_id(std::size_t device, int lane) { return (device + 1) * 10 + static_cast<std::size_t>(lane); }
+  static std::size_t lane_id(std::size_t device, int lane) {
+    return (device + 1) * 10 + static_cast<std::size_t>(lane);
+  }
 
   void name(const char* what, std::size_t device, int lane, const std::string& title) {
-    events.push_back({{"name", what}, {"ph", "M"}, {"pid", device + 1}, {"tid", lane_id(device, lane)}, {"args", {{"name", title}}}});
+    events.push_back({{"name", what},
+                      {"ph", "M"},
+                      {"pid", device + 1},
+                      {"tid", lane_id(device, lane)},
+                      {"args", {{"name", title}}}});
   }
 
   double start_;
@@ -61,13 +74,15 @@ std::string trace_json(std::span<const TraceEntry> entries, std::span<const Devi
     // Ranks share no clock, so the time that a chunk spent on the link is divided between the two ways by their bytes.
     const ChunkTiming& timing = entry.timing;
     const double travel = std::max(0.0, entry.received - entry.sent - timing.download.end);
-    const double arrived = entry.sent + travel * static_cast<double>(entry.bytes_up + 1) / static_cast<double>(entry.bytes_up + entry.bytes_down + 2);
+    const double arrived = entry.sent + travel * static_cast<double>(entry.bytes_up + 1) /
+                                            static_cast<double>(entry.bytes_up + entry.bytes_down + 2);
     const auto add = [&](Lane lane, const std::string& title, Interval interval, const Json& details) {
       trace.add(entry.device, lane, title, arrived + interval.begin, arrived + interval.end, details);
     };
     if (remote) trace.add(entry.device, link_out, "chunk", entry.sent, arrived, up);
     if (entry.bytes_up > 0) add(uploads, "upload", timing.upload, up);
-    if (timing.compile_seconds > 1e-3) add(kernels, "compile", {timing.kernel.begin - timing.compile_seconds, timing.kernel.begin}, Json::object());
+    if (timing.compile_seconds > 1e-3)
+      add(kernels, "compile", {timing.kernel.begin - timing.compile_seconds, timing.kernel.begin}, Json::object());
     add(kernels, entry.kernel, timing.kernel, {{"first_layer", entry.chunk.first}, {"layers", entry.chunk.count}});
     if (entry.bytes_down > 0) add(downloads, "download", timing.download, down);
     if (remote) trace.add(entry.device, link_back, "result", arrived + timing.download.end, entry.received, down);

@@ -19,12 +19,14 @@ struct CommandLine::Parser {
     bool required;
   };
 
-  void add(const char* name, const char* placeholder, const char* help, const std::function<void(const std::string&)>& take) {
+  void add(const char* name, const char* placeholder, const char* help,
+           const std::function<void(const std::string&)>& take) {
     options.add_options()(name, po::value<std::string>()->value_name(placeholder)->notifier(take), help);
   }
 
   template <class Number>
-  void add_number(const char* name, Number& value, const char* placeholder, const char* help, const char* kind, Number least) {
+  void add_number(const char* name, Number& value, const char* placeholder, const char* help, const char* kind,
+                  Number least) {
     add(name, placeholder, help, [=, &value](const std::string& text) {
       const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
       if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value) || value < least) {
@@ -39,7 +41,8 @@ struct CommandLine::Parser {
   std::vector<Operand> operands;
 };
 
-CommandLine::CommandLine(std::string usage, std::string purpose) : parser_(new Parser{std::move(usage), std::move(purpose)}) {
+CommandLine::CommandLine(std::string usage, std::string purpose)
+    : parser_(new Parser{std::move(usage), std::move(purpose)}) {
   parser_->options.add_options()("help,h", "show this help");
 }
 
@@ -86,7 +89,8 @@ bool CommandLine::parse(const std::vector<std::string>& arguments) {
     files::refuse("{}\nusage: {}", error.what(), parser_->usage);
   }
   const auto& wanted = parser_->operands;
-  if (operands.size() > wanted.size()) files::refuse("unexpected argument \"{}\"\nusage: {}", operands[wanted.size()], parser_->usage);
+  if (operands.size() > wanted.size())
+    files::refuse("unexpected argument \"{}\"\nusage: {}", operands[wanted.size()], parser_->usage);
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (i < operands.size()) {
       *wanted[i].value = operands[i];

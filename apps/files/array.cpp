@@ -18,7 +18,9 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
-bool is_image(const std::string& extension) { return extension == ".png" || extension == ".pgm" || extension == ".ppm"; }
+bool is_image(const std::string& extension) {
+  return extension == ".png" || extension == ".pgm" || extension == ".ppm";
+}
 
 Array read_any(const fs::path& path, std::optional<clsel_type> raw_type) {
   std::error_code error;
@@ -30,7 +32,8 @@ Array read_any(const fs::path& path, std::optional<clsel_type> raw_type) {
   // Raw data may begin with any bytes, so a given type and another extension settle the matter.
   const std::string extension = extension_of(path);
   if (raw_type && extension != ".npy" && !is_image(extension)) {
-    if (size % size_of(*raw_type) != 0) refuse("its {} bytes are no whole number of {}-byte elements", size, size_of(*raw_type));
+    if (size % size_of(*raw_type) != 0)
+      refuse("its {} bytes are no whole number of {}-byte elements", size, size_of(*raw_type));
     return read_elements(file.get(), size, *raw_type, {size / size_of(*raw_type)});
   }
   std::array<char, 6> head{};
@@ -41,7 +44,8 @@ Array read_any(const fs::path& path, std::optional<clsel_type> raw_type) {
   for (const char* kind : {"P2", "P3", "P5", "P6"}) {
     if (magic.starts_with(kind)) return read_pnm(file.get(), size);
   }
-  refuse("it is not a .npy, PNG, PGM or PPM file{}", extension == ".npy" || is_image(extension) ? "" : "; raw data needs a type");
+  refuse("it is not a .npy, PNG, PGM or PPM file{}",
+         extension == ".npy" || is_image(extension) ? "" : "; raw data needs a type");
 }
 
 }  // namespace
@@ -86,7 +90,8 @@ Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const 
 }
 
 void swap_bytes(std::span<std::byte> bytes, std::size_t element_size) {
-  for (std::size_t i = 0; i < bytes.size() && element_size > 1; i += element_size) std::ranges::reverse(bytes.subspan(i, element_size));
+  for (std::size_t i = 0; i < bytes.size() && element_size > 1; i += element_size)
+    std::ranges::reverse(bytes.subspan(i, element_size));
 }
 
 Array load(const fs::path& path, std::optional<clsel_type> raw_type) {
@@ -103,8 +108,11 @@ void check_savable(const fs::path& path, const Array& array) {
   const bool grey = shape.size() == 2 && extension != ".ppm";
   const bool colour = shape.size() == 3 && shape[2] == 3 && extension != ".pgm";
   if (is_image(extension) && ((array.type() != CLSEL_UINT8 && array.type() != CLSEL_UINT16) || (!grey && !colour))) {
-    refuse("cannot write {}: an image is uint8 or uint16, shaped [height, width] for grey or [height, width, 3] for colour; "
-           "use .npy for anything else", path.string());
+    refuse(
+        "cannot write {}: an image is uint8 or uint16, shaped [height, width] for grey or [height, width, 3] for "
+        "colour; "
+        "use .npy for anything else",
+        path.string());
   }
   check_writable(path, extension == ".png" ? 0 : array.bytes().size());
 }

@@ -31,7 +31,7 @@ class Draft {
     name_ = target_.parent_path() / fmt::format(".clsel-{:08x}.part", std::random_device()());
     file.reset(std::fopen(name_.c_str(), "wbx"));
     if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
-    if (struct stat old {}; stat(target_.c_str(), &old) == 0) fchmod(fileno(file.get()), old.st_mode & 0777);
+    if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(fileno(file.get()), old.st_mode & 0777);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;

@@ -8,7 +8,8 @@ namespace files {
 namespace {
 
 // In the order of clsel_type.
-constexpr std::array<std::string_view, 12> type_codes{"b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"};
+constexpr std::array<std::string_view, 12> type_codes{"b1", "i1", "u1", "i2", "u2", "i4",
+                                                      "u4", "i8", "u8", "f2", "f4", "f8"};
 constexpr std::uint32_t most_header_bytes = 1 << 20;
 constexpr std::size_t most_dimensions = 64;
 
@@ -75,12 +76,15 @@ Array read_npy(std::FILE* file, std::uint64_t size) {
   code = code.substr(1, code.find(code.front(), 1) - 1);
   const bool big_endian = code.starts_with('>');
   const auto* found = std::ranges::find(type_codes, code.substr(code.find_first_of("<>|=") == 0 ? 1 : 0));
-  if (found == type_codes.end()) refuse("its type '{:.20}' is not an integer or a floating-point type of up to 64 bits", code);
-  const clsel_type type = found == type_codes.begin() ? CLSEL_UINT8 : static_cast<clsel_type>(found - type_codes.begin());
+  if (found == type_codes.end())
+    refuse("its type '{:.20}' is not an integer or a floating-point type of up to 64 bits", code);
+  const clsel_type type =
+      found == type_codes.begin() ? CLSEL_UINT8 : static_cast<clsel_type>(found - type_codes.begin());
 
   const Array array = read_elements(file, size, type, parse_shape(value_of(header, "shape")));
   if (big_endian) swap_bytes(array.bytes(), size_of(type));
-  return value_of(header, "fortran_order").starts_with("True") && array.shape().size() > 1 ? from_fortran_order(array) : array;
+  return value_of(header, "fortran_order").starts_with("True") && array.shape().size() > 1 ? from_fortran_order(array)
+                                                                                           : array;
 }
 
 void write_npy(std::FILE* file, const Array& array) {

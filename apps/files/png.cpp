@@ -28,7 +28,8 @@ struct Writer {
 
 std::vector<png_bytep> rows_of(const Array& image) {
   std::vector<png_bytep> rows(image.shape()[0]);
-  for (std::size_t y = 0; y < rows.size(); ++y) rows[y] = image.as<png_byte>().data() + y * (image.bytes().size() / rows.size());
+  for (std::size_t y = 0; y < rows.size(); ++y)
+    rows[y] = image.as<png_byte>().data() + y * (image.bytes().size() / rows.size());
   return rows;
 }
 

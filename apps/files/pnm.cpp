@@ -65,7 +65,10 @@ Array read_pnm(std::FILE* file, std::uint64_t size) {
 void write_pnm(std::FILE* file, const Array& array) {
   const Shape& shape = array.shape();
   const std::size_t sample_size = size_of(array.type());
-  std::fputs(fmt::format("P{}\n{} {}\n{}\n", shape.size() == 2 ? 5 : 6, shape[1], shape[0], sample_size == 1 ? 255 : 65535).c_str(), file);
+  std::fputs(
+      fmt::format("P{}\n{} {}\n{}\n", shape.size() == 2 ? 5 : 6, shape[1], shape[0], sample_size == 1 ? 255 : 65535)
+          .c_str(),
+      file);
   std::vector<std::byte> row(array.bytes().size() / shape[0]);
   for (std::uint64_t y = 0; y < shape[0]; ++y) {
     std::ranges::copy(array.bytes().subspan(y * row.size(), row.size()), row.begin());

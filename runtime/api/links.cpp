@@ -22,7 +22,8 @@ double echo_seconds(Cluster& cluster, int rank, std::uint64_t bytes) {
   const double start = now();
   const Message answer = cluster.ask(rank, Echo{bytes, 0}, {payload}).get();
   const double seconds = now() - start;
-  if (std::get<Echo>(answer).checksum != echo_checksum(payload)) fail(Fault::failed, "the link to rank {} damages data", rank);
+  if (std::get<Echo>(answer).checksum != echo_checksum(payload))
+    fail(Fault::failed, "the link to rank {} damages data", rank);
   return seconds;
 }
 
@@ -39,16 +40,19 @@ std::pair<double, double> repeat_echo(Cluster& cluster, int rank, std::uint64_t 
 LinkProfile measure_link(Cluster& cluster, int rank, const std::string& host, bool use_stored) {
   const store::Key key{fingerprint(host_name() + "\n" + host), std::to_string(probe_version)};
   const double latency = repeat_echo(cluster, rank, 0).first;
-  const double short_seconds = std::min(echo_seconds(cluster, rank, short_bytes), echo_seconds(cluster, rank, short_bytes));
+  const double short_seconds =
+      std::min(echo_seconds(cluster, rank, short_bytes), echo_seconds(cluster, rank, short_bytes));
   if (const auto stored = use_stored ? store::load_link(key) : std::nullopt) {
     const double expected = latency + short_bytes / stored->bytes_per_second;
     if (short_seconds < 1.5 * expected + 2e-3 && expected < 1.5 * short_seconds + 2e-3) return *stored;
   }
   // The difference of two sizes leaves out the latency, and the burst that a shaped link allows.
-  const auto factor = static_cast<std::uint64_t>(std::clamp(long_seconds / short_seconds, 2.0, double{most_bytes / short_bytes}));
+  const auto factor =
+      static_cast<std::uint64_t>(std::clamp(long_seconds / short_seconds, 2.0, double{most_bytes / short_bytes}));
   const auto [best, median] = repeat_echo(cluster, rank, factor * short_bytes);
   const double extra_seconds = std::max(best - short_seconds, best / 3);
-  const LinkProfile link{latency, static_cast<double>((factor - 1) * short_bytes) / extra_seconds, median / best - 1, host == host_name()};
+  const LinkProfile link{latency, static_cast<double>((factor - 1) * short_bytes) / extra_seconds, median / best - 1,
+                         host == host_name()};
   store::save_link(key, link);
   return link;
 }

@@ -36,7 +36,8 @@ class ScopedVariable {
 // Nothing where the process has no loader, and so no way to use a device either.
 std::optional<std::vector<cl_platform_id>> loader_platforms() {
   void* loader = dlopen("libOpenCL.so.1", RTLD_LAZY);
-  const auto list = reinterpret_cast<decltype(&clGetPlatformIDs)>(loader != nullptr ? dlsym(loader, "clGetPlatformIDs") : nullptr);
+  const auto list =
+      reinterpret_cast<decltype(&clGetPlatformIDs)>(loader != nullptr ? dlsym(loader, "clGetPlatformIDs") : nullptr);
   if (list == nullptr) return std::nullopt;
   cl_uint count = 0;
   list(0, nullptr, &count);
@@ -52,7 +53,8 @@ std::optional<std::vector<cl_platform_id>> loader_platforms_of(const std::vector
   if (mkdtemp(folder.data()) == nullptr) {
     fail(Fault::failed, "cannot create {}, which would hide a faulty driver from the loader; check TMPDIR", folder);
   }
-  for (std::size_t i = 0; i < drivers.size(); ++i) std::ofstream(fmt::format("{}/{:03}.icd", folder, i)) << drivers[i] << '\n';
+  for (std::size_t i = 0; i < drivers.size(); ++i)
+    std::ofstream(fmt::format("{}/{:03}.icd", folder, i)) << drivers[i] << '\n';
   const ScopedVariable vendors("OCL_ICD_VENDORS", (folder + "/").c_str());
   const ScopedVariable filenames("OCL_ICD_FILENAMES", nullptr);
   auto platforms = loader_platforms();
@@ -72,7 +74,8 @@ Inventory devices_for_program() {
   for (const DeviceFacts& device : local.devices) {
     try {
       cl_platform_id platform = cl::platform_of(open_device(device));
-      if (platforms && std::ranges::count(*platforms, platform) == 0) fail(Fault::no_device, "the program's ICD loader does not offer it");
+      if (platforms && std::ranges::count(*platforms, platform) == 0)
+        fail(Fault::no_device, "the program's ICD loader does not offer it");
       usable.devices.push_back(device);
     } catch (const Error& error) {
       usable.skipped.push_back({device.driver, error.what(), device.host});

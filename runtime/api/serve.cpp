@@ -45,7 +45,9 @@ class Server {
     std::optional<Worker> worker;
   };
 
-  void answer(const Message& message, Payload payload = {}) { fabric_->send(head, encode(message), std::move(payload)); }
+  void answer(const Message& message, Payload payload = {}) {
+    fabric_->send(head, encode(message), std::move(payload));
+  }
 
   Inventory list_devices() {
     Inventory inventory;
@@ -107,7 +109,8 @@ class Server {
     }
     const auto* run = std::get_if<Run>(&order.command);
     Payload into = run != nullptr ? station.mirror.spans(run->uploads) : Payload{};
-    return {std::move(into), [&station, command = std::move(order.command)]() mutable { station.worker->send(std::move(command)); }};
+    return {std::move(into),
+            [&station, command = std::move(order.command)]() mutable { station.worker->send(std::move(command)); }};
   }
 
   std::mutex mutex_;

@@ -21,7 +21,11 @@ std::uint64_t new_id() {
 }  // namespace
 
 Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options)
-    : cluster_(cluster), devices_(std::move(devices)), learns_(options.learns), engine_(devices_, options), workers_(devices_.size()) {
+    : cluster_(cluster),
+      devices_(std::move(devices)),
+      learns_(options.learns),
+      engine_(devices_, options),
+      workers_(devices_.size()) {
   std::map<std::string, DeviceId> ids;
   for (std::size_t i = 0; i < devices_.size(); ++i) ids[devices_[i].facts.id] = device_at(i);
   cluster_.on_event([this, ids](const std::string& device, const Event& event) {
@@ -203,7 +207,8 @@ void Session::send_orders() {
     }
     std::unique_ptr<Worker>& worker = workers_[index(order.device)];
     if (!worker) {
-      worker = std::make_unique<Worker>(facts, cluster_.memory(), false, [this, device = order.device](const Event& event) { handle(device, event); });
+      worker = std::make_unique<Worker>(facts, cluster_.memory(), false,
+                                        [this, device = order.device](const Event& event) { handle(device, event); });
     }
     worker->send(std::move(order.command));
   }

@@ -62,8 +62,11 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
   }
 
   // The strict rule and the gain rule cannot do without times.
-  const bool shortcut = how == Measuring::when_needed && same_names && options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
-  const double budget = shortcut ? 0 : options.expected_seconds > 0 ? probing_share * options.expected_seconds : no_budget;
+  const bool shortcut =
+      how == Measuring::when_needed && same_names && options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
+  const double budget = shortcut                       ? 0
+                        : options.expected_seconds > 0 ? probing_share * options.expected_seconds
+                                                       : no_budget;
   const ProbeDevice request{{}, how == Measuring::everything ? ProbeDepth::full : ProbeDepth::quick, lazily, budget};
   std::vector<std::future<void>> hosts;
   for (const auto& entry : by_host) {

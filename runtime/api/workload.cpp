@@ -16,7 +16,8 @@ double exchanged_bytes(const Workload& workload) {
   std::map<std::pair<BufferId, bool>, std::uint64_t> moved;
   for (const Launch& launch : workload.launches) {
     for_each_buffer(launch, [&](const BufferArgument& argument) {
-      const bool made_here = moved.contains({argument.buffer.id, false}) || (argument.access == Access::write && argument.sliced());
+      const bool made_here =
+          moved.contains({argument.buffer.id, false}) || (argument.access == Access::write && argument.sliced());
       if (!made_here) moved[{argument.buffer.id, true}] = argument.buffer.bytes;
       if (argument.writes()) moved[{argument.buffer.id, false}] = argument.buffer.bytes;
     });
@@ -41,7 +42,8 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
     session.wait();
     const TraceEntry entry = session.trace().back();
     const double seconds = std::max(entry.timing.kernel.seconds(), 1e-7);
-    pass.seconds.push_back(seconds * static_cast<double>(session.prepare(launch).range.layers()) / static_cast<double>(entry.chunk.count));
+    pass.seconds.push_back(seconds * static_cast<double>(session.prepare(launch).range.layers()) /
+                           static_cast<double>(entry.chunk.count));
     pass.spent_seconds += seconds;
   }
   return pass;
@@ -51,7 +53,8 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
 
 void rebind(Launch& launch, const std::vector<BufferRef>& buffers) {
   for (Argument& argument : launch.arguments) {
-    if (auto* buffer = std::get_if<BufferArgument>(&argument)) buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
+    if (auto* buffer = std::get_if<BufferArgument>(&argument))
+      buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
   }
 }
 
@@ -72,7 +75,8 @@ BoundWorkload bind(const Workload& workload, Session& session) {
 Workload undeclared(Workload workload) {
   for (Launch& launch : workload.launches) {
     for (Argument& argument : launch.arguments) {
-      if (auto* buffer = std::get_if<BufferArgument>(&argument)) *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
+      if (auto* buffer = std::get_if<BufferArgument>(&argument))
+        *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
     }
   }
   return workload;
@@ -90,7 +94,8 @@ WorkloadCopy::WorkloadCopy(Workload original) : workload(std::move(original)) {
   }
 }
 
-std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload, double patience_seconds) {
+std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload,
+                                  double patience_seconds) {
   // A later launch needs all that an earlier one writes, so only a lone launch can be sampled.
   Pass pass = time_pass(cluster, device, workload, workload.launches.size() == 1 ? 1.0 / 256 : 1);
   const auto whole = [&] { return std::accumulate(pass.seconds.begin(), pass.seconds.end(), 0.0); };

@@ -36,7 +36,8 @@ struct WorkloadCopy {
 
 /// The kernel time of each of the workload's launches on one device, scaled up from a sample where the whole would
 /// take longer than `patience_seconds`. The workload's buffers stay as they are.
-std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload, double patience_seconds);
+std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload,
+                                  double patience_seconds);
 
 /// Replaces T by the workload's time and T' by that for its bytes, on each device that may be selected. A device
 /// that cannot run it has failed; if none can, this throws why.

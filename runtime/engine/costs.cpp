@@ -81,7 +81,7 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
   candidate.driver = known.facts.platform;
   candidate.warm = kernel.has_run_on(device);
   candidate.worth_a_try = kernel.learned_rate(device) == 0 && kernel.stage(device) == KernelState::Stage::built &&
- kernel.seconds_spent() > usual_start_seconds;
+                          kernel.seconds_spent() > usual_start_seconds;
   candidate.overlaps = !is_cpu;
   candidate.watchdog = known.facts.watchdog;
   candidate.prior = known.profile.t_kernel;
@@ -118,7 +118,8 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
                                       : known.facts.compute_units * gpu_items_per_unit;
   const double layer_items = launch.range.work_items() * per_layer;
   candidate.fill_layers = whole_layers(items_to_fill / layer_items, layers);
-  candidate.tail_layers = std::max(0.0, items_to_fill - static_cast<double>(launch.range.group_size())) / layer_items / 2;
+  candidate.tail_layers =
+      std::max(0.0, items_to_fill - static_cast<double>(launch.range.group_size())) / layer_items / 2;
   return candidate;
 }
 

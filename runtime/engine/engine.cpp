@@ -42,7 +42,8 @@ void Engine::dispatch(DeviceId device, const Event& event, double now) {
     if (built->device_failed) mark_failed(device, built->error);
     Roster::Member& member = roster_.members[index(device)];
     if (built->error.empty() && member.device.facts.rank == 0) member.in_place_alignment = built->in_place_alignment;
-    if (const auto kernel = kernels_.find(built->kernel); kernel != kernels_.end()) kernel->second.state.built(device, *built);
+    if (const auto kernel = kernels_.find(built->kernel); kernel != kernels_.end())
+      kernel->second.state.built(device, *built);
     if (run_) run_->resume(now);
     return;
   }
@@ -114,7 +115,8 @@ bool Engine::advance(const HostAccess& access, double now) {
 }
 
 bool Engine::advance(const Forget& forget, double /*now*/) {
-  std::visit(Overloaded{[&](BufferId id) { memories_.remove(id); }, [&](KernelId id) { kernels_.erase(id); }}, forget.what);
+  std::visit(Overloaded{[&](BufferId id) { memories_.remove(id); }, [&](KernelId id) { kernels_.erase(id); }},
+             forget.what);
   for (std::size_t i = 0; i < roster_.size(); ++i) {
     if (roster_.members[i].started) roster_.send(device_at(i), forget);
   }
@@ -212,7 +214,8 @@ void Engine::count_launch(Kernel& kernel, bool split, double predicted_seconds) 
 
 std::optional<DeviceId> Engine::settled_device(const Launch& launch, const Kernel& kernel) const {
   // A kernel's first launch takes the long path, which times it and keeps the driver's compiler out of the summary.
-  const bool lone = roster_.size() == 1 && !roster_.members[0].device.facts.watchdog && kernel.state.has_run_on(device_at(0));
+  const bool lone =
+      roster_.size() == 1 && !roster_.members[0].device.facts.watchdog && kernel.state.has_run_on(device_at(0));
   if (lone && options_.chunks == 0) return device_at(0);
   return kernel.habit.covers(launch) ? std::optional(kernel.habit.device()) : std::nullopt;
 }
@@ -221,7 +224,8 @@ std::optional<std::pair<DeviceId, Run>> Engine::short_path(const Launch& launch)
   if (failure_ || !queue_.empty() || options_.trace) return std::nullopt;
   const Kernel& kernel = kernels_.at(launch.kernel);
   const std::optional<DeviceId> device = settled_device(launch, kernel);
-  if (!device || roster_[*device].device.facts.rank != 0 || kernel.state.why_unfit(launch, *device)) return std::nullopt;
+  if (!device || roster_[*device].device.facts.rank != 0 || kernel.state.why_unfit(launch, *device))
+    return std::nullopt;
 
   Run run{.launch = launch, .chunk = launch.range.whole()};
   bool needs_transfers = false;
@@ -229,9 +233,11 @@ std::optional<std::pair<DeviceId, Run>> Engine::short_path(const Launch& launch)
     const Footprint bytes = footprint(argument, launch.range, run.chunk);
     const MemoryId memory = memories_.memory_for(*device, argument.buffer.id, kernel.state.signature().alignment);
     if (memory == head_memory) run.in_place.push_back(argument.buffer.id);
-    const bool streams_back = memory != head_memory && static_cast<double>(bytes.writes.size()) > least_streamed_bytes &&
+    const bool streams_back = memory != head_memory &&
+                              static_cast<double>(bytes.writes.size()) > least_streamed_bytes &&
                               memories_.coherence.gaps({argument.buffer, bytes.writes}, head_memory).empty();
-    needs_transfers = needs_transfers || streams_back || !memories_.coherence.gaps({argument.buffer, bytes.needs}, memory).empty();
+    needs_transfers =
+        needs_transfers || streams_back || !memories_.coherence.gaps({argument.buffer, bytes.needs}, memory).empty();
   });
   if (needs_transfers) return std::nullopt;
   return std::pair{*device, std::move(run)};

@@ -76,7 +76,8 @@ void KernelState::prepare(Launch& launch) const {
     for (std::size_t i = 0; i < builds_.size() && !launch.range.has_local(); ++i) {
       const DeviceFacts& facts = roster_.members[i].device.facts;
       for (std::size_t d = 0; d < 3; ++d) limits[d] = std::min(limits[d], facts.max_local[d]);
-      group_limit = std::min(group_limit, builds_[i].stage == Stage::built ? builds_[i].signature.max_group_size : facts.max_group_size);
+      group_limit = std::min(
+          group_limit, builds_[i].stage == Stage::built ? builds_[i].signature.max_group_size : facts.max_group_size);
     }
     settle_local_size(launch, signature(), limits, group_limit);
     std::string reasons;
@@ -95,7 +96,8 @@ std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId
   const DeviceBuild& build = builds_[index(device)];
   if (roster_.failed(device)) return roster_.summary.devices[index(device)].note;
   if (build.stage == Stage::refused) return build.error;
-  return clsel::why_unfit(launch, roster_[device].device.facts, build.stage == Stage::built ? &build.signature : nullptr);
+  return clsel::why_unfit(launch, roster_[device].device.facts,
+                          build.stage == Stage::built ? &build.signature : nullptr);
 }
 
 void KernelState::ran(const std::map<DeviceId, Effort>& efforts) {

@@ -119,14 +119,17 @@ void LaunchRun::finished(const Finished& event, double now) {
   tally.busy_seconds += timing.busy_seconds;
   roster_.summary.bytes_moved += bytes_down;
   if (roster_.tracing) {
-    roster_.trace.push_back({device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up, bytes_down, timing});
+    roster_.trace.push_back(
+        {device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up, bytes_down, timing});
   }
 
   Slot& slot = slots_[attempt.slot];
   Effort& effort = slot.first.work == 0 ? slot.first : slot.later;
-  effort.work += launch_.range.work_items() * static_cast<double>(chunk.count) / static_cast<double>(launch_.range.layers());
+  effort.work +=
+      launch_.range.work_items() * static_cast<double>(chunk.count) / static_cast<double>(launch_.range.layers());
   // Learned rates serve for chunks of any size, so they leave out the cost of launching.
-  const double net_seconds = std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
+  const double net_seconds =
+      std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
   effort.seconds += schedule_.crowded(attempt.slot) ? net_seconds / 2 : net_seconds;
   slot.compile_seconds += timing.compile_seconds;
   const Sample sample{attempt.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
@@ -170,7 +173,8 @@ LaunchRun::Outcome LaunchRun::conclude() {
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     if (slot.first.work == 0) continue;
-    outcome.compile_seconds = outcome.devices.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
+    outcome.compile_seconds =
+        outcome.devices.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
     outcome.devices.push_back(device_of(i));
     // A glimpse of a device says little: its first chunk may have met a compiler, and tiny ones only latency.
     const Effort effort = slot.later.work > 0 ? slot.later : slot.first;

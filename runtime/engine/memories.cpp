@@ -45,7 +45,8 @@ void Memories::fetched(DeviceId device, const Fetched& event, double now) {
   const std::uint64_t bytes = total_bytes(event.downloads);
   coherence.copied(fetch->extent, head_memory);
   roster_.summary.bytes_moved += bytes;
-  if (roster_.tracing) roster_.trace.push_back({.device = device, .sent = fetch->sent, .received = now, .bytes_down = bytes});
+  if (roster_.tracing)
+    roster_.trace.push_back({.device = device, .sent = fetch->sent, .received = now, .bytes_down = bytes});
   fetches_.erase(fetch);
 }
 

@@ -6,7 +6,8 @@ Roster::Roster(const std::vector<Device>& devices) {
   const std::vector<CoreUse> cores = core_use(devices);
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const DeviceFacts& facts = devices[i].facts;
-    members.push_back({devices[i], cores[i], state_key(facts), false, facts.rank == 0 && facts.type == DeviceType::cpu ? 1U : 0U});
+    members.push_back(
+        {devices[i], cores[i], state_key(facts), false, facts.rank == 0 && facts.type == DeviceType::cpu ? 1U : 0U});
     summary.devices.push_back({.id = facts.id, .name = facts.name, .host = facts.host, .rank = facts.rank});
   }
 }

@@ -41,8 +41,8 @@ struct DeviceFacts {
   std::vector<std::string> extensions;
   std::vector<std::int32_t> cores;  ///< The cores that the driving process may use, ascending.
   CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
-               clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64, watchdog,
-               extensions, cores)
+               clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64,
+               watchdog, extensions, cores)
 };
 
 /// A driver, or one device of it, that is not used.

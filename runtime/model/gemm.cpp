@@ -12,7 +12,9 @@ namespace {
 constexpr std::uint64_t rows_per_layer = 64;
 constexpr std::uint64_t columns_per_item = 32;
 
-ScalarArgument scalar(double value) { return {ElementType::float64, {reinterpret_cast<const char*>(&value), sizeof value}}; }
+ScalarArgument scalar(double value) {
+  return {ElementType::float64, {reinterpret_cast<const char*>(&value), sizeof value}};
+}
 
 double value_of(const Argument& argument) {
   double value = 0;
@@ -40,8 +42,10 @@ Launch gemm_launch(const Gemm& gemm) {
   };
   if (gemm.c.id == gemm.a.id || gemm.c.id == gemm.b.id) reject("matrix C needs a buffer of its own");
   Launch launch{.is_gemm = true};
-  launch.arguments = {matrix('A', gemm.a, gemm.m, gemm.k, Access::read), matrix('B', gemm.b, gemm.k, gemm.n, Access::read),
-                      matrix('C', gemm.c, gemm.m, gemm.n, gemm.beta == 0 ? Access::write : Access::update), scalar(gemm.alpha), scalar(gemm.beta)};
+  launch.arguments = {matrix('A', gemm.a, gemm.m, gemm.k, Access::read),
+                      matrix('B', gemm.b, gemm.k, gemm.n, Access::read),
+                      matrix('C', gemm.c, gemm.m, gemm.n, gemm.beta == 0 ? Access::write : Access::update),
+                      scalar(gemm.alpha), scalar(gemm.beta)};
   const std::uint64_t layers = (gemm.m - 1) / rows_per_layer + 1;
   launch.range = {2, {(gemm.n - 1) / columns_per_item + 1, layers * rows_per_layer, 1}, {1, rows_per_layer, 1}, {}, 1};
   return launch;
@@ -50,8 +54,15 @@ Launch gemm_launch(const Gemm& gemm) {
 Gemm gemm_of(const Launch& launch) {
   const auto& a = std::get<BufferArgument>(launch.arguments[0]);
   const auto& c = std::get<BufferArgument>(launch.arguments[2]);
-  return {c.type, c.buffer.bytes / c.element_bytes / c.slice, c.slice, a.slice, value_of(launch.arguments[3]), value_of(launch.arguments[4]),
-          a.buffer, std::get<BufferArgument>(launch.arguments[1]).buffer, c.buffer};
+  return {c.type,
+          c.buffer.bytes / c.element_bytes / c.slice,
+          c.slice,
+          a.slice,
+          value_of(launch.arguments[3]),
+          value_of(launch.arguments[4]),
+          a.buffer,
+          std::get<BufferArgument>(launch.arguments[1]).buffer,
+          c.buffer};
 }
 
 }  // namespace clsel

@@ -14,7 +14,7 @@ struct KernelSource {
   std::string name;
   std::string source;
   std::string options;
-  std::string label;  ///< What messages call the source, usually a file name.
+  std::string label;     ///< What messages call the source, usually a file name.
   bool is_gemm = false;  ///< Not OpenCL C but CLBlast's matrix product; see model/gemm.hpp.
   CLSEL_FIELDS(name, source, options, label, is_gemm)
 };

@@ -26,9 +26,10 @@ void check_range(const NdRange& range) {
     items *= range.global[d];
     if (any_local && range.local[d] == 0) reject("the local size is 0 in dimension {}", d);
     if (any_local && range.global[d] % range.local[d] != 0) {
-      reject("the global size {} in dimension {} is not a multiple of the local size {}; round it up and guard the "
-             "kernel, or leave the local size out",
-             range.global[d], d, range.local[d]);
+      reject(
+          "the global size {} in dimension {} is not a multiple of the local size {}; round it up and guard the "
+          "kernel, or leave the local size out",
+          range.global[d], d, range.local[d]);
     }
   }
 }
@@ -159,7 +160,8 @@ std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& de
                                      const KernelSignature* signature) {
   const NdRange& range = launch.range;
   if (range.group_size() > device.max_group_size) {
-    return fmt::format("a work-group of {} is beyond its local size limit of {}", range.group_size(), device.max_group_size);
+    return fmt::format("a work-group of {} is beyond its local size limit of {}", range.group_size(),
+                       device.max_group_size);
   }
   for (std::size_t d = 0; d < 3; ++d) {
     if (range.local[d] > device.max_local[d]) {

@@ -28,7 +28,8 @@ void call_clblast(const char* name, cl_command_queue queue, const GemmCall& call
 }  // namespace
 
 void enqueue_gemm(const cl::Queue& queue, const GemmCall& call) {
-  call.fp64 ? call_clblast<double>("CLBlastDgemm", queue.get(), call) : call_clblast<float>("CLBlastSgemm", queue.get(), call);
+  call.fp64 ? call_clblast<double>("CLBlastDgemm", queue.get(), call)
+            : call_clblast<float>("CLBlastSgemm", queue.get(), call);
 }
 
 }  // namespace clsel

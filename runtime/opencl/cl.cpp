@@ -7,18 +7,34 @@ namespace clsel::cl {
 
 std::string status_name(cl_int status) {
 #define CLSEL_NAMED(code) std::pair<cl_int, std::string_view>(code, #code)
-  static constexpr std::array names{CLSEL_NAMED(CL_DEVICE_NOT_FOUND), CLSEL_NAMED(CL_DEVICE_NOT_AVAILABLE),
-      CLSEL_NAMED(CL_COMPILER_NOT_AVAILABLE), CLSEL_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
-      CLSEL_NAMED(CL_OUT_OF_RESOURCES), CLSEL_NAMED(CL_OUT_OF_HOST_MEMORY), CLSEL_NAMED(CL_BUILD_PROGRAM_FAILURE),
-      CLSEL_NAMED(CL_MAP_FAILURE), CLSEL_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
-      CLSEL_NAMED(CL_INVALID_VALUE), CLSEL_NAMED(CL_INVALID_DEVICE), CLSEL_NAMED(CL_INVALID_CONTEXT),
-      CLSEL_NAMED(CL_INVALID_COMMAND_QUEUE), CLSEL_NAMED(CL_INVALID_MEM_OBJECT), CLSEL_NAMED(CL_INVALID_BUILD_OPTIONS),
-      CLSEL_NAMED(CL_INVALID_PROGRAM_EXECUTABLE), CLSEL_NAMED(CL_INVALID_KERNEL_NAME),
-      CLSEL_NAMED(CL_INVALID_ARG_INDEX), CLSEL_NAMED(CL_INVALID_ARG_VALUE), CLSEL_NAMED(CL_INVALID_ARG_SIZE),
-      CLSEL_NAMED(CL_INVALID_KERNEL_ARGS), CLSEL_NAMED(CL_INVALID_WORK_GROUP_SIZE),
-      CLSEL_NAMED(CL_INVALID_WORK_ITEM_SIZE), CLSEL_NAMED(CL_INVALID_GLOBAL_OFFSET), CLSEL_NAMED(CL_INVALID_OPERATION),
-      CLSEL_NAMED(CL_INVALID_BUFFER_SIZE), CLSEL_NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
-      CLSEL_NAMED(CL_PLATFORM_NOT_FOUND_KHR)};
+  static constexpr std::array names{CLSEL_NAMED(CL_DEVICE_NOT_FOUND),
+                                    CLSEL_NAMED(CL_DEVICE_NOT_AVAILABLE),
+                                    CLSEL_NAMED(CL_COMPILER_NOT_AVAILABLE),
+                                    CLSEL_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
+                                    CLSEL_NAMED(CL_OUT_OF_RESOURCES),
+                                    CLSEL_NAMED(CL_OUT_OF_HOST_MEMORY),
+                                    CLSEL_NAMED(CL_BUILD_PROGRAM_FAILURE),
+                                    CLSEL_NAMED(CL_MAP_FAILURE),
+                                    CLSEL_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
+                                    CLSEL_NAMED(CL_INVALID_VALUE),
+                                    CLSEL_NAMED(CL_INVALID_DEVICE),
+                                    CLSEL_NAMED(CL_INVALID_CONTEXT),
+                                    CLSEL_NAMED(CL_INVALID_COMMAND_QUEUE),
+                                    CLSEL_NAMED(CL_INVALID_MEM_OBJECT),
+                                    CLSEL_NAMED(CL_INVALID_BUILD_OPTIONS),
+                                    CLSEL_NAMED(CL_INVALID_PROGRAM_EXECUTABLE),
+                                    CLSEL_NAMED(CL_INVALID_KERNEL_NAME),
+                                    CLSEL_NAMED(CL_INVALID_ARG_INDEX),
+                                    CLSEL_NAMED(CL_INVALID_ARG_VALUE),
+                                    CLSEL_NAMED(CL_INVALID_ARG_SIZE),
+                                    CLSEL_NAMED(CL_INVALID_KERNEL_ARGS),
+                                    CLSEL_NAMED(CL_INVALID_WORK_GROUP_SIZE),
+                                    CLSEL_NAMED(CL_INVALID_WORK_ITEM_SIZE),
+                                    CLSEL_NAMED(CL_INVALID_GLOBAL_OFFSET),
+                                    CLSEL_NAMED(CL_INVALID_OPERATION),
+                                    CLSEL_NAMED(CL_INVALID_BUFFER_SIZE),
+                                    CLSEL_NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
+                                    CLSEL_NAMED(CL_PLATFORM_NOT_FOUND_KHR)};
 #undef CLSEL_NAMED
   const auto* found = std::ranges::find(names, status, &std::pair<cl_int, std::string_view>::first);
   return fmt::format("{} ({})", found == names.end() ? "an error" : found->second, status);
@@ -53,7 +69,8 @@ void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offs
 
 void Queue::finish() const {
   // The clFinish of Mesa 22's rusticl waits only for commands that have not been flushed yet, so it gets one.
-  if (forgets_flushed_) check(api(get()).clEnqueueMarkerWithWaitList(get(), 0, nullptr, nullptr), "clEnqueueMarkerWithWaitList");
+  if (forgets_flushed_)
+    check(api(get()).clEnqueueMarkerWithWaitList(get(), 0, nullptr, nullptr), "clEnqueueMarkerWithWaitList");
   check(api(get()).clFinish(get()), "clFinish");
 }
 
@@ -64,8 +81,8 @@ cl_platform_id platform_of(cl_device_id device) {
 }
 
 Context::Context(cl_device_id device) : device_(device) {
-  const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM,
-                                                        reinterpret_cast<cl_context_properties>(platform_of(device)), 0};
+  const std::array<cl_context_properties, 3> properties{
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform_of(device)), 0};
   cl_int status = CL_SUCCESS;
   context_.reset(api(device).clCreateContext(properties.data(), 1, &device, nullptr, nullptr, &status));
   check(status, "clCreateContext");
@@ -74,7 +91,7 @@ Context::Context(cl_device_id device) : device_(device) {
 Queue Context::queue(cl_command_queue_properties properties) const {
   cl_int status = CL_SUCCESS;
   Queue queue(api(context_.get()).clCreateCommandQueue(context_.get(), device_, properties, &status),
- text_from(about(platform_of(device_), CL_PLATFORM_NAME)) == "rusticl");
+              text_from(about(platform_of(device_), CL_PLATFORM_NAME)) == "rusticl");
   check(status, "clCreateCommandQueue");
   return queue;
 }
@@ -121,8 +138,10 @@ Owned<cl_kernel> create_kernel(cl_program program, const std::string& name) {
 PinnedMemory::PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes)
     : queue_(queue), buffer_(context.buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)) {
   cl_int status = CL_SUCCESS;
-  data_ = static_cast<std::byte*>(api(queue.get()).clEnqueueMapBuffer(
-      queue.get(), buffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status));
+  data_ =
+      static_cast<std::byte*>(api(queue.get())
+                                  .clEnqueueMapBuffer(queue.get(), buffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                                                      0, bytes, 0, nullptr, nullptr, &status));
   check(status, "clEnqueueMapBuffer");
 }
 

@@ -61,7 +61,8 @@ std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
 
 // Names end up in terminals, file names and JSON, and some drivers leave rubbish in them.
 std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, ' ');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, ' ');
   return text;
 }
 
@@ -82,7 +83,8 @@ DeviceFacts describe_device(cl_device_id device) {
   facts.max_allocation_bytes = number_from<cl_ulong>(about(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
   facts.local_memory_bytes = number_from<cl_ulong>(about(device, CL_DEVICE_LOCAL_MEM_SIZE));
   facts.max_group_size = number_from<std::size_t>(about(device, CL_DEVICE_MAX_WORK_GROUP_SIZE));
-  std::vector<std::size_t> sizes(std::max(3U, number_from<cl_uint>(about(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS))), 1);
+  std::vector<std::size_t> sizes(std::max(3U, number_from<cl_uint>(about(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS))),
+                                 1);
   about(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)(sizes.size() * sizeof sizes[0], sizes.data(), nullptr);
   std::copy_n(sizes.begin(), 3, facts.max_local.begin());
   facts.fp64 = has(facts, "cl_khr_fp64");

@@ -87,7 +87,9 @@ class Includer {
     open_.pop_back();
   }
 
-  void guard() { result += fmt::format("#ifndef CLSEL_ONCE_{0}\n#define CLSEL_ONCE_{0}\n", fingerprint(open_.back().string())); }
+  void guard() {
+    result += fmt::format("#ifndef CLSEL_ONCE_{0}\n#define CLSEL_ONCE_{0}\n", fingerprint(open_.back().string()));
+  }
 
   std::vector<fs::path> open_;
 };

@@ -48,8 +48,10 @@ bool may_be_pointed_to(std::string_view text, std::string_view type) {
     const std::string_view before = trim(text.substr(0, at));
     const std::string_view after = text.substr(at + type.size());
     const std::string_view declared = after.substr(0, after.find_first_of("=;,(){*\n"));
-    const bool declares_value = after.starts_with(' ') && after.size() > declared.size() && after[declared.size()] != '*' && after[declared.size()] != '\n';
-    const bool casts = after.starts_with(')') && before.size() > 1 && before.ends_with('(') && !in_name(trim(before.substr(0, before.size() - 1)).back());
+    const bool declares_value = after.starts_with(' ') && after.size() > declared.size() &&
+                                after[declared.size()] != '*' && after[declared.size()] != '\n';
+    const bool casts = after.starts_with(')') && before.size() > 1 && before.ends_with('(') &&
+                       !in_name(trim(before.substr(0, before.size() - 1)).back());
     if (!declares_value && !casts && !after.starts_with('(')) return true;
   }
   return false;
@@ -90,8 +92,8 @@ SourceTraits scan(const KernelSource& kernel) {
   traits.sees_groups = may_use("local") || may_use("group") || may_use("barrier");
   const bool compound = contains("struct") || contains("union") || contains("typedef") || contains("typeof");
   if (contains("aligned") || contains("vector")) traits.alignment = 128;
-  for (const std::string_view wide : {"short16", "half16", "int8", "int16", "float8", "float16", "long3", "long4", "long8",
-                                      "long16", "double3", "double4", "double8", "double16"}) {
+  for (const std::string_view wide : {"short16", "half16", "int8", "int16", "float8", "float16", "long3", "long4",
+                                      "long8", "long16", "double3", "double4", "double8", "double16"}) {
     if (hidden || (compound && contains(wide)) || may_be_pointed_to(text, wide)) traits.alignment = 128;
   }
   return traits;
@@ -102,13 +104,15 @@ std::string prelude(const SourceTraits& traits, const NdRange& range) {
   std::string functions;
   std::string macros;
   const auto replace = [&](std::string_view name, std::string_view parameters, const std::string& value) {
-    functions += fmt::format("size_t clsel_{0}({1});\nsize_t clsel_{0}({1}) {{ return {2}; }}\n", name, parameters, value);
+    functions +=
+        fmt::format("size_t clsel_{0}({1});\nsize_t clsel_{0}({1}) {{ return {2}; }}\n", name, parameters, value);
     macros += fmt::format("#undef {0}\n#define {0} clsel_{0}\n", name);
   };
   const std::string offset = by_dimension(range.offset, 0);
   if (traits.group_id) {
     replace("get_group_id", "uint d",
-            fmt::format("d < {} ? get_group_id(d) + (get_global_offset(d) - {}) / get_local_size(d) : 0", range.dimensions, offset));
+            fmt::format("d < {} ? get_group_id(d) + (get_global_offset(d) - {}) / get_local_size(d) : 0",
+                        range.dimensions, offset));
   }
   if (traits.num_groups) {
     replace("get_num_groups", "uint d", by_dimension({range.groups(0), range.groups(1), range.groups(2)}, 1));

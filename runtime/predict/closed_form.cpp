@@ -33,9 +33,11 @@ std::uint64_t closed_form_greedy_nodes(const UniformCosts& costs) {
 
 double closed_form_seconds(const UniformCosts& costs, std::uint64_t nodes) {
   const auto time = [&](std::uint64_t transfers, double first, std::uint64_t later_chunks) {
-    return static_cast<double>(transfers) * costs.transfer_seconds + first + static_cast<double>(later_chunks) * costs.next_seconds;
+    return static_cast<double>(transfers) * costs.transfer_seconds + first +
+           static_cast<double>(later_chunks) * costs.next_seconds;
   };
-  if (const std::uint64_t most = closed_form_greedy_nodes(costs); nodes >= most) return time(most, costs.first_seconds, 0);
+  if (const std::uint64_t most = closed_form_greedy_nodes(costs); nodes >= most)
+    return time(most, costs.first_seconds, 0);
   const std::uint64_t remaining = costs.chunks - greedy_chunks(costs, nodes);
   const std::uint64_t rounds = remaining / nodes;
   const std::uint64_t extra = remaining % nodes;

@@ -89,7 +89,7 @@ struct Fetched {
 struct Failed {
   AttemptId attempt{};  ///< Zero for a Fetch.
   std::string error;
-  bool bad_input = false;    ///< The launch is at fault, not the device.
+  bool bad_input = false;   ///< The launch is at fault, not the device.
   bool wrote_head = false;  ///< The head's memory may hold part of the attempt's results.
   CLSEL_FIELDS(attempt, error, bad_input, wrote_head)
 };

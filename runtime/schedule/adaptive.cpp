@@ -58,7 +58,8 @@ class Adaptive final : public Policy {
     end_setup(slot);
     if (planned_ || estimates_.samples(lead_) > 0) return plan(progress);
     if (slot != lead_) return;
-    lead_ = static_cast<std::size_t>(std::ranges::find(progress.slots, false, &Progress::Slot::lost) - progress.slots.begin());
+    lead_ = static_cast<std::size_t>(std::ranges::find(progress.slots, false, &Progress::Slot::lost) -
+                                     progress.slots.begin());
     estimates_ = Estimates(work_, lead_);
   }
 
@@ -92,9 +93,7 @@ class Adaptive final : public Policy {
     if (learned_seconds > 0.02 && (long_trial || std::ranges::all_of(work_.candidates, cheap))) plan(progress);
   }
 
-  bool trial_is_over() const {
-    return estimates_.proven(lead_) || layers_done_ > fair_share() / 32;
-  }
+  bool trial_is_over() const { return estimates_.proven(lead_) || layers_done_ > fair_share() / 32; }
 
   bool end_setup(std::size_t slot) {
     Runner& runner = runners_[slot];
@@ -140,7 +139,8 @@ class Adaptive final : public Policy {
   // Short enough to do no harm on a device that is far slower than it seems.
   double cautious_chunk(std::size_t slot, const Progress& progress) const {
     const Candidate& candidate = work_.candidates[slot];
-    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds) + 4 * candidate.launch_seconds;
+    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds) +
+                           4 * candidate.launch_seconds;
     const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
     const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
     return std::max(std::min({wish, affordable, fair_share() / 32}), static_cast<double>(candidate.fill_layers));
@@ -152,11 +152,13 @@ class Adaptive final : public Policy {
     const auto unassigned = static_cast<double>(progress.unassigned);
     const auto fill = static_cast<double>(candidate.fill_layers);
     const double overhead = candidate.launch_seconds + candidate.tail_layers / runner.rate;
-    const double least = std::max(fill, runner.rate * std::max(4 * candidate.launch_seconds, candidate.round_trip_seconds));
+    const double least =
+        std::max(fill, runner.rate * std::max(4 * candidate.launch_seconds, candidate.round_trip_seconds));
     const double my_share = runner.rate / total_rate_;
 
     // Irregular work makes any estimate wrong, so take little at a time while the overhead stays small.
-    double wish = runner.rate * std::max({200 * overhead, 4 * candidate.round_trip_seconds, (progress.now - start_) / 32});
+    double wish =
+        runner.rate * std::max({200 * overhead, 4 * candidate.round_trip_seconds, (progress.now - start_) / 32});
     wish = std::min(wish, std::max(safe_layers(slot), std::min(2 * least, fair_share() / 64)));
     if (devices_planned_ > 1) {
       const double horizon = end_ - progress.now - backlog_seconds(slot, progress);
@@ -274,7 +276,8 @@ class Adaptive final : public Policy {
       const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;
       const double time_left = end_ - progress.now;
       runner.scout = price < (rival ? rival_scout_share : scout_share) * time_left ||
- (work_.candidates[slots[i]].worth_a_try && cost.link_setup_seconds + cost.least_seconds < scout_share * time_left);
+                     (work_.candidates[slots[i]].worth_a_try &&
+                      cost.link_setup_seconds + cost.least_seconds < scout_share * time_left);
       if (runner.scout && rival && !std::exchange(runner.rival, true)) rivals_.push_back(slots[i]);
     }
   }
@@ -303,8 +306,8 @@ std::size_t most_promising(const Work& work) {
   const auto layers = static_cast<double>(work.layers);
   const auto promise = [&](const Candidate& candidate) {
     if (all_learned) {
-      return candidate.start_seconds + candidate.upload_setup_seconds + candidate.link_setup_seconds + candidate.round_trip_seconds +
-             layers * std::max(candidate.learned_seconds, candidate.link_seconds);
+      return candidate.start_seconds + candidate.upload_setup_seconds + candidate.link_setup_seconds +
+             candidate.round_trip_seconds + layers * std::max(candidate.learned_seconds, candidate.link_seconds);
     }
     // Not knowing what a layer costs, only a far faster device justifies a trial at the other end of a link.
     return candidate.prior * (candidate.round_trip_seconds > 0 ? 8 : 1) * (candidate.start_seconds > 0 ? 100 : 1);

@@ -15,18 +15,21 @@ constexpr double shortest_seconds = 1e-7;
 }  // namespace
 
 double with_copies(const Candidate& candidate, double kernel_seconds) {
-  return candidate.overlaps ? std::max(kernel_seconds, candidate.copy_seconds) : kernel_seconds + candidate.copy_seconds;
+  return candidate.overlaps ? std::max(kernel_seconds, candidate.copy_seconds)
+                            : kernel_seconds + candidate.copy_seconds;
 }
 
 DeviceCost cost_at_start(const Candidate& candidate, double layer_seconds, double kernel_seconds) {
   // Staging threads hold their cores only while copies, not kernels, set the pace.
-  const double feeding = kernel_seconds < 0.8 * layer_seconds ? 1 : std::min(1.0, candidate.copy_seconds / layer_seconds);
+  const double feeding =
+      kernel_seconds < 0.8 * layer_seconds ? 1 : std::min(1.0, candidate.copy_seconds / layer_seconds);
   const double least_layers = static_cast<double>(candidate.fill_layers);
   return {.layer_seconds = layer_seconds + candidate.link_core_seconds,
           .guard_seconds = candidate.guard_seconds,
           .link_seconds = candidate.link_seconds,
           .link_setup_seconds = candidate.link_setup_seconds,
-          .ready_seconds = candidate.start_seconds + candidate.upload_setup_seconds + candidate.launch_seconds + candidate.round_trip_seconds,
+          .ready_seconds = candidate.start_seconds + candidate.upload_setup_seconds + candidate.launch_seconds +
+                           candidate.round_trip_seconds,
           .least_seconds = least_layers * (layer_seconds + candidate.link_seconds),
           .core_pool = candidate.cores.pool,
           .core_share = candidate.cores.kernel_share + feeding * candidate.cores.feed_share};
@@ -39,7 +42,8 @@ void Estimates::add(std::size_t slot, const Sample& sample, bool crowded) {
   const Candidate& candidate = work_->candidates[slot];
   Slot& own = slots_[slot];
   const double alone = crowded ? 0.5 : 1;
-  const double busy = std::max({sample.busy_seconds - candidate.launch_seconds, sample.busy_seconds / 4, shortest_seconds});
+  const double busy =
+      std::max({sample.busy_seconds - candidate.launch_seconds, sample.busy_seconds / 4, shortest_seconds});
   const double keep = own.proven ? fading : 0;
   own.layers = keep * own.layers + static_cast<double>(sample.layers);
   own.busy_seconds = keep * own.busy_seconds + alone * busy;
@@ -74,7 +78,8 @@ double Estimates::guessed_seconds(std::size_t slot) const {
   if (candidate.learned_seconds > 0 && reference.learned_seconds > 0) {
     return reference_seconds() * candidate.learned_seconds / reference.learned_seconds;
   }
-  return with_copies(candidate, std::max(reference_seconds() * kernel_share(reference_), 1e-12) * candidate.prior / reference.prior);
+  return with_copies(
+      candidate, std::max(reference_seconds() * kernel_share(reference_), 1e-12) * candidate.prior / reference.prior);
 }
 
 double Estimates::layer_seconds(std::size_t slot, bool working) const {

@@ -26,7 +26,8 @@ class Learned final : public Policy {
   std::uint64_t layers_for(std::size_t slot, const Progress& progress) override {
     if (start_ < 0) start_ = progress.now;
     if (progress.slots[slot].chunks_held >= 3) return 0;
-    const std::uint64_t most = work_.chunks > 0 ? (work_.layers - 1) / work_.chunks + 1 : work_.candidates[slot].stream_layers;
+    const std::uint64_t most =
+        work_.chunks > 0 ? (work_.layers - 1) / work_.chunks + 1 : work_.candidates[slot].stream_layers;
     const std::uint64_t layers = most > 0 ? std::min(most, left_[slot]) : left_[slot];
     left_[slot] -= layers;
     return layers;

@@ -22,7 +22,9 @@ void append(RateHistory& history, Effort effort) {
   ++history.rounds;
 }
 
-int side_of(double rate, double usual) { return rate > usual * outlier_ratio ? 1 : rate < usual / outlier_ratio ? -1 : 0; }
+int side_of(double rate, double usual) {
+  return rate > usual * outlier_ratio ? 1 : rate < usual / outlier_ratio ? -1 : 0;
+}
 
 bool valid(Effort effort) { return effort.work > 0 && effort.seconds > 0 && std::isnormal(effort.rate()); }
 

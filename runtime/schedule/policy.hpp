@@ -13,21 +13,21 @@ namespace clsel {
 /// A device that may take part in one launch, and what is known of it beforehand.
 struct Candidate {
   DeviceId device{};
-  double prior = 1;               ///< Kernel time relative to the other candidates, from the probe.
-  double learned_seconds = 0;     ///< For a layer, from earlier launches. 0 for unknown.
-  double launch_seconds = 0;      ///< What any chunk costs the device.
-  double round_trip_seconds = 0;  ///< From a result to the next chunk, which prefetching hides.
-  double start_seconds = 0;       ///< Start-up and compiling that are still to come.
-  double copy_seconds = 0;        ///< A layer's bytes between the device and its host.
-  double guard_seconds = 0;       ///< Saving a layer's in-place inputs.
-  double link_seconds = 0;        ///< A layer's bytes on the head's link.
-  double link_core_seconds = 0;   ///< What that takes from the cores that would run kernels.
-  double link_setup_seconds = 0;  ///< Whole buffers that it lacks, on that link.
+  double prior = 1;                 ///< Kernel time relative to the other candidates, from the probe.
+  double learned_seconds = 0;       ///< For a layer, from earlier launches. 0 for unknown.
+  double launch_seconds = 0;        ///< What any chunk costs the device.
+  double round_trip_seconds = 0;    ///< From a result to the next chunk, which prefetching hides.
+  double start_seconds = 0;         ///< Start-up and compiling that are still to come.
+  double copy_seconds = 0;          ///< A layer's bytes between the device and its host.
+  double guard_seconds = 0;         ///< Saving a layer's in-place inputs.
+  double link_seconds = 0;          ///< A layer's bytes on the head's link.
+  double link_core_seconds = 0;     ///< What that takes from the cores that would run kernels.
+  double link_setup_seconds = 0;    ///< Whole buffers that it lacks, on that link.
   double upload_setup_seconds = 0;  ///< The same between the device and its host.
   std::string driver;
-  bool warm = false;  ///< It has run the kernel in this process.
+  bool warm = false;         ///< It has run the kernel in this process.
   bool worth_a_try = false;  ///< Its rate is unknown, and the kernel is used enough for finding out to pay.
-  bool overlaps = false;          ///< Copies run beside kernels.
+  bool overlaps = false;     ///< Copies run beside kernels.
   bool watchdog = false;
   std::uint64_t fill_layers = 1;    ///< Fewer leave part of the device idle.
   double tail_layers = 0;           ///< What it loses at the end of a chunk, as its compute units run dry.

@@ -90,9 +90,10 @@ Requirements parse_requirements(std::string_view list) {
     } else if (const auto type = find_type(key == "type" ? value : entry)) {
       requirements.types.push_back(*type);
     } else {
-      reject("unknown requirement \"{}\"; use fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator or "
-             "vendor=NAME",
-             entry);
+      reject(
+          "unknown requirement \"{}\"; use fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator or "
+          "vendor=NAME",
+          entry);
     }
   }
   return requirements;

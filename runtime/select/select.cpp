@@ -28,8 +28,9 @@ void apply_iscalc(const std::vector<std::size_t>& usable, const SelectionOptions
   const double least_p = selection.verdicts[usable.front()].p;
   for (const std::size_t i : usable) {
     Verdict& verdict = selection.verdicts[i];
-    const std::string comparison = fmt::format("P = {} is {} the threshold {}", format_seconds(verdict.p),
-                                               verdict.is_calc ? "within" : "above", format_seconds(selection.threshold));
+    const std::string comparison =
+        fmt::format("P = {} is {} the threshold {}", format_seconds(verdict.p), verdict.is_calc ? "within" : "above",
+                    format_seconds(selection.threshold));
     if (verdict.is_calc || options.rule == Rule::iscalc_strict) {
       decide(verdict, verdict.is_calc, comparison);
     } else if (i == usable.front()) {
@@ -53,7 +54,8 @@ void apply_gain(std::span<const Device> devices, std::vector<std::size_t> usable
     cost.link_seconds = link_rate > 0 ? options.k2 * exchange_bytes / link_rate : 0;
     return cost;
   };
-  std::ranges::stable_sort(usable, {}, [&](std::size_t i) { return std::max(cost_of(i).layer_seconds, cost_of(i).link_seconds); });
+  std::ranges::stable_sort(usable, {},
+                           [&](std::size_t i) { return std::max(cost_of(i).layer_seconds, cost_of(i).link_seconds); });
   std::vector<DeviceCost> team;
   std::vector<double> core_load(devices.size());
   double seconds = 0;
@@ -130,7 +132,8 @@ double p_of(const Profile& profile, const SelectionOptions& options) {
 
 std::vector<std::size_t> contenders(std::span<const Device> devices, const SelectionOptions& options) {
   const bool by_name = !options.devices.empty();
-  const std::vector<bool> named = by_name && !devices.empty() ? find_named(options.devices, devices) : std::vector<bool>{};
+  const std::vector<bool> named =
+      by_name && !devices.empty() ? find_named(options.devices, devices) : std::vector<bool>{};
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     if (by_name ? named[i] : !why_unmet(options.requirements, devices[i].facts)) found.push_back(i);

@@ -40,10 +40,10 @@ struct Verdict {
 };
 
 struct Selection {
-  std::vector<Verdict> verdicts;    ///< One for each device.
-  std::vector<std::size_t> ranked;  ///< The selected devices, best first.
-  double threshold = 0;             ///< c * max(P)
-  double capacity_given_up = 0;     ///< The share of the ranked devices' sum of 1/P that was not selected.
+  std::vector<Verdict> verdicts;        ///< One for each device.
+  std::vector<std::size_t> ranked;      ///< The selected devices, best first.
+  double threshold = 0;                 ///< c * max(P)
+  double capacity_given_up = 0;         ///< The share of the ranked devices' sum of 1/P that was not selected.
   std::optional<std::size_t> by_clock;  ///< What compute units times clock would have picked.
 };
 

@@ -32,7 +32,10 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
 }
 
 Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options)
-    : devices_(std::move(devices)), states_(devices_.size()), cores_(core_use(as_told(devices_))), engine_(as_told(devices_), options) {
+    : devices_(std::move(devices)),
+      states_(devices_.size()),
+      cores_(core_use(as_told(devices_))),
+      engine_(as_told(devices_), options) {
   for (std::size_t i = 0; i < devices_.size(); ++i) pools_[cores_[i].pool].push_back(i);
 }
 
@@ -95,7 +98,8 @@ ChunkTiming Simulation::work(DeviceId device, const Run& run, double arrival) {
   }
   const NdRange& range = run.launch.range;
   const double items = range.work_items() * static_cast<double>(run.chunk.count) / static_cast<double>(range.layers());
-  const double seconds = simulated.device.profile.launch_seconds + items * weight(run.chunk) * simulated.item_seconds(start) * std::max(core_load, 1.0);
+  const double seconds = simulated.device.profile.launch_seconds +
+                         items * weight(run.chunk) * simulated.item_seconds(start) * std::max(core_load, 1.0);
   state.free_at = start + seconds;
   const double end = state.free_at - arrival;
   return {.kernel = {end - seconds, end}, .download = {end, end}, .busy_seconds = seconds};
@@ -113,8 +117,10 @@ void Simulation::carry_out(const Order& order) {
 
   if (const auto* build = std::get_if<Build>(&order.command)) {
     state.free_at = start + simulated.build_seconds;
-    const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build->kernel)), .max_group_size = 1024};
-    answer(device, state.free_at, 0, Built{build->kernel, "", signature, simulated.device.facts.type == DeviceType::cpu ? 16U : 0U});
+    const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build->kernel)),
+                                    .max_group_size = 1024};
+    answer(device, state.free_at, 0,
+           Built{build->kernel, "", signature, simulated.device.facts.type == DeviceType::cpu ? 16U : 0U});
   } else if (broken && !std::holds_alternative<Forget>(order.command)) {
     state.free_at = start;
     answer(device, start, 0, Failed{run != nullptr ? run->attempt : AttemptId{}, "a simulated fault"});

@@ -35,7 +35,8 @@ void from_json(const Json& json, T& value) {
   const std::vector<std::string> names = split(T::field_names, ',');
   auto name = names.begin();
   const auto read = [&](auto& field) {
-    if (const auto found = object.find(*name++); found != object.end() && !found->second.is_null()) found->second.get_to(field);
+    if (const auto found = object.find(*name++); found != object.end() && !found->second.is_null())
+      found->second.get_to(field);
   };
   std::apply([&](auto&... field) { (read(field), ...); }, value.fields());
 }

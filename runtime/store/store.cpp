@@ -40,8 +40,10 @@ constexpr std::uintmax_t most_file_bytes = 64 << 20;
 
 // Empty when there is no place for a cache.
 fs::path folder(std::string_view kind) {
-  for (const auto& [variable, below] : {std::pair{"CLSEL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "clsel"}, {"HOME", ".cache/clsel"}}) {
-    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') return fs::path(value) / below / kind;
+  for (const auto& [variable, below] :
+       {std::pair{"CLSEL_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "clsel"}, {"HOME", ".cache/clsel"}}) {
+    if (const char* value = std::getenv(variable); value != nullptr && *value != '\0')
+      return fs::path(value) / below / kind;
   }
   return {};
 }
@@ -52,7 +54,8 @@ template <class Record>
 std::optional<Record> load(std::string_view kind, const Key& key) {
   try {
     const fs::path file = file_of(kind, key.name);
-    if (folder(kind).empty() || !fs::is_regular_file(file) || fs::file_size(file) > most_file_bytes) return std::nullopt;
+    if (folder(kind).empty() || !fs::is_regular_file(file) || fs::file_size(file) > most_file_bytes)
+      return std::nullopt;
     std::ifstream stream(file);
     const Json json = parse_json(std::string(std::istreambuf_iterator<char>(stream), {}));
     if (json.at("format") != json_format || json.at("stamp") != key.stamp) return std::nullopt;

@@ -125,7 +125,8 @@ std::variant<Message, ChildLost> ask_child(const Message& request, double patien
   const bool hung = std::chrono::steady_clock::now() >= deadline;
   if (hung) kill(pid, SIGKILL);
   const std::optional<int> status = reap(pid);
-  if (hung) return ChildLost{fmt::format("it hung for {:.0f} s during {}", patience_seconds, step), deadline == budget_end};
+  if (hung)
+    return ChildLost{fmt::format("it hung for {:.0f} s during {}", patience_seconds, step), deadline == budget_end};
   if (status && WIFSIGNALED(*status)) {
     return ChildLost{fmt::format("it crashed during {} ({})", step, strsignal(WTERMSIG(*status)))};
   }

@@ -155,7 +155,8 @@ class MpiFabric final : public Fabric {
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status;
     // A probe looks before it polls the network, so what has just come in shows only the second time.
-    for (int i = 0; i < 2 && found == 0; ++i) MPI_Improbe(MPI_ANY_SOURCE, header_tag, communicator_, &found, &message, &status);
+    for (int i = 0; i < 2 && found == 0; ++i)
+      MPI_Improbe(MPI_ANY_SOURCE, header_tag, communicator_, &found, &message, &status);
     if (found == 0) return false;
     int bytes = 0;
     MPI_Get_count(&status, MPI_BYTE, &bytes);

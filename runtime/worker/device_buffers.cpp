@@ -16,7 +16,8 @@ std::uint64_t find_in_place_alignment(const cl::Context& context, const cl::Queu
     const auto wrapped = context.buffer(100, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, host);
     const auto other = context.buffer(100);
     const auto copy = [&](cl_mem from, cl_mem to) {
-      cl::check(cl::api(from).clEnqueueCopyBuffer(queue.get(), from, to, 0, 0, 100, 0, nullptr, nullptr), "clEnqueueCopyBuffer");
+      cl::check(cl::api(from).clEnqueueCopyBuffer(queue.get(), from, to, 0, 0, 100, 0, nullptr, nullptr),
+                "clEnqueueCopyBuffer");
       queue.finish();
     };
     copy(wrapped.get(), other.get());

@@ -23,7 +23,8 @@ std::vector<Box> boxes_of(const NdRange& range, Chunk chunk) {
   Box whole{range.offset, range.global, range.local};
   const std::uint32_t split = range.split;
   whole.offset[split] += chunk.first * range.local[split];
-  whole.global[split] = std::min(chunk.count * range.local[split], range.global[split] - chunk.first * range.local[split]);
+  whole.global[split] =
+      std::min(chunk.count * range.local[split], range.global[split] - chunk.first * range.local[split]);
   std::vector<Box> boxes{whole};
   for (std::size_t d = 0; d < 3; ++d) {
     const std::uint64_t rest = whole.global[d] % range.local[d];
@@ -99,9 +100,10 @@ void Executor::set_arguments(cl_kernel kernel, const Run& command, const std::st
     set(sizeof(cl_mem), &memory);
   };
   for (const Argument& argument : command.launch.arguments) {
-    std::visit(Overloaded{set_buffer, [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
-                          [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
-               argument);
+    std::visit(
+        Overloaded{set_buffer, [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
+                   [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
+        argument);
     ++position;
   }
 }

@@ -24,7 +24,8 @@ void try_small_product(const cl::Context& context, const cl::Queue& queue) {
 
 KernelSignature build_gemm(const KernelSource& source, const cl::Context& context, const cl::Queue& queue) {
   const bool fp64 = source.name == "dgemm";
-  if (fp64 && cl::text_from(cl::about(context.device(), CL_DEVICE_EXTENSIONS)).find("cl_khr_fp64") == std::string::npos) {
+  if (fp64 &&
+      cl::text_from(cl::about(context.device(), CL_DEVICE_EXTENSIONS)).find("cl_khr_fp64") == std::string::npos) {
     reject("it has no fp64");
   }
   try {
@@ -37,11 +38,14 @@ KernelSignature build_gemm(const KernelSource& source, const cl::Context& contex
 
 void enqueue_gemm_chunk(const Run& run, DeviceBuffers& buffers, const cl::Queue& queue) {
   const Gemm gemm = gemm_of(run.launch);
-  const auto memory = [&](BufferRef buffer) { return buffers.get(buffer, std::ranges::count(run.in_place, buffer.id) > 0); };
+  const auto memory = [&](BufferRef buffer) {
+    return buffers.get(buffer, std::ranges::count(run.in_place, buffer.id) > 0);
+  };
   const std::uint64_t layer_rows = run.launch.range.local[1];
   const std::uint64_t first_row = run.chunk.first * layer_rows;
-  enqueue_gemm(queue, {gemm.type == ElementType::float64, std::min(run.chunk.count * layer_rows, gemm.m - first_row), gemm.n, gemm.k,
-                       first_row, gemm.alpha, gemm.beta, memory(gemm.a), memory(gemm.b), memory(gemm.c)});
+  enqueue_gemm(queue,
+               {gemm.type == ElementType::float64, std::min(run.chunk.count * layer_rows, gemm.m - first_row), gemm.n,
+                gemm.k, first_row, gemm.alpha, gemm.beta, memory(gemm.a), memory(gemm.b), memory(gemm.c)});
   queue.flush();
 }
 

@@ -31,7 +31,8 @@ std::byte* HostMemory::find(BufferRef buffer) {
 std::vector<std::span<std::byte>> HostMemory::spans(const std::vector<Extent>& extents) {
   std::vector<std::span<std::byte>> found;
   found.reserve(extents.size());
-  for (const Extent& extent : extents) found.emplace_back(find(extent.buffer) + extent.range.begin, extent.range.size());
+  for (const Extent& extent : extents)
+    found.emplace_back(find(extent.buffer) + extent.range.begin, extent.range.size());
   return found;
 }
 

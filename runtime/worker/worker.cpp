@@ -127,7 +127,8 @@ class Worker::Pipeline {
     } catch (const Error&) {
       task.wrote_host = started && !run.in_place.empty();
       const std::byte* from = saved_.data();
-      for (const auto bytes : guarded) std::memcpy(bytes.data(), std::exchange(from, from + bytes.size()), bytes.size());
+      for (const auto bytes : guarded)
+        std::memcpy(bytes.data(), std::exchange(from, from + bytes.size()), bytes.size());
       throw;
     }
   }
@@ -161,7 +162,8 @@ class Worker::Pipeline {
 
   void conclude(const Forget& forget, Task& task) {
     const auto* buffer = std::get_if<BufferId>(&forget.what);
-    timed(task, [&] { buffer ? executor_->buffers().forget(*buffer) : executor_->forget(std::get<KernelId>(forget.what)); });
+    timed(task,
+          [&] { buffer ? executor_->buffers().forget(*buffer) : executor_->forget(std::get<KernelId>(forget.what)); });
     if (buffer != nullptr && mirror_) host_.forget(*buffer);
   }
 
@@ -173,7 +175,9 @@ class Worker::Pipeline {
       executor_->buffers().copy(downloads, false);
     });
     download_error_ = task.error;
-    if (task.error) report_(Failed{attempt, task.error->what(), task.error->fault() == Fault::bad_input, task.wrote_host && !mirror_});
+    if (task.error)
+      report_(
+          Failed{attempt, task.error->what(), task.error->fault() == Fault::bad_input, task.wrote_host && !mirror_});
     return !task.error;
   }
 

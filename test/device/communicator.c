@@ -13,7 +13,8 @@ int main(void) {
   MPI_Comm_split(MPI_COMM_WORLD, rank == size - 1, rank, &part);
   int served = 0;
   for (int round = 0; round < 2 && rank != size - 1; ++round) {
-    const clsel_options options = {.size = sizeof options, .mpi = CLSEL_MPI_COMMUNICATOR, .communicator = MPI_Comm_c2f(part)};
+    const clsel_options options = {
+        .size = sizeof options, .mpi = CLSEL_MPI_COMMUNICATOR, .communicator = MPI_Comm_c2f(part)};
     clsel_runtime* runtime;
     const char* summary;
     served += clsel_open(&options, &runtime) == CLSEL_SERVED;

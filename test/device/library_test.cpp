@@ -144,23 +144,29 @@ TEST_CASE("a product with alpha and beta, whose rows fill no whole layer") {
   std::iota(a.begin(), a.end(), -1000.0F);
   std::iota(b.begin(), b.end(), -300.0F);
   std::vector<float> expected(m * n, -3);
-  for (std::size_t i = 0; i < m * n * k; ++i) expected[i / k] += 2 * a[i / k / n * k + i % k] * b[i % k * n + i / k % n];
+  for (std::size_t i = 0; i < m * n * k; ++i)
+    expected[i / k] += 2 * a[i / k / n * k + i % k] * b[i % k * n + i / k % n];
   const auto left = runtime.buffer(a);
   const auto right = runtime.buffer(b);
   auto product = runtime.buffer(c);
   clsel::gemm(m, n, k, left, right, product, 2, -1);
-  CHECK(std::ranges::equal(product.read(), expected, [](float x, float y) { return std::abs(x - y) <= 1e-5F * std::abs(y) + 4; }));
+  CHECK(std::ranges::equal(product.read(), expected,
+                           [](float x, float y) { return std::abs(x - y) <= 1e-5F * std::abs(y) + 4; }));
   check_says(runtime.summary(), "(1 split)");
 }
 
 TEST_CASE("Pick ranks on the program's own kernel without touching its data") {
   std::vector<int> data(1 << 16, 5);
   const int amount = 1;
-  const clsel_arg args[] = {{sizeof(clsel_arg), CLSEL_ARG_BUFFER, CLSEL_INT32, data.data(), 4 * data.size(), nullptr, CLSEL_UPDATE, 1},
-                            {sizeof(clsel_arg), CLSEL_ARG_SCALAR, CLSEL_INT32, &amount, sizeof amount}};
+  const clsel_arg args[] = {
+      {sizeof(clsel_arg), CLSEL_ARG_BUFFER, CLSEL_INT32, data.data(), 4 * data.size(), nullptr, CLSEL_UPDATE, 1},
+      {sizeof(clsel_arg), CLSEL_ARG_SCALAR, CLSEL_INT32, &amount, sizeof amount}};
   const clsel_launch launch{sizeof launch, 1, CLSEL_SPLIT_LAST, {data.size()}, {16}, {}, args, 2};
   // Only a device with fp64 can build this.
-  const clsel_trial trial{sizeof trial, "#ifndef cl_khr_fp64\n#error\n#endif\n__kernel void k(__global int* x, int a) { x[get_global_id(0)] += a; }", nullptr, "k", &launch};
+  const clsel_trial trial{
+      sizeof trial,
+      "#ifndef cl_khr_fp64\n#error\n#endif\n__kernel void k(__global int* x, int a) { x[get_global_id(0)] += a; }",
+      nullptr, "k", &launch};
   clsel::Options options = on_all(nullptr);
   options.require = "type=cpu";
   const std::vector<cl_device_id> ranked = clsel::rank_devices(options, &trial);

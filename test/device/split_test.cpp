@@ -23,7 +23,8 @@ ScalarArgument word(std::uint64_t value) {
   return {ElementType::uint32, {reinterpret_cast<const char*>(&narrow), sizeof narrow}};
 }
 
-BufferArgument use(std::size_t position, const std::vector<Words>& data, Access access, std::uint64_t slice, std::uint64_t group_slice = 0, std::uint64_t halo = 0) {
+BufferArgument use(std::size_t position, const std::vector<Words>& data, Access access, std::uint64_t slice,
+                   std::uint64_t group_slice = 0, std::uint64_t halo = 0) {
   return {{BufferId{position}, 4 * data[position].size()}, ElementType::uint32, 4, access, slice, group_slice, halo};
 }
 
@@ -51,7 +52,8 @@ NdRange random_range(std::mt19937& random, std::uint32_t dimensions, std::uint32
 
 TEST_CASE("a split launch gives what the whole one gives") {
   std::mt19937 random(5);
-  const std::vector<std::pair<std::uint32_t, std::uint32_t>> cuts{{1, 0}, {2, 0}, {2, 1}, {3, 0}, {3, 1}, {3, 2}, {1, 0}, {2, 1}};
+  const std::vector<std::pair<std::uint32_t, std::uint32_t>> cuts{{1, 0}, {2, 0}, {2, 1}, {3, 0},
+                                                                  {3, 1}, {3, 2}, {1, 0}, {2, 1}};
   for (const auto& [dimensions, split] : cuts) {
     const NdRange range = random_range(random, dimensions, split);
     const std::uint64_t row = range.global[0] * range.global[1] * range.global[2] / range.global[split];
@@ -65,26 +67,33 @@ TEST_CASE("a split launch gives what the whole one gives") {
       // Each launch reads the halos that the one before wrote on other devices.
       Workload workload{{{"everything", embedded::everything_cl, "", "everything.cl"}}};
       for (const std::size_t from : {0, 1, 0}) {
-        workload.launches.push_back({KernelId{}, range, {use(from, whole, Access::read, row, 0, halo), use(1 - from, whole, Access::update, row),
-                                                         use(2, whole, Access::write, 0, 1), LocalArgument{256}, word(split), word(row), word(halo), word(count)}});
+        workload.launches.push_back({KernelId{},
+                                     range,
+                                     {use(from, whole, Access::read, row, 0, halo),
+                                      use(1 - from, whole, Access::update, row), use(2, whole, Access::write, 0, 1),
+                                      LocalArgument{256}, word(split), word(row), word(halo), word(count)}});
       }
       std::vector<Words> parts = whole;
       const Words before = whole[1];
       const Summary reference = run(undeclared(workload), whole, {devices[0]}, {});
       const Summary summary = run(workload, parts, devices, {scheduler, chunks});
 
-      INFO("global ", range.global[0], "x", range.global[1], "x", range.global[2], ", split ", split, ", ", std::string(name_of(scheduler)), ", chunks ", chunks, ", halo ", halo);
+      INFO("global ", range.global[0], "x", range.global[1], "x", range.global[2], ", split ", split, ", ",
+           std::string(name_of(scheduler)), ", chunks ", chunks, ", halo ", halo);
       REQUIRE(reference.devices[0].chunks == 3);
       REQUIRE(whole[1] != before);
       CHECK(parts == whole);
       if (scheduler == Scheduler::adaptive) continue;
-      for (const DeviceSummary& device : summary.devices) CHECK_MESSAGE(device.chunks >= 3, device.id, " ", device.note);
+      for (const DeviceSummary& device : summary.devices)
+        CHECK_MESSAGE(device.chunks >= 3, device.id, " ", device.note);
     }
   }
 }
 
 TEST_CASE("without a local size, awkward global sizes are still covered exactly once") {
-  const KernelSource kernel{"visit", "__kernel void visit(__global uint* v) { v[get_global_id(1) * get_global_size(0) + get_global_id(0)] += 1; }"};
+  const KernelSource kernel{
+      "visit",
+      "__kernel void visit(__global uint* v) { v[get_global_id(1) * get_global_size(0) + get_global_id(0)] += 1; }"};
   for (const Sizes& global : {Sizes{1, 1009, 1}, Sizes{263, 37, 1}}) {
     std::vector<Words> data{Words(global[0] * global[1])};
     const Launch launch{KernelId{}, {2, global, {}, {}, 1}, {use(0, data, Access::update, global[0])}};
@@ -97,8 +106,12 @@ TEST_CASE("without a local size, awkward global sizes are still covered exactly 
 TEST_CASE("transfers larger than the staging memory arrive whole") {
   std::vector<Words> data{Words(15 << 20), Words(15 << 20)};
   std::iota(data[0].begin(), data[0].end(), 1);
-  const KernelSource kernel{"copy", "__kernel void copy(__global const uint* a, __global uint* b) { b[get_global_id(0)] = a[get_global_id(0)]; }"};
-  const Launch launch{KernelId{}, {1, {data[0].size(), 1, 1}, {64, 1, 1}, {}, 0}, {use(0, data, Access::read, 1), use(1, data, Access::write, 1)}};
+  const KernelSource kernel{
+      "copy",
+      "__kernel void copy(__global const uint* a, __global uint* b) { b[get_global_id(0)] = a[get_global_id(0)]; }"};
+  const Launch launch{KernelId{},
+                      {1, {data[0].size(), 1, 1}, {64, 1, 1}, {}, 0},
+                      {use(0, data, Access::read, 1), use(1, data, Access::write, 1)}};
   for (const Device& device : devices) {
     if (device.facts.type == DeviceType::cpu && &device != &devices.back()) continue;
     for (const Scheduler scheduler : {Scheduler::even, Scheduler::adaptive}) {

@@ -89,7 +89,9 @@ struct Reply {
 };
 
 cl_int platform_info(cl_platform_id, cl_platform_info what, std::size_t room, void* value, std::size_t* size) {
-  return Reply{room, value, size}.text(what == CL_PLATFORM_EXTENSIONS ? "cl_khr_icd" : what == CL_PLATFORM_VERSION ? "OpenCL 1.2 test" : "Test");
+  return Reply{room, value, size}.text(what == CL_PLATFORM_EXTENSIONS ? "cl_khr_icd"
+                                       : what == CL_PLATFORM_VERSION  ? "OpenCL 1.2 test"
+                                                                      : "Test");
 }
 
 cl_int device_ids(cl_platform_id, cl_device_type, cl_uint room, cl_device_id* devices, cl_uint* count) {
@@ -101,8 +103,10 @@ cl_int device_ids(cl_platform_id, cl_device_type, cl_uint room, cl_device_id* de
 std::string extensions_of(const Card& card) {
   std::string text = "cl_khr_global_int32_base_atomics";
   if (!card.has("fp64") || card.number("fp64") != 0) text += " cl_khr_fp64";
-  for (const auto& [key, extension] : {std::pair{"uuid", " cl_khr_device_uuid"}, {"pci_khr", " cl_khr_pci_bus_info"},
-                                       {"pci_nv", " cl_nv_device_attribute_query"}, {"pci_amd", " cl_amd_device_attribute_query"}}) {
+  for (const auto& [key, extension] : {std::pair{"uuid", " cl_khr_device_uuid"},
+                                       {"pci_khr", " cl_khr_pci_bus_info"},
+                                       {"pci_nv", " cl_nv_device_attribute_query"},
+                                       {"pci_amd", " cl_amd_device_attribute_query"}}) {
     if (card.has(key)) text += extension;
   }
   return text;
@@ -117,7 +121,8 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
     case CL_DEVICE_NAME: return reply.text(card.settings.at("name"));
     case CL_DEVICE_VENDOR: return reply.text(card.settings.at("vendor"));
     case CL_DRIVER_VERSION: return reply.text(card.settings.at("version"));
-    case CL_DEVICE_TYPE: return reply.of<cl_device_type>(card.settings.at("type") == "cpu" ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU);
+    case CL_DEVICE_TYPE:
+      return reply.of<cl_device_type>(card.settings.at("type") == "cpu" ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU);
     case CL_DEVICE_EXTENSIONS: return reply.text(extensions_of(card));
     case CL_DEVICE_MAX_COMPUTE_UNITS: return reply.of(number("units"));
     case CL_DEVICE_MAX_CLOCK_FREQUENCY: return reply.of(number("mhz"));
@@ -127,13 +132,15 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
     case CL_DEVICE_PCI_BUS_INFO_KHR: return reply.of(std::array<cl_uint, 4>{0, number("pci_khr"), 1, 2});
     case 0x4008: return reply.of(number("pci_nv"));
     case 0x4009: return reply.of<cl_uint>(1 << 3 | 2);
-    case CL_DEVICE_TOPOLOGY_AMD: return reply.of(std::array<cl_uint, 6>{1, 0, 0, 0, 0, number("pci_amd") << 8U | 1U << 16U | 2U << 24U});
+    case CL_DEVICE_TOPOLOGY_AMD:
+      return reply.of(std::array<cl_uint, 6>{1, 0, 0, 0, 0, number("pci_amd") << 8U | 1U << 16U | 2U << 24U});
     default: return pocl->clGetDeviceInfo(pocl_device, what, room, value, size);
   }
 }
 
-cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
-              const std::size_t* local, cl_uint waits, const cl_event* wait_list, cl_event* event) {
+cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
+              const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* wait_list,
+              cl_event* event) {
   Card& card = owner_of(queue);
   const std::uint64_t number = ++card.launches;
   if (card.has("abort")) std::abort();
@@ -141,7 +148,8 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   std::size_t items = 1;
   for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
   std::this_thread::sleep_for(std::chrono::nanoseconds(items * card.number("delay")));
-  const cl_int status = pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
+  const cl_int status =
+      pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
   return status;
 }
@@ -152,10 +160,11 @@ cl_int wait_for_events(cl_uint count, const cl_event* events) {
   return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 }
 
-cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to, cl_uint waits,
-            const cl_event* wait_list, cl_event* event) {
+cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to,
+            cl_uint waits, const cl_event* wait_list, cl_event* event) {
   const bool wrong = owner_of(queue).has("wrong");
-  const cl_int status = pocl->clEnqueueReadBuffer(queue, buffer, wrong ? CL_TRUE : blocking, offset, bytes, to, waits, wait_list, event);
+  const cl_int status =
+      pocl->clEnqueueReadBuffer(queue, buffer, wrong ? CL_TRUE : blocking, offset, bytes, to, waits, wait_list, event);
   if (wrong) static_cast<unsigned char*>(to)[bytes / 2] ^= 1U;
   return status;
 }
@@ -169,10 +178,12 @@ void fill_table() {
   table.clWaitForEvents = wait_for_events;
   table.clEnqueueReadBuffer = read;
   table.clRetainDevice = table.clReleaseDevice = [](cl_device_id) { return CL_SUCCESS; };
-  table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*, cl_int* status) {
+  table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*,
+                             cl_int* status) {
     return adopt(pocl->clCreateContext(nullptr, 1, &pocl_device, nullptr, nullptr, status), *as_card(devices[0]));
   };
-  table.clCreateCommandQueue = [](cl_context context, cl_device_id, cl_command_queue_properties properties, cl_int* status) {
+  table.clCreateCommandQueue = [](cl_context context, cl_device_id, cl_command_queue_properties properties,
+                                  cl_int* status) {
     // PoCL's profiling would not see the delay.
     if (owner_of(context).has("delay")) properties = 0;
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
@@ -186,7 +197,9 @@ void fill_table() {
   table.clGetProgramBuildInfo = [](cl_program program, cl_device_id, auto... rest) {
     return pocl->clGetProgramBuildInfo(program, pocl_device, rest...);
   };
-  table.clCreateKernel = [](cl_program program, auto... rest) { return adopt(pocl->clCreateKernel(program, rest...), owner_of(program)); };
+  table.clCreateKernel = [](cl_program program, auto... rest) {
+    return adopt(pocl->clCreateKernel(program, rest...), owner_of(program));
+  };
   table.clGetKernelWorkGroupInfo = [](cl_kernel kernel, cl_device_id, auto... rest) {
     return pocl->clGetKernelWorkGroupInfo(kernel, pocl_device, rest...);
   };
@@ -200,9 +213,11 @@ void read_cards() {
     if (line == "crash") std::abort();
     if (line == "hang") std::this_thread::sleep_for(std::chrono::seconds(60));
     Card& card = cards.emplace_back();
-    card.settings = {{"name", "Card"}, {"vendor", "Test"}, {"version", "1"}, {"type", "gpu"}, {"units", "1"}, {"mhz", "1000"}, {"memory", "1073741824"}};
+    card.settings = {{"name", "Card"}, {"vendor", "Test"}, {"version", "1"},        {"type", "gpu"},
+                     {"units", "1"},   {"mhz", "1000"},    {"memory", "1073741824"}};
     std::istringstream pairs(line);
-    for (std::string pair; std::getline(pairs, pair, ';');) card.settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+    for (std::string pair; std::getline(pairs, pair, ';');)
+      card.settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
   }
 }
 

@@ -29,8 +29,10 @@ struct Scenario {
     const BufferRef data = simulation.add_buffer(items * bytes_per_item);
     const KernelId kernel = simulation.add_kernel(2);
     for (int i = 0; i < launches; ++i) {
-      simulation.launch({kernel, {1, {items, 1, 1}, {64, 1, 1}, {}, 0},
-                         {BufferArgument{.buffer = table, .access = Access::read}, BufferArgument{.buffer = data, .access = Access::update, .slice = bytes_per_item}}});
+      simulation.launch({kernel,
+                         {1, {items, 1, 1}, {64, 1, 1}, {}, 0},
+                         {BufferArgument{.buffer = table, .access = Access::read},
+                          BufferArgument{.buffer = data, .access = Access::update, .slice = bytes_per_item}}});
     }
     simulation.read(data);
     simulation.run();
@@ -51,7 +53,9 @@ struct Scenario {
 std::vector<SimulatedDevice> taking(const std::vector<double>& seconds, double link_rate = 1e10) {
   std::vector<SimulatedDevice> devices;
   devices.reserve(seconds.size());
-  for (const double time : seconds) devices.push_back(simulated_device(devices.size(), time * unit, static_cast<std::int32_t>(devices.size()), link_rate));
+  for (const double time : seconds)
+    devices.push_back(
+        simulated_device(devices.size(), time * unit, static_cast<std::int32_t>(devices.size()), link_rate));
   return devices;
 }
 

@@ -13,7 +13,9 @@ BufferArgument floats(std::uint64_t id, Access access, std::uint64_t slice, std:
   return {{BufferId{id}, 4000}, ElementType::float32, 4, access, slice, 0, halo};
 }
 
-Launch launch_of(std::vector<Argument> arguments) { return {KernelId{}, {1, {96, 1, 1}, {8, 1, 1}, {5, 0, 0}, 0}, std::move(arguments)}; }
+Launch launch_of(std::vector<Argument> arguments) {
+  return {KernelId{}, {1, {96, 1, 1}, {8, 1, 1}, {5, 0, 0}, 0}, std::move(arguments)};
+}
 
 }  // namespace
 
@@ -31,7 +33,9 @@ TEST_CASE("a footprint follows global ids, and stops at the buffer's ends") {
 }
 
 TEST_CASE("a launch stays whole when its chunks could touch each other's writes") {
-  const auto reason = [](std::vector<Argument> arguments) { return why_whole(launch_of(std::move(arguments))).value_or("split"); };
+  const auto reason = [](std::vector<Argument> arguments) {
+    return why_whole(launch_of(std::move(arguments))).value_or("split");
+  };
   CHECK(reason({floats(1, Access::read, 0), floats(2, Access::write, 1)}) == "split");
   CHECK(reason({floats(1, Access::read, 1), floats(1, Access::write, 1)}) == "split");
   check_says(reason({floats(1, Access::read, 1, 1), floats(1, Access::write, 1)}), "same buffer");
@@ -44,7 +48,12 @@ TEST_CASE("a launch stays whole when its chunks could touch each other's writes"
 TEST_CASE("a chosen local size divides the global one whenever the kernel could tell") {
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
-    Launch launch{KernelId{}, {3, {1 + random() % 3000, 1 + random() % 300, 1 + random() % 30}, {}, {}, static_cast<std::uint32_t>(round % 3)}};
+    Launch launch{KernelId{},
+                  {3,
+                   {1 + random() % 3000, 1 + random() % 300, 1 + random() % 30},
+                   {},
+                   {},
+                   static_cast<std::uint32_t>(round % 3)}};
     const bool sees_groups = round % 2 == 0;
     settle_local_size(launch, {.sees_groups = sees_groups}, {64, 16, 4}, 128);
     REQUIRE(launch.range.group_size() <= 128);
@@ -73,7 +82,10 @@ TEST_CASE("a GPU counts once on evidence, and a CPU once for each rank") {
 }
 
 TEST_CASE("messages survive encoding, and damaged or foreign ones are refused") {
-  const Run run{AttemptId{7}, launch_of({floats(1, Access::read, 2, 3), ScalarArgument{ElementType::int32, "abcd"}, LocalArgument{64}}), {3, 4}};
+  const Run run{
+      AttemptId{7},
+      launch_of({floats(1, Access::read, 2, 3), ScalarArgument{ElementType::int32, "abcd"}, LocalArgument{64}}),
+      {3, 4}};
   const std::string bytes = encode(ToWorker{"device", run});
   CHECK(std::get<Run>(std::get<ToWorker>(decode(bytes)).command).chunk == Chunk{3, 4});
   CHECK(encode(decode(bytes)) == bytes);
@@ -96,14 +108,19 @@ TEST_CASE("coherence agrees with a model that tracks every byte") {
     const std::uint32_t bit = 1U << number;
     std::vector<int> sources(bytes, -2);
     for (const Gap& gap : coherence.gaps(extent, MemoryId{number})) {
-      std::fill(&sources[gap.range.begin], sources.data() + gap.range.end, gap.source ? static_cast<int>(*gap.source) : -1);
+      std::fill(&sources[gap.range.begin], sources.data() + gap.range.end,
+                gap.source ? static_cast<int>(*gap.source) : -1);
     }
     const auto action = random() % 40;
     for (std::uint64_t i = 0; i < bytes; ++i) {
       const bool inside = i >= extent.range.begin && i < extent.range.end;
-      REQUIRE(sources[i] == (!inside || (holders[i] & bit) != 0 ? -2 : holders[i] == 0 ? -1 : __builtin_ctz(holders[i])));
+      REQUIRE(sources[i] == (!inside || (holders[i] & bit) != 0 ? -2
+                             : holders[i] == 0                  ? -1
+                                                                : __builtin_ctz(holders[i])));
       holders[i] = action == 0 ? holders[i] & ~bit : !inside ? holders[i] : action < 4 ? bit : holders[i] | bit;
     }
-    action == 0 ? coherence.lose(MemoryId{number}) : action < 4 ? coherence.wrote(extent, MemoryId{number}) : coherence.copied(extent, MemoryId{number});
+    action == 0  ? coherence.lose(MemoryId{number})
+    : action < 4 ? coherence.wrote(extent, MemoryId{number})
+                 : coherence.copied(extent, MemoryId{number});
   }
 }

@@ -45,7 +45,8 @@ TEST_CASE("a forecast adds rates, and leaves out what would not help") {
   const DeviceCost local{.layer_seconds = 1};
   CHECK(forecast_best(std::vector{local, DeviceCost{.layer_seconds = 3}}, 100).seconds == Approx(75));
   CHECK(forecast_best(std::vector{local, DeviceCost{.layer_seconds = 300}}, 100).devices.size() == 1);
-  CHECK(forecast_best(std::vector{local, DeviceCost{.layer_seconds = 1, .ready_seconds = 99}}, 100).devices.size() == 1);
+  CHECK(forecast_best(std::vector{local, DeviceCost{.layer_seconds = 1, .ready_seconds = 99}}, 100).devices.size() ==
+        1);
   CHECK(forecast_best(std::vector<DeviceCost>(2, {.layer_seconds = 1, .core_share = 1}), 100).devices.size() == 1);
 
   // Two remote devices fill the link.

@@ -10,7 +10,8 @@ std::vector<Device> with_p(const std::vector<double>& ps) {
   std::vector<Device> devices;
   for (const double p : ps) {
     const std::string number = std::to_string(devices.size());
-    devices.push_back({{.id = "id-" + number, .name = "Card (model " + number + ", rev 2)", .type = DeviceType::gpu}, {.t_kernel = p / 100}});
+    devices.push_back({{.id = "id-" + number, .name = "Card (model " + number + ", rev 2)", .type = DeviceType::gpu},
+                       {.t_kernel = p / 100}});
   }
   return devices;
 }
@@ -24,8 +25,12 @@ std::string kept(const std::vector<Device>& devices, const SelectionOptions& opt
 }  // namespace
 
 TEST_CASE("the isCalc rules") {
-  const std::vector<std::tuple<std::vector<double>, std::string, std::string>> cases{
-      {{10}, "n", "y"}, {{10, 10.1}, "nn", "yy"}, {{10, 11, 13}, "ynn", "yyn"}, {{10, 11, 50}, "yyn", "yyn"}, {{10, 50, 1000}, "yyn", "yyn"}, {{8, 10}, "yn", "yy"}};
+  const std::vector<std::tuple<std::vector<double>, std::string, std::string>> cases{{{10}, "n", "y"},
+                                                                                     {{10, 10.1}, "nn", "yy"},
+                                                                                     {{10, 11, 13}, "ynn", "yyn"},
+                                                                                     {{10, 11, 50}, "yyn", "yyn"},
+                                                                                     {{10, 50, 1000}, "yyn", "yyn"},
+                                                                                     {{8, 10}, "yn", "yy"}};
   for (const auto& [ps, strict, lenient] : cases) {
     CHECK(kept(with_p(ps), {.rule = Rule::iscalc_strict}) == strict);
     CHECK(kept(with_p(ps), {}) == lenient);

@@ -27,14 +27,17 @@ TEST_CASE("a prelude defines only what the source may use") {
 
 TEST_CASE("wide alignment is assumed only where a pointer may need it") {
   CHECK(scan({.source = "float8 f(float8 x) { float8 y = (float8)(1); return convert_float8(x); }"}).alignment == 16);
-  for (const char* source : {"__global float8 *p", "float8 const* p", "(__global float16*)p", "#define T double4\nT* p;", "struct S { float8 x; };", "KERNEL(float8)"}) {
+  for (const char* source : {"__global float8 *p", "float8 const* p", "(__global float16*)p",
+                             "#define T double4\nT* p;", "struct S { float8 x; };", "KERNEL(float8)"}) {
     CHECK_MESSAGE(scan({.source = source}).alignment == 128, source);
   }
 }
 
 TEST_CASE("results are compared within rounding, and no further") {
-  const auto differs = [](const std::vector<float>& actual, const std::vector<float>& expected, ElementType type = ElementType::float32) {
-    return command::difference(type, std::as_bytes(std::span(actual)), std::as_bytes(std::span(expected)), 0).value_or("same");
+  const auto differs = [](const std::vector<float>& actual, const std::vector<float>& expected,
+                          ElementType type = ElementType::float32) {
+    return command::difference(type, std::as_bytes(std::span(actual)), std::as_bytes(std::span(expected)), 0)
+        .value_or("same");
   };
   CHECK(differs({1.00001F, 1e-7F, 2, NAN}, {1, -1e-7F, 2, -NAN}) == "same");
   check_says(differs({1, 1.01F, 1, 1e30F}, {1, 1, 1, 1e30F}), "element 1");

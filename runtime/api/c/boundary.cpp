@@ -20,7 +20,8 @@ Argument to_argument(const clsel_arg& arg, const std::function<BufferArgument(co
   if (kind == CLSEL_ARG_LOCAL) return LocalArgument{arg.bytes};
   if (kind == CLSEL_ARG_SCALAR) {
     if (arg.bytes == 0 || arg.bytes > most_scalar_bytes) reject("a scalar has 1 to 65536 bytes, not {}", arg.bytes);
-    return ScalarArgument{element_type(arg.type), {&required(static_cast<const char*>(arg.value), "a scalar's value"), arg.bytes}};
+    return ScalarArgument{element_type(arg.type),
+                          {&required(static_cast<const char*>(arg.value), "a scalar's value"), arg.bytes}};
   }
   BufferArgument argument = resolve(arg);
   argument.element_bytes = std::max<std::uint64_t>(size_of(argument.type), 1);
@@ -64,7 +65,8 @@ SelectionOptions selection_options(const clsel_options& options) {
 
 KernelSource kernel_source(const char* source, const char* build_options, const char* name) {
   const std::string kernel = &required(name, "the kernel's name");
-  return with_includes({kernel, &required(source, "the source"), std::string(or_empty(build_options)), kernel}, ".", ".");
+  return with_includes({kernel, &required(source, "the source"), std::string(or_empty(build_options)), kernel}, ".",
+                       ".");
 }
 
 Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(const clsel_arg&)>& resolve) {
@@ -79,7 +81,8 @@ Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(c
     range.local[d] = from.local[d];
     range.offset[d] = from.offset[d];
   }
-  if (from.arg_count > most_arguments) reject("a launch has at most {} arguments, not {}", most_arguments, from.arg_count);
+  if (from.arg_count > most_arguments)
+    reject("a launch has at most {} arguments, not {}", most_arguments, from.arg_count);
   launch.arguments.reserve(from.arg_count);
   const auto* next = reinterpret_cast<const char*>(from.args);
   for (std::size_t i = 0; i < from.arg_count; ++i) {

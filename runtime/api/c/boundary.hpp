@@ -53,7 +53,8 @@ template <class To, class From>
 To enumerated(const From& value, From last, std::string_view name) {
   std::underlying_type_t<From> number = 0;
   std::memcpy(&number, &value, sizeof number);
-  if (static_cast<std::uint64_t>(number) > static_cast<std::uint64_t>(last)) reject("{} is not a valid {}", number, name);
+  if (static_cast<std::uint64_t>(number) > static_cast<std::uint64_t>(last))
+    reject("{} is not a valid {}", number, name);
   return static_cast<To>(number);
 }
 

@@ -38,7 +38,9 @@ void release(Handle* handle, Call&& call) {
 FabricOptions fabric_options(const clsel_options& options) {
   using Use = FabricOptions::Use;
   const auto mpi = c::enumerated<clsel_mpi>(options.mpi, CLSEL_MPI_COMMUNICATOR, "clsel_mpi");
-  return {mpi == CLSEL_MPI_AUTO ? Use::under_launcher : mpi == CLSEL_MPI_NEVER ? Use::never : Use::always,
+  return {mpi == CLSEL_MPI_AUTO    ? Use::under_launcher
+          : mpi == CLSEL_MPI_NEVER ? Use::never
+                                   : Use::always,
           mpi == CLSEL_MPI_COMMUNICATOR ? std::optional(options.communicator) : std::nullopt};
 }
 
@@ -73,7 +75,8 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
     auto opened = std::make_unique<clsel_runtime>();
     Cluster& cluster = opened->shared->cluster.emplace(std::move(fabric));
     const SelectionOptions selection = c::selection_options(given);
-    const Scheduler scheduler = parse_scheduler(setting(given.scheduler != nullptr ? given.scheduler : "", "CLSEL_SCHEDULER", "adaptive"));
+    const Scheduler scheduler =
+        parse_scheduler(setting(given.scheduler != nullptr ? given.scheduler : "", "CLSEL_SCHEDULER", "adaptive"));
     Survey survey = discover(cluster);
     measure(cluster, survey, selection, Measuring::when_needed);
     Choice choice = choose(survey, selection);
@@ -93,7 +96,8 @@ void clsel_close(clsel_runtime* runtime) {
   });
 }
 
-clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data, clsel_buffer** buffer) {
+clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
+                                 clsel_buffer** buffer) {
   return guarded([&] {
     required(buffer, "buffer") = nullptr;
     auto made = std::make_unique<clsel_buffer>();
@@ -120,7 +124,9 @@ clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint
     const auto how = c::enumerated<Access>(access, CLSEL_MAX, "clsel_access");
     if (how < Access::read || how > Access::update) reject("the program may only read, write or update a buffer");
     with_session(*buffer->shared, [&](Session& session) {
-      session.request({{buffer->ref, {first * element_bytes, (first + count) * element_bytes}}, how != Access::write, how != Access::read});
+      session.request({{buffer->ref, {first * element_bytes, (first + count) * element_bytes}},
+                       how != Access::write,
+                       how != Access::read});
       session.wait();
     });
   });
@@ -130,12 +136,15 @@ void clsel_buffer_release(clsel_buffer* buffer) {
   release(buffer, [&](Session& session) { session.remove_buffer(buffer->ref.id); });
 }
 
-clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options, const char* name, clsel_kernel** kernel) {
+clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options,
+                                 const char* name, clsel_kernel** kernel) {
   return guarded([&] {
     required(kernel, "kernel") = nullptr;
     auto made = std::make_unique<clsel_kernel>();
     made->shared = required(runtime, "runtime").shared;
-    with_session(*made->shared, [&](Session& session) { made->id = session.add_kernel(c::kernel_source(source, build_options, name)); });
+    with_session(*made->shared, [&](Session& session) {
+      made->id = session.add_kernel(c::kernel_source(source, build_options, name));
+    });
     *kernel = made.release();
   });
 }
@@ -157,17 +166,20 @@ clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {
   });
 }
 
-clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta, clsel_buffer* c) {
+clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta,
+                        clsel_buffer* c) {
   return guarded([&] {
     Shared& shared = *required(c, "c").shared;
-    if (required(a, "a").shared != c->shared || required(b, "b").shared != c->shared) reject("the matrices belong to different runtimes");
+    if (required(a, "a").shared != c->shared || required(b, "b").shared != c->shared)
+      reject("the matrices belong to different runtimes");
     if (a->type != c->type || b->type != c->type) reject("the matrices have different types");
     const Gemm gemm{c->type, m, n, k, alpha, beta, a->ref, b->ref, c->ref};
     Launch launch = gemm_launch(gemm);
     with_session(shared, [&](Session& session) {
       const KernelSource source = gemm_source(gemm);
       auto kernel = shared.gemm_kernels.find(source.name + source.options);
-      if (kernel == shared.gemm_kernels.end()) kernel = shared.gemm_kernels.emplace(source.name + source.options, session.add_kernel(source)).first;
+      if (kernel == shared.gemm_kernels.end())
+        kernel = shared.gemm_kernels.emplace(source.name + source.options, session.add_kernel(source)).first;
       launch.kernel = kernel->second;
       session.launch(std::move(launch));
     });

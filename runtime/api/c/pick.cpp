@@ -12,7 +12,8 @@ Workload to_workload(const clsel_trial& trial, std::vector<std::shared_ptr<std::
   Workload workload;
   workload.kernels.push_back(c::kernel_source(trial.source, trial.build_options, trial.kernel));
   workload.launches.push_back(c::to_launch(trial.launch, [&](const clsel_arg& arg) {
-    if (arg.buffer != nullptr || arg.bytes == 0) reject("a trial's buffer argument gives bytes and a value, not a buffer");
+    if (arg.buffer != nullptr || arg.bytes == 0)
+      reject("a trial's buffer argument gives bytes and a value, not a buffer");
     std::byte* data = memory.emplace_back(allocate_pages(arg.bytes)).get();
     if (arg.value != nullptr) std::memcpy(data, arg.value, arg.bytes);
     workload.buffers.emplace_back(data, arg.bytes);

@@ -54,9 +54,11 @@ clsel_status clsel_share_report(clsel_share* share, const uint64_t* counts, cons
     required(seconds, "seconds");
     const std::size_t devices = share->device_keys.size();
     for (std::size_t i = 0; i < devices; ++i) {
-      if (counts[i] > 0 && !(seconds[i] > 0 && std::isfinite(seconds[i]))) reject("device {} cannot have taken {} s", i, seconds[i]);
+      if (counts[i] > 0 && !(seconds[i] > 0 && std::isfinite(seconds[i])))
+        reject("device {} cannot have taken {} s", i, seconds[i]);
     }
-    for (std::size_t i = 0; i < devices; ++i) record(share->history[share->device_keys[i]], {static_cast<double>(counts[i]), seconds[i]});
+    for (std::size_t i = 0; i < devices; ++i)
+      record(share->history[share->device_keys[i]], {static_cast<double>(counts[i]), seconds[i]});
     // Saving after rounds 1, 2, 4 and so on keeps most of the history of a program that never closes the share.
     if (++share->round; (share->round & (share->round - 1)) == 0) store::save_history(share->key, share->history);
   });

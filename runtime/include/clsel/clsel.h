@@ -141,7 +141,8 @@ CLSEL_API clsel_status clsel_rank_devices(const clsel_options* options, const cl
 typedef struct clsel_share clsel_share;
 
 /* Learns how to divide one kind of work among the program's own devices. What it learns is stored under `name`. */
-CLSEL_API clsel_status clsel_share_open(const char* name, const cl_device_id* devices, size_t count, clsel_share** share);
+CLSEL_API clsel_status clsel_share_open(const char* name, const cl_device_id* devices, size_t count,
+                                        clsel_share** share);
 /* Stores each device's part of `items` in `counts`. The parts are multiples of `granule`, but for one's remainder. */
 CLSEL_API clsel_status clsel_share_split(clsel_share* share, uint64_t items, uint64_t granule, uint64_t* counts);
 /* Says that device i took `seconds[i]` for `counts[i]` items. */
@@ -161,7 +162,8 @@ CLSEL_API void clsel_close(clsel_runtime* runtime);
 
 /* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates zeros. From
  * a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel. */
-CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data, clsel_buffer** buffer);
+CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
+                                           clsel_buffer** buffer);
 CLSEL_API void* clsel_buffer_data(const clsel_buffer* buffer);
 /* Waits for earlier launches, then lets the program read, overwrite or update some elements until the next launch.
  * Devices keep copies, so every change after the first launch must be announced this way. */
@@ -170,14 +172,16 @@ CLSEL_API clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access ac
 CLSEL_API void clsel_buffer_release(clsel_buffer* buffer);
 
 /* Builds a kernel from OpenCL C. Includes are read now, from the working folder and the -I options. */
-CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options, const char* name, clsel_kernel** kernel);
+CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options,
+                                           const char* name, clsel_kernel** kernel);
 CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 
 /* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
 /* Starts C = alpha A B + beta C through CLBlast, like a launch, split by rows. The matrices are dense and row-major,
  * all float32 or all float64, and fill their buffers: A is m by k, B is k by n. */
-CLSEL_API clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta, clsel_buffer* c);
+CLSEL_API clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b,
+                                  double beta, clsel_buffer* c);
 /* Waits for all launches. Results stay on the devices. */
 CLSEL_API clsel_status clsel_wait(clsel_runtime* runtime);
 /* Waits for all launches, and lets the program read every buffer. */

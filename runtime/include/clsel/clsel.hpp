@@ -35,7 +35,10 @@ template <class T>
 constexpr clsel_type type_of() {
   if constexpr (std::is_same_v<T, float>) return CLSEL_FLOAT32;
   if constexpr (std::is_same_v<T, double>) return CLSEL_FLOAT64;
-  constexpr int first = sizeof(T) == 1 ? CLSEL_INT8 : sizeof(T) == 2 ? CLSEL_INT16 : sizeof(T) == 4 ? CLSEL_INT32 : CLSEL_INT64;
+  constexpr int first = sizeof(T) == 1   ? CLSEL_INT8
+                        : sizeof(T) == 2 ? CLSEL_INT16
+                        : sizeof(T) == 4 ? CLSEL_INT32
+                                         : CLSEL_INT64;
   return std::is_integral_v<T> ? static_cast<clsel_type>(first + (std::is_unsigned_v<T> ? 1 : 0)) : CLSEL_BYTES;
 }
 
@@ -90,7 +93,8 @@ class Share {
   }
 
   void report(std::span<const std::uint64_t> counts, std::span<const double> seconds) {
-    if (counts.size() != count_ || seconds.size() != count_) throw Failure(CLSEL_BAD_INPUT, "a report needs a count and a time for each device");
+    if (counts.size() != count_ || seconds.size() != count_)
+      throw Failure(CLSEL_BAD_INPUT, "a report needs a count and a time for each device");
     detail::check(clsel_share_report(handle_.get(), counts.data(), seconds.data()));
   }
 
@@ -157,11 +161,17 @@ class Use {
 };
 
 template <class T>
-Use read(const Buffer<T>& buffer) { return {buffer, CLSEL_READ}; }
+Use read(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_READ};
+}
 template <class T>
-Use write(const Buffer<T>& buffer) { return {buffer, CLSEL_WRITE}; }
+Use write(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_WRITE};
+}
 template <class T>
-Use update(const Buffer<T>& buffer) { return {buffer, CLSEL_UPDATE}; }
+Use update(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_UPDATE};
+}
 
 /// An argument of local memory.
 struct Local {
@@ -209,7 +219,9 @@ class Kernel {
  private:
   static clsel_arg to_arg(const Use& use) { return use.arg(); }
   template <class T>
-  static clsel_arg to_arg(const Buffer<T>& buffer) { return Use(buffer, CLSEL_UNDECLARED).arg(); }
+  static clsel_arg to_arg(const Buffer<T>& buffer) {
+    return Use(buffer, CLSEL_UNDECLARED).arg();
+  }
   static clsel_arg to_arg(const Local& local) {
     clsel_arg arg = detail::blank_arg(CLSEL_ARG_LOCAL);
     arg.bytes = local.bytes;
@@ -230,7 +242,8 @@ class Kernel {
 
 /// Starts C = alpha A B + beta C for dense row-major matrices, where A is m by k and B is k by n.
 template <class T>
-void gemm(std::uint64_t m, std::uint64_t n, std::uint64_t k, const Buffer<T>& a, const Buffer<T>& b, Buffer<T>& c, double alpha = 1, double beta = 0) {
+void gemm(std::uint64_t m, std::uint64_t n, std::uint64_t k, const Buffer<T>& a, const Buffer<T>& b, Buffer<T>& c,
+          double alpha = 1, double beta = 0) {
   detail::check(clsel_gemm(m, n, k, alpha, a.get(), b.get(), beta, c.get()));
 }
 
@@ -253,7 +266,9 @@ class Runtime {
   }
 
   template <class T>
-  Buffer<T> zeros(std::size_t count) { return {get(), nullptr, count}; }
+  Buffer<T> zeros(std::size_t count) {
+    return {get(), nullptr, count};
+  }
 
   Kernel kernel(const std::string& source, const std::string& name, const std::string& build_options = "") {
     return {get(), source, name, build_options};
