@@ -46,7 +46,9 @@ def race(folder: Path, hosts: int, schedulers: list[str]) -> list[list[dict[str,
     for _ in range(1 + ROUNDS):
         for scheduler, own in zip(schedulers, summaries, strict=True):
             (folder / "out.raw").unlink()
-            subprocess.run([*cluster, *run, "--scheduler", scheduler], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [*cluster, *run, "--scheduler", scheduler], cwd=folder, check=True, stdout=subprocess.DEVNULL
+            )
             if (folder / "out.raw").read_bytes() != expected:
                 raise SystemExit(f"{scheduler} gave a wrong result")
             own.append(json.loads((folder / "summary.json").read_text()))

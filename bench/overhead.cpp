@@ -23,7 +23,8 @@ cl::Device scale(bench::Workload& workload, const std::vector<cl::Device>& devic
     const auto best = std::ranges::min_element(seconds);
     if (*best >= 0.06) return left[best - seconds.begin()];
     if (std::ranges::max(seconds) > 20 * *best) left = {left[best - seconds.begin()]};
-    workload.steps > 0 && workload.steps < 30000 ? workload.steps *= 2 : workload.items *= 2;
+    workload.steps > 0 && workload.steps < 30000 ? workload.steps *= 2
+                                                 : workload.items += workload.items / 2 / 256 * 256;
   }
 }
 

@@ -13,7 +13,7 @@ constexpr double usual_start_seconds = 0.3;
 
 constexpr double polling_seconds = 1e-3;
 constexpr double gpu_items_per_unit = 1024;
-const double most_streamed_bytes = (std::getenv("T_CHUNK") ? atoi(std::getenv("T_CHUNK")) : 128) << 20;
+constexpr double most_streamed_bytes = 128 << 20;
 constexpr double link_streamed_seconds = 0.02;
 
 double copy_rate(const Device& device) {
@@ -80,8 +80,8 @@ Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceI
   candidate.cores = roster[device].cores;
   candidate.driver = known.facts.platform;
   candidate.warm = kernel.has_run_on(device);
-  candidate.worth_a_try = kernel.learned_rate(device) == 0 && kernel.stage(device) == KernelState::Stage::built &&
-                          kernel.seconds_spent() > usual_start_seconds;
+  candidate.worth_a_try =
+      kernel.learned_rate(device) == 0 && kernel.stage(device) == KernelState::Stage::built && kernel.well_used();
   candidate.overlaps = !is_cpu;
   candidate.watchdog = known.facts.watchdog;
   candidate.prior = known.profile.t_kernel;

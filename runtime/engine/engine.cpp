@@ -199,6 +199,7 @@ void Engine::conclude(const Launch& launch, double now) {
   } else {
     kernel.habit.drop();
   }
+  if (kernel.state.spend(now - run_start_ - outcome.compile_seconds)) kernel.habit.drop();
 }
 
 void Engine::count_launch(Kernel& kernel, bool split, double predicted_seconds) {
@@ -253,6 +254,7 @@ void Engine::took_short_path(DeviceId device, const Run& run, double now) {
   });
   count_launch(kernel, false, kernel.habit.seconds());
   kernel.habit.follow();
+  if (kernel.state.spend(kernel.habit.seconds())) kernel.habit.drop();
   ++roster_.tally(device).chunks;
   roster_.tally(device).work_groups += run.chunk.count * launch.range.groups_per_layer();
   short_device_ = device;

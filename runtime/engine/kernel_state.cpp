@@ -109,9 +109,15 @@ void KernelState::ran(const std::map<DeviceId, Effort>& efforts) {
   for (std::size_t i = 0; i < roster_.size() && other_kind; ++i) history_[roster_.members[i].key] = {};
   for (const auto& [device, effort] : efforts) {
     builds_[index(device)].has_run = true;
-    seconds_spent_ += effort.seconds;
+
     record(history_[roster_[device].key], effort);
   }
+}
+
+bool KernelState::spend(double seconds) {
+  const bool before = well_used();
+  seconds_spent_ += seconds;
+  return !before && well_used();
 }
 
 double KernelState::learned_rate(DeviceId device) const {

@@ -34,8 +34,10 @@ class KernelState {
 
   const KernelSource& source() const { return source_; }
   const KernelHistory& history() const { return history_; }
-  /// What the kernel has cost in the launches that its history remembers.
-  double seconds_spent() const { return seconds_spent_; }
+  /// Whether the kernel has been used enough for it to pay to try a device whose rate is unknown.
+  bool well_used() const { return seconds_spent_ > well_used_seconds; }
+  /// Counts a launch that was not timed. Returns whether the kernel has just become well used.
+  bool spend(double seconds);
   /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
   void ran(const std::map<DeviceId, Effort>& efforts);
   bool has_run_on(DeviceId device) const { return builds_[index(device)].has_run; }
@@ -50,6 +52,8 @@ class KernelState {
     KernelSignature signature;
     std::string error;
   };
+
+  static constexpr double well_used_seconds = 0.3;
 
   void start_first_builds(double slowest_ratio);
 

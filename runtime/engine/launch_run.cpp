@@ -130,7 +130,7 @@ void LaunchRun::finished(const Finished& event, double now) {
   // Learned rates serve for chunks of any size, so they leave out the cost of launching.
   const double net_seconds =
       std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
-  effort.seconds += schedule_.crowded(attempt.slot) ? net_seconds / 2 : net_seconds;
+  effort.seconds += net_seconds;
   slot.compile_seconds += timing.compile_seconds;
   const Sample sample{attempt.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
   assign(schedule_.finished(attempt.slot, sample, now), now);
@@ -181,6 +181,18 @@ LaunchRun::Outcome LaunchRun::conclude() {
     const bool telling = slot.later.seconds > schedule_.work().candidates[i].launch_seconds || !adaptive_ ||
                          effort.work * 20 * static_cast<double>(slots_used_) > launch_.range.work_items();
     efforts[device_of(i)] = telling ? effort : Effort{};
+  }
+  if (const std::vector<double> speeds = schedule_.relative_speeds(); !speeds.empty()) {
+    double work = 0;
+    double expected = 0;
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      work += speeds[i] > 0 ? slots_[i].later.work : 0;
+      expected += speeds[i] * slots_[i].later.seconds;
+    }
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      const double seconds = slots_[i].later.seconds;
+      if (speeds[i] > 0) efforts[device_of(i)] = {work * speeds[i] * seconds / expected, seconds};
+    }
   }
   kernel_.ran(efforts);
   return outcome;

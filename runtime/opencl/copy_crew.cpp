@@ -8,38 +8,31 @@
 #endif
 
 namespace clsel {
-std::size_t tune(const char* n, std::size_t d) {
-  const char* v = std::getenv(n);
-  return v ? std::atol(v) : d;
-}
 namespace {
 
-const std::size_t piece_bytes = tune("T_PIECE", 512) << 10;
-const bool nt = tune("T_NT", 1);
+constexpr std::size_t piece_bytes = 512 << 10;
 
 // Neither the bus nor the program will look for these bytes in this core's cache, and stores that bypass it spare
 // the memory a read of every line that is about to be overwritten.
 void stream_copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   std::size_t done = 0;
 #ifdef __SSE2__
-  if (nt) {
-    done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % 64);
-    std::memcpy(to, from, done);
-    const auto copy_line = [&](std::size_t start) {
-      for (std::size_t i = start; i < start + 64; i += 16) {
-        _mm_stream_si128(reinterpret_cast<__m128i*>(to + i),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)));
-      }
-    };
-    // The hardware prefetches within a page only, so four pages side by side keep more reads in flight.
-    constexpr std::size_t page = 4096;
-    for (; done + 4 * page <= bytes; done += 4 * page) {
-      for (std::size_t line = done; line < done + page; line += 64) {
-        for (std::size_t start = line; start < line + 4 * page; start += page) copy_line(start);
-      }
+
+  done = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % 64);
+  std::memcpy(to, from, done);
+  const auto copy_line = [&](std::size_t start) {
+    for (std::size_t i = start; i < start + 64; i += 16) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + i), _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)));
     }
-    _mm_sfence();
+  };
+  // The hardware prefetches within a page only, so four pages side by side keep more reads in flight.
+  constexpr std::size_t page = 4096;
+  for (; done + 4 * page <= bytes; done += 4 * page) {
+    for (std::size_t line = done; line < done + page; line += 64) {
+      for (std::size_t start = line; start < line + 4 * page; start += page) copy_line(start);
+    }
   }
+  _mm_sfence();
 #endif
   std::memcpy(to + done, from + done, bytes - done);
 }

@@ -4,10 +4,10 @@
 #include <vector>
 
 namespace clsel {
-std::size_t tune(const char* n, std::size_t d);
+
 namespace {
 
-const std::size_t slab_bytes = tune("T_SLAB", 16) << 20;
+constexpr std::size_t slab_bytes = 16 << 20;
 
 std::vector<Copy> in_slabs(std::span<const Copy> copies) {
   std::vector<Copy> pieces;

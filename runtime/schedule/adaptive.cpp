@@ -13,6 +13,7 @@ namespace clsel {
 namespace {
 
 constexpr double watchdog_seconds = 0.25;
+constexpr double longest_solo_seconds = 2;
 constexpr double growth = 4;
 // The first chunk, as a part of one device's share of the launch.
 constexpr double trial_share = 1.0 / 512;
@@ -20,7 +21,9 @@ constexpr double trial_share = 1.0 / 512;
 constexpr double prediction_share = 0.1;
 // What trying a doubtful device may cost, as a part of the remaining time. A rival slows the others meanwhile.
 constexpr double scout_share = 0.1;
-constexpr double rival_scout_share = 0.01;
+constexpr double rival_scout_share = 0.02;
+// A rival is judged by one chunk, which must stand out from the jitter of launching.
+constexpr double rival_sample_seconds = 4e-3;
 
 class Adaptive final : public Policy {
  public:
@@ -43,15 +46,20 @@ class Adaptive final : public Policy {
   bool finished(std::size_t slot, const Sample& sample, const Progress& progress) override {
     Runner& runner = runners_[slot];
     const bool was_setting_up = end_setup(slot);
-    // While a rival is tried, neither its times nor the others' show what they can do alone.
-    if (runner.rate == 0 || !rival_at_work(slot, progress)) estimates_.add(slot, sample, runner.rival);
+    // A rival's first chunk, which may meet a compiler, runs beside the others and spoils their times.
+    if (runner.rival || !estimates_.proven(slot) || !rival_waits(slot, progress, true)) {
+      estimates_.add(slot, sample, runner.rival ? rival_sample_seconds : 0);
+    }
+    if (runner.rival && estimates_.proven(slot)) note_speeds();
     runner.since = progress.now;
     runner.layers_done += static_cast<double>(sample.layers);
     layers_done_ += static_cast<double>(sample.layers);
     if (slot == lead_) start_ += sample.compile_seconds;
-    const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over();
+    // Not every driver tells how long it compiled.
+    if (audition_seconds_ > 0 && !planned_ && estimates_.samples(slot) == 1) start_ = progress.now;
+    const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over(progress);
     if (due) plan(progress);
-    return due || was_setting_up;
+    return due || was_setting_up || !rivals_.empty();
   }
 
   void lost(std::size_t slot, const Progress& progress) override {
@@ -64,7 +72,7 @@ class Adaptive final : public Policy {
   }
 
   double predicted_end() const override { return predicted_end_; }
-  bool crowded(std::size_t slot) const override { return runners_[slot].rival; }
+  std::vector<double> relative_speeds() const override { return speeds_; }
 
  private:
   struct Runner {
@@ -88,12 +96,33 @@ class Adaptive final : public Policy {
   void begin(const Progress& progress) {
     start_ = progress.now;
     const double learned_seconds = layers() * work_.candidates[lead_].learned_seconds;
+    if (audition(learned_seconds)) return;
     const bool long_trial = trial_layers(lead_) > fair_share() / 128;
     const auto cheap = [&](const Candidate& c) { return c.link_setup_seconds + c.upload_setup_seconds < 1e-3; };
     if (learned_seconds > 0.02 && (long_trial || std::ranges::all_of(work_.candidates, cheap))) plan(progress);
   }
 
-  bool trial_is_over() const { return estimates_.proven(lead_) || layers_done_ > fair_share() / 32; }
+  // A short launch has no room to time a rival beside the usual device. So the rival leads once, for as long as the
+  // usual one would need for everything.
+  bool audition(double usual_seconds) {
+    if (usual_seconds == 0 || usual_seconds > 2 * rival_sample_seconds / rival_scout_share) return false;
+    const double usual_share = work_.candidates[lead_].cores.kernel_share;
+    for (std::size_t slot = 0; slot < runners_.size(); ++slot) {
+      const Candidate& candidate = work_.candidates[slot];
+      if (!candidate.worth_a_try || !same_pool(slot, lead_)) continue;
+      if (candidate.cores.kernel_share + usual_share <= most_core_load) continue;
+      lead_ = slot;
+      estimates_ = Estimates(work_, slot);
+      audition_seconds_ = usual_seconds;
+      return true;
+    }
+    return false;
+  }
+
+  bool trial_is_over(const Progress& progress) const {
+    if (audition_seconds_ > 0) return progress.now - start_ > audition_seconds_ || progress.unassigned == 0;
+    return estimates_.proven(lead_) || layers_done_ > fair_share() / 32;
+  }
 
   bool end_setup(std::size_t slot) {
     Runner& runner = runners_[slot];
@@ -103,20 +132,42 @@ class Adaptive final : public Policy {
     return ends;
   }
 
-  bool rival_at_work(std::size_t slot, const Progress& progress) const {
-    return estimates_.proven(slot) && std::ranges::any_of(rivals_, [&](std::size_t rival) {
-             return progress.slots[rival].chunks_held > 0 &&
-                    work_.candidates[rival].cores.pool == work_.candidates[slot].cores.pool;
-           });
+  bool same_pool(std::size_t a, std::size_t b) const {
+    return work_.candidates[a].cores.pool == work_.candidates[b].cores.pool;
   }
 
-  // A lone device is cut only to overlap transfers, and starts small to fill the pipeline.
+  // Whether a rival for the slot's cores is at its first chunk, or else wants the cores to itself for a timed one.
+  bool rival_waits(std::size_t slot, const Progress& progress, bool warming_up) const {
+    return std::ranges::any_of(rivals_, [&](std::size_t rival) {
+      return same_pool(rival, slot) && !progress.slots[rival].lost && (estimates_.samples(rival) == 0) == warming_up;
+    });
+  }
+
+  bool pool_is_idle(std::size_t slot, const Progress& progress) const {
+    for (std::size_t other = 0; other < runners_.size(); ++other) {
+      if (same_pool(slot, other) && progress.slots[other].chunks_held > 0) return false;
+    }
+    return true;
+  }
+
+  void note_speeds() {
+    speeds_.assign(runners_.size(), 0);
+    for (std::size_t slot = 0; slot < runners_.size(); ++slot) {
+      if (estimates_.proven(slot)) speeds_[slot] = 1 / estimates_.layer_seconds(slot, false);
+    }
+  }
+
+  // A lone device is cut only to overlap transfers.
   double lone_chunk(const Progress& progress) const {
-    const Candidate& candidate = work_.candidates[0];
     if (progress.slots[0].chunks_held >= 4) return 0;
-    if (candidate.stream_layers == 0) return layers();
+    return work_.candidates[0].stream_layers == 0 ? layers() : streamed_chunk(0, progress);
+  }
+
+  // Small at both ends, to fill and empty the pipeline quickly.
+  double streamed_chunk(std::size_t slot, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
     const auto most = static_cast<double>(candidate.stream_layers);
-    const double ramp = std::min(2 * runners_[0].last_layers, static_cast<double>(progress.unassigned) / 2);
+    const double ramp = std::min(2 * runners_[slot].last_layers, static_cast<double>(progress.unassigned) / 2);
     return std::max(std::clamp(ramp, most / 4, most), static_cast<double>(candidate.fill_layers));
   }
 
@@ -126,9 +177,15 @@ class Adaptive final : public Policy {
     const std::uint64_t held = progress.slots[slot].chunks_held;
     if (!planned_) {
       if (slot != lead_ || held > 0) return 0;
-      return std::max(trial_layers(slot), estimates_.samples(slot) < 2 ? 0 : growth * runner.last_layers);
+      return std::max(trial_layers(slot),
+                      estimates_.samples(slot) < 2 ? 0 : std::min(growth * runner.last_layers, layers() / 12));
     }
     if (runner.rate == 0 && !runner.scout) return 0;
+    if (runner.rival ? estimates_.samples(slot) > 0 && !pool_is_idle(slot, progress)
+                     : rival_waits(slot, progress, false)) {
+      return 0;
+    }
+    if (unshareable_) return held >= (candidate.overlaps ? 3 : 2) ? 0 : solo_chunk(slot, progress);
     // Sent together, whole buffers would share the link and all arrive late.
     if (!runner.set_up && setups_under_way_ > 0 && candidate.link_setup_seconds > (end_ - start_) / 100) return 0;
     if (estimates_.samples(slot) == 0 || runner.scout) return held > 0 ? 0 : cautious_chunk(slot, progress);
@@ -139,11 +196,23 @@ class Adaptive final : public Policy {
   // Short enough to do no harm on a device that is far slower than it seems.
   double cautious_chunk(std::size_t slot, const Progress& progress) const {
     const Candidate& candidate = work_.candidates[slot];
-    const double seconds = std::min((end_ - progress.now) / (runners_[slot].rival ? 400 : 100), watchdog_seconds) +
-                           4 * candidate.launch_seconds;
+    const double seconds = std::min((end_ - progress.now) / 100, watchdog_seconds) + 4 * candidate.launch_seconds +
+                           (runners_[slot].rival ? 2 * rival_sample_seconds : 0);
     const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
     const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
     return std::max(std::min({wish, affordable, fair_share() / 32}), static_cast<double>(candidate.fill_layers));
+  }
+
+  // Nobody will join, so only a watchdog and the overlap of transfers call for more than one chunk.
+  double solo_chunk(std::size_t slot, const Progress& progress) const {
+    const Candidate& candidate = work_.candidates[slot];
+    const Runner& runner = runners_[slot];
+    double wish = candidate.stream_layers > 0 ? streamed_chunk(slot, progress) : runner.rate * longest_solo_seconds;
+    if (candidate.watchdog) {
+      wish =
+          std::min({wish, runner.rate * watchdog_seconds, std::max(trial_layers(slot), growth * runner.last_layers)});
+    }
+    return std::max(wish, static_cast<double>(candidate.fill_layers));
   }
 
   double steady_chunk(std::size_t slot, const Progress& progress) const {
@@ -236,7 +305,13 @@ class Adaptive final : public Policy {
     devices_planned_ = forecast.devices.size();
     end_ = progress.now + forecast.seconds;
     estimates_.prefer_reference(slots[forecast.devices[0]]);
-    pick_scouts(slots, std::move(costs), progress);
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (runners_[slots[i]].rate == 0 && estimates_.doubtful(slots[i])) {
+        costs[i].layer_seconds = estimates_.hoped_seconds(slots[i]);
+      }
+    }
+    pick_scouts(slots, costs, progress);
+    unshareable_ = devices_planned_ == 1 && nobody_could_join(slots, costs, progress);
 
     const double elapsed_share = (progress.now - start_) / (end_ - start_);
     if (predicted_end_ == 0 && (elapsed_share >= (all_proven ? prediction_share : 0.5) || progress.unassigned == 0)) {
@@ -244,9 +319,19 @@ class Adaptive final : public Policy {
     }
   }
 
+  // Even if the rest of the work turned out far heavier, and the others were as fast as they may be.
+  bool nobody_could_join(const std::vector<std::size_t>& slots, const std::vector<DeviceCost>& costs,
+                         const Progress& progress) const {
+    if (!rivals_.empty() || std::ranges::any_of(runners_, &Runner::scout)) return false;
+    const auto devices = forecast_best(costs, 1e6 * static_cast<double>(progress.unassigned)).devices;
+    return devices.size() == 1 && runners_[slots[devices[0]]].rate > 0 &&
+           (estimates_.proven(slots[devices[0]]) || work_.candidates[slots[devices[0]]].learned_seconds > 0);
+  }
+
   // The probe's ranking may not hold for this kernel, so a device that would be used if it were as fast as it may
   // be gets small chunks until it is proven, as long as that is cheap.
-  void pick_scouts(const std::vector<std::size_t>& slots, std::vector<DeviceCost> costs, const Progress& progress) {
+  void pick_scouts(const std::vector<std::size_t>& slots, const std::vector<DeviceCost>& costs,
+                   const Progress& progress) {
     std::vector<double> core_load(runners_.size());
     bool any_doubt = false;
     for (std::size_t i = 0; i < slots.size(); ++i) {
@@ -258,7 +343,6 @@ class Adaptive final : public Policy {
         core_load[costs[i].core_pool] += costs[i].core_share;
       } else if (estimates_.doubtful(slots[i])) {
         any_doubt = true;
-        costs[i].layer_seconds = estimates_.hoped_seconds(slots[i]);
       }
     }
     std::erase_if(rivals_, [&](std::size_t slot) { return !runners_[slot].rival; });
@@ -273,11 +357,16 @@ class Adaptive final : public Policy {
       if (runner.rate > 0 || !estimates_.doubtful(slots[i])) continue;
       const double load = cost.core_pool < core_load.size() ? core_load[cost.core_pool] : 0;
       const bool rival = load + cost.core_share > most_core_load;
-      const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;
+      if (rival && estimates_.learned(slots[i])) continue;
       const double time_left = end_ - progress.now;
-      runner.scout = price < (rival ? rival_scout_share : scout_share) * time_left ||
-                     (work_.candidates[slots[i]].worth_a_try &&
-                      cost.link_setup_seconds + cost.least_seconds < scout_share * time_left);
+      const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;
+      if (rival) {
+        const bool under_way = estimates_.samples(slots[i]) > 0 && !estimates_.proven(slots[i]);
+        runner.scout = price + 2 * rival_sample_seconds < (under_way ? scout_share : rival_scout_share) * time_left;
+      } else {
+        runner.scout = (work_.candidates[slots[i]].worth_a_try ? cost.link_setup_seconds + cost.least_seconds : price) <
+                       scout_share * time_left;
+      }
       if (runner.scout && rival && !std::exchange(runner.rival, true)) rivals_.push_back(slots[i]);
     }
   }
@@ -287,10 +376,13 @@ class Adaptive final : public Policy {
   Estimates estimates_;
   std::vector<Runner> runners_;
   std::vector<std::size_t> rivals_;
+  std::vector<double> speeds_;
   bool planned_ = false;
+  bool unshareable_ = false;
   std::size_t results_since_plan_ = 0;
   std::size_t devices_planned_ = 0;
   std::size_t setups_under_way_ = 0;
+  double audition_seconds_ = 0;
   double total_rate_ = 0;
   double layers_done_ = 0;
   double start_ = -1;

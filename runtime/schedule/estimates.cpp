@@ -38,18 +38,18 @@ DeviceCost cost_at_start(const Candidate& candidate, double layer_seconds, doubl
 Estimates::Estimates(const Work& work, std::size_t reference)
     : work_(&work), slots_(work.candidates.size()), first_(reference), reference_(reference) {}
 
-void Estimates::add(std::size_t slot, const Sample& sample, bool crowded) {
+void Estimates::add(std::size_t slot, const Sample& sample, double least_seconds) {
   const Candidate& candidate = work_->candidates[slot];
   Slot& own = slots_[slot];
-  const double alone = crowded ? 0.5 : 1;
+
   const double busy =
       std::max({sample.busy_seconds - candidate.launch_seconds, sample.busy_seconds / 4, shortest_seconds});
   const double keep = own.proven ? fading : 0;
   own.layers = keep * own.layers + static_cast<double>(sample.layers);
-  own.busy_seconds = keep * own.busy_seconds + alone * busy;
-  own.kernel_seconds = keep * own.kernel_seconds + alone * std::min(sample.kernel_seconds, busy);
+  own.busy_seconds = keep * own.busy_seconds + busy;
+  own.kernel_seconds = keep * own.kernel_seconds + std::min(sample.kernel_seconds, busy);
   ++own.samples;
-  own.telling = own.proven || busy >= 2 * candidate.launch_seconds;
+  own.telling = own.proven || busy >= std::max(2 * candidate.launch_seconds, least_seconds);
   own.proven = own.telling && own.samples >= 2;
   compile_seconds_ = std::max(compile_seconds_, sample.compile_seconds);
 
@@ -75,7 +75,7 @@ double Estimates::reference_seconds() const {
 double Estimates::guessed_seconds(std::size_t slot) const {
   const Candidate& candidate = work_->candidates[slot];
   const Candidate& reference = work_->candidates[reference_];
-  if (candidate.learned_seconds > 0 && reference.learned_seconds > 0) {
+  if (learned(slot)) {
     return reference_seconds() * candidate.learned_seconds / reference.learned_seconds;
   }
   return with_copies(

@@ -21,8 +21,8 @@ class Estimates {
  public:
   Estimates(const Work& work, std::size_t reference);
 
-  /// `crowded` says that a rival took part of the device's cores meanwhile.
-  void add(std::size_t slot, const Sample& sample, bool crowded);
+  /// A sample that is shorter than `least_seconds` proves nothing.
+  void add(std::size_t slot, const Sample& sample, double least_seconds);
   /// Takes effect only for a proven slot.
   void prefer_reference(std::size_t slot);
 
@@ -31,6 +31,10 @@ class Estimates {
   bool proven(std::size_t slot) const { return slots_[slot].proven; }
   /// Whether it is unproven, or was measured while the work seemed much lighter.
   bool doubtful(std::size_t slot) const;
+  /// Whether earlier launches have shown how it compares with the reference.
+  bool learned(std::size_t slot) const {
+    return work_->candidates[slot].learned_seconds > 0 && work_->candidates[reference_].learned_seconds > 0;
+  }
   /// Whether a device's time for a layer has changed by more than noise does.
   bool irregular() const { return irregular_; }
 

@@ -73,8 +73,8 @@ class Policy {
   virtual bool finished(std::size_t /*slot*/, const Sample&, const Progress&) { return false; }
   virtual void lost(std::size_t /*slot*/, const Progress&) {}
 
-  /// Whether the slot works on cores that a planned device keeps busy, and so shows about half its speed.
-  virtual bool crowded(std::size_t /*slot*/) const { return false; }
+  /// The slots' speeds on like work, or 0, where their shares of the launch would not show that. Else empty.
+  virtual std::vector<double> relative_speeds() const { return {}; }
 
   /// When the launch will end, as it seemed after the trial. 0 for no prediction.
   virtual double predicted_end() const { return 0; }

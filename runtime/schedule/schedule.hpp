@@ -31,7 +31,7 @@ class Schedule {
   std::uint64_t unassigned() const { return progress_.unassigned; }
   std::uint64_t layers_done() const { return layers_done_; }
   bool done() const { return layers_done_ == work_.layers; }
-  bool crowded(std::size_t slot) const { return policy_->crowded(slot); }
+  std::vector<double> relative_speeds() const { return policy_->relative_speeds(); }
   double predicted_end() const { return policy_->predicted_end(); }
 
  private:

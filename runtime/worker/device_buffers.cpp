@@ -3,7 +3,7 @@
 #include <array>
 
 namespace clsel {
-std::size_t tune(const char* n, std::size_t d);
+
 namespace {
 
 constexpr std::uint64_t least_staged_bytes = 2 << 20;
@@ -40,7 +40,7 @@ DeviceBuffers::DeviceBuffers(const cl::Context& context, const DeviceFacts& fact
     return;
   }
   try {
-    crew_.emplace(tune("T_THREADS", staging_threads(facts) - 1));
+    crew_.emplace(staging_threads(facts) - 1);
     up_stager_.emplace(context, *crew_);
     down_stager_.emplace(context, *crew_);
   } catch (const Error&) {

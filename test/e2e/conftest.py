@@ -27,7 +27,9 @@ class Node:
     def __init__(self, folder):
         self.folder = folder
         self.vendors = folder / "vendors"
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_"))}
+        self.env = {
+            key: value for key, value in os.environ.items() if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_"))
+        }
         self.env.update(
             PATH=f"{BUILD / 'bin'}:{os.environ['PATH']}",
             CLSEL_CACHE_DIR=str(folder / "cache"),

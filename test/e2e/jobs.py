@@ -35,7 +35,12 @@ def increment(node, count=4096, **more):
     node.write_job(
         "__kernel void increment(__global int* x) { x[get_global_id(0)] += 1 + get_global_id(0); }",
         {"x": {"type": "int32", "shape": [count], "save": "out.npy"}},
-        {"kernel": "increment", "global": [count], "local": [16], "args": [{"buffer": "x", "access": "update", "slice": 1}]},
+        {
+            "kernel": "increment",
+            "global": [count],
+            "local": [16],
+            "args": [{"buffer": "x", "access": "update", "slice": 1}],
+        },
         **more,
     )
     return np.arange(1, count + 1) * more.get("repeat", 1)

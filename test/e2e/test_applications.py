@@ -47,7 +47,16 @@ def test_photographs(node, photo, ranks):
     if not PHOTOS.exists():
         pytest.skip("python3-skimage is not installed")
     node.drivers("pocl", "second")
-    check_both(node, PHOTOS / photo, np.asarray(Image.open(PHOTOS / photo)), "--rule", "all", "--scheduler", "even", ranks=ranks)
+    check_both(
+        node,
+        PHOTOS / photo,
+        np.asarray(Image.open(PHOTOS / photo)),
+        "--rule",
+        "all",
+        "--scheduler",
+        "even",
+        ranks=ranks,
+    )
 
 
 def test_sixteen_bits_and_one_pixel(node):
@@ -87,7 +96,9 @@ def test_files_as_people_save_them(node):
     with open(folder / "version3.npy", "wb") as file:
         np.lib.format.write_array(file, DEEP, version=(3, 0))
     convert(node, ("fortran.npy", "saved.png"), ("fortran.npy", "saved.ppm"), ("alpha.png", "saved.pgm"))
-    expected = dict.fromkeys(["palette.png", "alpha.png", "interlaced.png", "plain.pgm", "windows.pgm", "saved.pgm"], GREY)
+    expected = dict.fromkeys(
+        ["palette.png", "alpha.png", "interlaced.png", "plain.pgm", "windows.pgm", "saved.pgm"], GREY
+    )
     expected |= dict.fromkeys(["fortran.npy", "version3.npy", "saved.png", "saved.ppm"], DEEP)
     convert(node, *[(name, f"{name}.npy") for name in expected])
     for name, pixels in expected.items():
@@ -100,7 +111,10 @@ def test_files_as_people_save_them(node):
         (png(GREY, 8, 0)[:-200], "cut off"),
         (b"P5 100000 100000 255\nabc", "cut off"),
         (b"P2 2 1 9 5 10", "above the header's maximum"),
-        (b"\x93NUMPY\x01\x00\x40\x00" + b"{'descr':'<f4','fortran_order':False,'shape':(99999999,)}".ljust(64), "cut off"),
+        (
+            b"\x93NUMPY\x01\x00\x40\x00" + b"{'descr':'<f4','fortran_order':False,'shape':(99999999,)}".ljust(64),
+            "cut off",
+        ),
         (b"\x93NUMPY\x01\x00\x40\x00" + b"{'descr':'<c8','fortran_order':False,'shape':(1,)}".ljust(72), "'<c8'"),
         (b"GIF89a", "not a .npy"),
         (b"", "empty"),

@@ -21,7 +21,9 @@ def test_public_interface(node):
 
 
 def test_program_with_generic_workers(node):
-    done = node.run("mpirun", "--oversubscribe", "-np", 1, "example-saxpy", ":", "-np", 2, "clsel", "worker", CLSEL_SCHEDULER="even")
+    done = node.run(
+        "mpirun", "--oversubscribe", "-np", 1, "example-saxpy", ":", "-np", 2, "clsel", "worker", CLSEL_SCHEDULER="even"
+    )
     assert "1048576 of 1048576" in done.stdout
     assert done.stdout.count("33.") == 3
 

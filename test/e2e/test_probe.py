@@ -18,7 +18,15 @@ def test_full_report(node):
     assert (report["format"], report["k1"], report["k2"], report["c"]) == (1, 10, 2, 0.5)
     assert device["p"] == pytest.approx(10 * device["t_kernel"] + 2 * device["t_exchange"])
     assert device["selected"] and not device["is_calc"] and device["reason"]
-    for figure in ["fp32_gflops", "fp64_gflops", "int32_gops", "memory_gbs", "local_memory_gbs", "atomics_gops", "sgemm_gflops"]:
+    for figure in [
+        "fp32_gflops",
+        "fp64_gflops",
+        "int32_gops",
+        "memory_gbs",
+        "local_memory_gbs",
+        "atomics_gops",
+        "sgemm_gflops",
+    ]:
         assert device[figure] > 0, device["figures"]
     assert len({(rate["bytes"], rate["pinned"], rate["to_device"]) for rate in device["transfers"]}) == 20
 
@@ -84,7 +92,14 @@ def test_bad_drivers_are_skipped_and_named(node):
     (node.vendors / "blank.icd").write_text("")
     listing = node.json("devices")
     assert len(listing["devices"]) == 1
-    causes = {"crashing": "crashed", "hanging": "hung", "bare": "no device", "missing": "cannot be loaded", "libm.so": "not an OpenCL driver", "blank": "empty"}
+    causes = {
+        "crashing": "crashed",
+        "hanging": "hung",
+        "bare": "no device",
+        "missing": "cannot be loaded",
+        "libm.so": "not an OpenCL driver",
+        "blank": "empty",
+    }
     for driver, cause in causes.items():
         assert any(driver in entry["driver"] and cause in entry["reason"] for entry in listing["skipped"]), driver
 
@@ -170,15 +185,19 @@ def save_report(node, *devices):
 def test_saved_report_rules_and_twins(node):
     save_report(node, ("Twin", 0.1), ("Twin", 0.101), ("Twin", 0.2))
     assert "2.0 times slower than its twins" in node.run("clsel", "probe", "--from", "saved.json").stdout
-    assert all(device["selected"] for device in node.json("probe", "--from", "saved.json", CLSEL_RULE="gain")["devices"])
+    assert all(
+        device["selected"] for device in node.json("probe", "--from", "saved.json", CLSEL_RULE="gain")["devices"]
+    )
     save_report(node, ("Only", 0.1))
-    assert "iscalc-strict" in node.run("clsel", "probe", "--from", "saved.json", "--rule", "iscalc-strict", code=3).stderr
+    assert (
+        "iscalc-strict" in node.run("clsel", "probe", "--from", "saved.json", "--rule", "iscalc-strict", code=3).stderr
+    )
     save_report(node, ("Bad", -1))
     assert "devices[0]" in node.run("clsel", "probe", "--from", "saved.json", code=2).stderr
 
 
 def test_names_stay_text(node):
-    name = "<script>alert(1)</script> & \"é\" " + "x" * 200
+    name = '<script>alert(1)</script> & "é" ' + "x" * 200
     save_report(node, (name, 0.1), ("\x1b[2J", 0.2))
     table = node.run("clsel", "probe", "--from", "saved.json", "--html", "report.html").stdout
     assert max(map(len, table.splitlines())) <= 100 and "\x1b" not in table

@@ -59,15 +59,24 @@ def test_what_cannot_be_split_runs_whole_with_the_reason(node):
 
 def test_includes_and_scalars_reach_other_ranks(node):
     (node.folder / "more headers").mkdir()
-    (node.folder / "more headers/a.h").write_bytes(b'\xef\xbb\xbf#pragma once\r\n#include "../b.h"\r\nlong group(void) { return GROUP; }\r\n')
+    (node.folder / "more headers/a.h").write_bytes(
+        b'\xef\xbb\xbf#pragma once\r\n#include "../b.h"\r\nlong group(void) { return GROUP; }\r\n'
+    )
     (node.folder / "b.h").write_text("#define GROUP get_group_id(0) /* a comment */")
     source = """#include <a.h> /* starts here
         #include "b.h" and ends here */
         #include "a.h"
         __kernel void k(__global long* out, char c, ulong u, float2 f) { out[get_global_id(0)] = group() + c + (u >> 60) + (long)f.y; }"""
-    arguments = [{"buffer": "out", "access": "write", "slice": 1}, {"char": -128}, {"ulong": 2**64 - 1}, {"float2": [0, 3.5]}]
+    arguments = [
+        {"buffer": "out", "access": "write", "slice": 1},
+        {"char": -128},
+        {"ulong": 2**64 - 1},
+        {"float2": [0, 3.5]},
+    ]
     launch = {"kernel": "k", "global": [8], "local": [2], "args": arguments}
-    node.write_job(source, {"out": {"type": "int64", "shape": [8], "save": "out.npy"}}, launch, options='-I "more headers"')
+    node.write_job(
+        source, {"out": {"type": "int64", "shape": [8], "save": "out.npy"}}, launch, options='-I "more headers"'
+    )
     node.run_job("--scheduler", "even", ranks=2)
     assert list(jobs.output(node)) == [i // 2 - 128 + 15 + 3 for i in range(8)]
 
@@ -180,11 +189,17 @@ def test_an_idle_rank_sleeps(node):
     command = ["mpirun", "--oversubscribe", "-np", "2", "clsel", "run", "job.json"]
     with subprocess.Popen(command, cwd=node.folder, env=node.env) as mpirun:
         time.sleep(2)
-        ranks = [pid for task in Path(f"/proc/{mpirun.pid}/task").iterdir() for pid in (task / "children").read_text().split()]
+        ranks = [
+            pid
+            for task in Path(f"/proc/{mpirun.pid}/task").iterdir()
+            for pid in (task / "children").read_text().split()
+        ]
         states = []
         for _ in range(50):
             time.sleep(0.02)
-            states.append(any(") R" in (task / "stat").read_text() for task in Path(f"/proc/{ranks[-1]}/task").iterdir()))
+            states.append(
+                any(") R" in (task / "stat").read_text() for task in Path(f"/proc/{ranks[-1]}/task").iterdir())
+            )
     assert mpirun.returncode == 0 and sum(states) < 40
 
 
@@ -204,7 +219,11 @@ def test_hosts_with_gigabit_links(node):
         pytest.skip("network namespaces are not allowed here")
     assert done.returncode == 0, done.stderr
     assert np.array_equal(jobs.output(node), expected)
-    assert {device["host"] for device in node.read_json("s.json")["devices"] if device["chunks"]} == {"host1", "host2", "host3"}
+    assert {device["host"] for device in node.read_json("s.json")["devices"] if device["chunks"]} == {
+        "host1",
+        "host2",
+        "host3",
+    }
     devices = json.loads(node.run(*hosts, "probe", "--json").stdout)["devices"]
     assert ["link" in device and not device["link"]["same_host"] for device in devices] == [False, True, True]
 
