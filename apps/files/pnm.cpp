@@ -56,7 +56,8 @@ Array read_pnm(std::FILE* file, std::uint64_t size) {
   const long end = std::ftell(file);
   if (!plain && size - static_cast<std::uint64_t>(end) == count_of(shape) * (maximum > 255 ? 2 : 1) + 1) {
     std::fseek(file, end - 1, SEEK_SET);
-    if (std::getc(file) != '\r' || std::getc(file) != '\n') std::fseek(file, end, SEEK_SET);
+    const int first = std::getc(file);
+    if (first != '\r' || std::getc(file) != '\n') std::fseek(file, end, SEEK_SET);
   }
   return maximum > 255 ? read_samples<std::uint16_t>(file, size, shape, plain, maximum)
                        : read_samples<std::uint8_t>(file, size, shape, plain, maximum);

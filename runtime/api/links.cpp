@@ -48,7 +48,7 @@ LinkProfile measure_link(Cluster& cluster, int rank, const std::string& host, bo
   }
   // The difference of two sizes leaves out the latency, and the burst that a shaped link allows.
   const auto factor =
-      static_cast<std::uint64_t>(std::clamp(long_seconds / short_seconds, 2.0, double{most_bytes / short_bytes}));
+      static_cast<std::uint64_t>(std::clamp(long_seconds / short_seconds, 2.0, double{most_bytes} / short_bytes));
   const auto [best, median] = repeat_echo(cluster, rank, factor * short_bytes);
   const double extra_seconds = std::max(best - short_seconds, best / 3);
   const LinkProfile link{latency, static_cast<double>((factor - 1) * short_bytes) / extra_seconds, median / best - 1,

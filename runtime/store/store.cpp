@@ -29,8 +29,9 @@ Json parse_json(std::string_view text) {
 
 namespace store {
 
-using clsel::from_json;
-using clsel::to_json;
+// Argument-dependent lookup finds these for the records of this namespace.
+using clsel::from_json;  // NOLINT(misc-unused-using-decls)
+using clsel::to_json;    // NOLINT(misc-unused-using-decls)
 
 namespace {
 

@@ -54,8 +54,9 @@ TEST_CASE("a split launch gives what the whole one gives") {
   std::mt19937 random(5);
   const std::vector<std::pair<std::uint32_t, std::uint32_t>> cuts{{1, 0}, {2, 0}, {2, 1}, {3, 0},
                                                                   {3, 1}, {3, 2}, {1, 0}, {2, 1}};
-  for (const auto& [dimensions, split] : cuts) {
-    const NdRange range = random_range(random, dimensions, split);
+  for (const auto& cut : cuts) {
+    const std::uint32_t split = cut.second;
+    const NdRange range = random_range(random, cut.first, split);
     const std::uint64_t row = range.global[0] * range.global[1] * range.global[2] / range.global[split];
     for (const Scheduler scheduler : {Scheduler::even, Scheduler::greedy, Scheduler::adaptive, Scheduler::learned}) {
       const std::uint64_t halo = random() % 7;

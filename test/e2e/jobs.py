@@ -6,7 +6,8 @@ WIDTH, HEIGHT = 96, 200
 BLUR = """
 __kernel void blur(__global const float* in, __global float* out, int width, int height) {
   const int x = get_global_id(0), y = get_global_id(1);
-  out[y * width + x] = in[max(y - RADIUS, 0) * width + x] + in[y * width + x] + in[min(y + RADIUS, height - 1) * width + x];
+  const int above = max(y - RADIUS, 0), below = min(y + RADIUS, height - 1);
+  out[y * width + x] = in[above * width + x] + in[y * width + x] + in[below * width + x];
 }
 """
 

@@ -66,7 +66,9 @@ def test_includes_and_scalars_reach_other_ranks(node):
     source = """#include <a.h> /* starts here
         #include "b.h" and ends here */
         #include "a.h"
-        __kernel void k(__global long* out, char c, ulong u, float2 f) { out[get_global_id(0)] = group() + c + (u >> 60) + (long)f.y; }"""
+        __kernel void k(__global long* out, char c, ulong u, float2 f) {
+          out[get_global_id(0)] = group() + c + (u >> 60) + (long)f.y;
+        }"""
     arguments = [
         {"buffer": "out", "access": "write", "slice": 1},
         {"char": -128},
