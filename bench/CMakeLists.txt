@@ -12,6 +12,8 @@ clsel_bench(dct)
 clsel_embed(bench-dct ../kernels/dct.cl)
 clsel_bench(overhead)
 clsel_bench(pick)
+clsel_bench(resident)
+clsel_embed(bench-resident ../kernels/heat.cl)
 clsel_bench(scale clsel_simulate)
 
 find_library(CLSEL_CLBLAST_LIBRARY clblast)

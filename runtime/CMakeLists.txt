@@ -1,23 +1,25 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp device.cpp gemm.cpp launch.cpp text.cpp validate.cpp USES fmt::fmt)
+clsel_module(model model SOURCES buffer.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp USES fmt::fmt)
 clsel_module(protocol protocol SOURCES encoding.cpp USES clsel_model)
 clsel_module(predict predict SOURCES closed_form.cpp cores.cpp forecast.cpp uniform.cpp USES clsel_model)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predict)
-clsel_module(schedule schedule SOURCES adaptive.cpp estimates.cpp even.cpp greedy.cpp learned.cpp learner.cpp schedule.cpp
+clsel_module(schedule schedule SOURCES adaptive.cpp deal.cpp estimates.cpp fixed.cpp greedy.cpp learner.cpp schedule.cpp
              USES clsel_predict)
 clsel_module(coherence coherence SOURCES coherence.cpp USES clsel_model Boost::headers)
-clsel_module(engine engine SOURCES costs.cpp engine.cpp habit.cpp kernel_state.cpp launch_run.cpp memories.cpp roster.cpp
+clsel_module(engine engine SOURCES costs.cpp direct.cpp engine.cpp habit.cpp kernel_state.cpp launch_run.cpp lodging.cpp
+                                   memories.cpp partitions.cpp placement.cpp roster.cpp transfers.cpp
              USES clsel_schedule clsel_coherence clsel_protocol)
-clsel_module(simulate simulate SOURCES simulation.cpp USES clsel_engine)
+clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine)
 target_compile_definitions(clsel_protocol PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp copy_crew.cpp drivers.cpp facts.cpp includes.cpp programs.cpp source.cpp staging.cpp
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp includes.cpp programs.cpp
+                                   shifting.cpp source.cpp staging.cpp
              USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(worker worker SOURCES device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp worker.cpp
+clsel_module(worker worker SOURCES chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp worker.cpp
              USES clsel_opencl clsel_protocol)
 clsel_module(transport transport SOURCES child.cpp fabric.cpp helpers.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")

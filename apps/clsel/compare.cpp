@@ -7,6 +7,8 @@
 #include <cstring>
 #include <vector>
 
+#include "model/reduce.hpp"
+
 namespace clsel::command {
 namespace {
 
@@ -15,15 +17,6 @@ T element(std::span<const std::byte> bytes, std::size_t i) {
   T value{};
   std::memcpy(&value, &bytes[i * sizeof value], sizeof value);
   return value;
-}
-
-double from_half(unsigned bits) {
-  const int exponent = static_cast<int>(bits >> 10U & 31U);
-  const double fraction = bits & 1023U;
-  const double special = fraction == 0 ? HUGE_VAL : std::nan("");
-  const double size =
-      exponent == 31 ? special : std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
-  return (bits & 0x8000U) != 0 ? -size : size;
 }
 
 double value_at(ElementType type, std::span<const std::byte> bytes, std::size_t i) {

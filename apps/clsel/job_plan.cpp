@@ -31,7 +31,7 @@ std::vector<LaunchCosts> costs_of(const Workload& workload, const std::vector<Pl
     const std::uint64_t layers = why_whole(launch) ? 1 : launch.range.layers();
     LaunchCosts costs{static_cast<double>(layers), {}};
     for (std::size_t i = 0; i < nodes.size(); ++i) {
-      const Candidate candidate = simulation.engine().describe(launch, layers, device_at(i));
+      const Candidate candidate = simulation.engine().describe(launch, device_at(i));
       const double kernel_seconds = nodes[i].launch_seconds[all.size()] / costs.layers;
       costs.nodes.push_back(cost_at_start(candidate, with_copies(candidate, kernel_seconds), kernel_seconds));
     }

@@ -66,7 +66,13 @@ void execute(Session& session, const Job& job, const Workload& workload, bool al
 void check_against(const WorkloadCopy& reference, const Job& job, Cluster& cluster, const Device& device,
                    double tolerance) {
   Session session(cluster, {device}, {.learns = false});
-  execute(session, job, reference.workload, true);
+  try {
+    execute(session, job, undeclared(reference.workload), true);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    note("the job does not fit one device whole, so the check relies on its declarations");
+    execute(session, job, reference.workload, true);
+  }
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const files::Array& array = job.buffers[i].array;
     if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(),
@@ -107,7 +113,7 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   outcome.warnings = choice.warnings;
   for (const std::string& warning : choice.warnings) note("warning: " + warning);
 
-  const auto reference = flags.check ? std::optional<WorkloadCopy>(undeclared(job.workload)) : std::nullopt;
+  const auto reference = flags.check ? std::optional<WorkloadCopy>(job.workload) : std::nullopt;
   std::exception_ptr failure;
   {
     Session session(cluster, choice.devices, options);

@@ -11,7 +11,7 @@ namespace clsel::command {
 namespace {
 
 enum Lane { kernels = 1, uploads, downloads, link_out, link_back };
-constexpr std::array lane_names{"", "kernels", "uploads", "downloads", "link from head", "link to head"};
+constexpr std::array lane_names{"", "kernels", "uploads", "downloads", "link to it", "link to head"};
 
 class Trace {
  public:
@@ -68,7 +68,12 @@ std::string trace_json(std::span<const TraceEntry> entries, std::span<const Devi
     const Json up{{"bytes", entry.bytes_up}};
     const Json down{{"bytes", entry.bytes_down}};
     if (entry.kernel.empty()) {
-      trace.add(entry.device, remote ? link_back : downloads, "fetch", entry.sent, entry.received, down);
+      const bool load = entry.bytes_up > 0;
+      trace.add(entry.device,
+                load     ? link_out
+                : remote ? link_back
+                         : downloads,
+                load ? "load" : "fetch", entry.sent, entry.received, load ? up : down);
       continue;
     }
     // Ranks share no clock, so the time that a chunk spent on the link is divided between the two ways by their bytes.

@@ -6,12 +6,6 @@
 
 namespace clsel {
 
-std::vector<Extent> downloads_of(const Event& event) {
-  if (const auto* finished = std::get_if<Finished>(&event)) return finished->downloads;
-  if (const auto* fetched = std::get_if<Fetched>(&event)) return fetched->downloads;
-  return {};
-}
-
 std::uint64_t echo_checksum(std::span<const std::byte> bytes) {
   std::uint64_t sum = 0;
   for (std::size_t i = 0; i + sizeof sum <= bytes.size(); i += 4096) {
@@ -41,12 +35,11 @@ std::future<Message> Cluster::ask(int rank, const Message& request, Payload payl
 }
 
 void Cluster::send(const DeviceFacts& device, Command command) {
-  const auto* run = std::get_if<Run>(&command);
-  Payload payload = run != nullptr ? memory_.spans(run->uploads) : Payload{};
+  Payload payload = memory_.spans(uploads_of(command));
   fabric_->send(device.rank, encode(ToWorker{device.id, std::move(command)}), std::move(payload));
 }
 
-void Cluster::on_event(std::function<void(const std::string&, const Event&)> listener) {
+void Cluster::on_event(std::function<void(const std::string&, Event)> listener) {
   const std::lock_guard lock(listener_mutex_);
   listener_ = std::move(listener);
 }
@@ -61,9 +54,9 @@ Delivery Cluster::receive(int rank, std::string_view header) {
   }
   if (auto* from = std::get_if<FromWorker>(&message)) {
     Payload into = memory_.spans(downloads_of(from->event));
-    return {std::move(into), [this, report = std::move(*from)] {
+    return {std::move(into), [this, report = std::move(*from)]() mutable {
               const std::lock_guard lock(listener_mutex_);
-              if (listener_) listener_(report.device, report.event);
+              if (listener_) listener_(report.device, std::move(report.event));
             }};
   }
   const std::lock_guard lock(mutex_);

@@ -30,7 +30,7 @@ class Cluster {
   /// Sends a command to the worker of a device on another rank.
   void send(const DeviceFacts& device, Command command);
   /// Who gets the events of such workers. An empty function drops them.
-  void on_event(std::function<void(const std::string& device, const Event&)> listener);
+  void on_event(std::function<void(const std::string& device, Event)> listener);
 
  private:
   Delivery receive(int rank, std::string_view header);
@@ -39,12 +39,9 @@ class Cluster {
   std::mutex mutex_;
   std::vector<std::deque<std::promise<Message>>> asked_;
   std::mutex listener_mutex_;
-  std::function<void(const std::string&, const Event&)> listener_;
+  std::function<void(const std::string&, Event)> listener_;
   std::unique_ptr<Fabric> fabric_;
 };
-
-/// The bytes that follow an event.
-std::vector<Extent> downloads_of(const Event& event);
 
 /// Sums one word of every page, which is enough to tell that an Echo's bytes arrived.
 std::uint64_t echo_checksum(std::span<const std::byte> bytes);

@@ -42,6 +42,7 @@ class Server {
   struct Station {
     DeviceFacts facts;
     HostMemory mirror;
+    std::map<AttemptId, Fetch> to_pass_on;
     std::optional<Worker> worker;
   };
 
@@ -102,15 +103,31 @@ class Server {
     Station& station = stations_.at(std::string(hardware_id(order.device)));
     if (!station.worker) {
       station.facts.id = order.device;
-      station.worker.emplace(station.facts, station.mirror, true, [this, &station](Event event) {
-        Payload payload = station.mirror.spans(downloads_of(event));
-        answer(FromWorker{station.facts.id, std::move(event)}, std::move(payload));
-      });
+      station.worker.emplace(station.facts, station.mirror, true,
+                             [this, &station](Event event) { report(station, std::move(event)); });
     }
-    const auto* run = std::get_if<Run>(&order.command);
-    Payload into = run != nullptr ? station.mirror.spans(run->uploads) : Payload{};
-    return {std::move(into),
-            [&station, command = std::move(order.command)]() mutable { station.worker->send(std::move(command)); }};
+    if (const auto* fetch = std::get_if<Fetch>(&order.command); fetch != nullptr && !fetch->to_device.empty()) {
+      station.to_pass_on[fetch->attempt] = *fetch;
+    }
+    Payload into = station.mirror.spans(uploads_of(order.command));
+    return {std::move(into), [this, &station, command = std::move(order.command)]() mutable {
+              // Later commands queue up behind a Load, so the head need not wait for the device.
+              if (const auto* load = std::get_if<Load>(&command))
+                answer(FromWorker{station.facts.id, Moved{load->attempt}});
+              station.worker->send(std::move(command));
+            }};
+  }
+
+  void report(Station& station, Event event) {
+    Payload payload = station.mirror.spans(downloads_of(event));
+    std::unique_lock lock(mutex_);
+    const auto passing = station.to_pass_on.extract(attempt_of(event));
+    lock.unlock();
+    if (!passing || !std::holds_alternative<Moved>(event))
+      return answer(FromWorker{station.facts.id, std::move(event)}, std::move(payload));
+    const Fetch& fetch = passing.mapped();
+    fabric_->send(fetch.to_rank, encode(ToWorker{fetch.to_device, Load{fetch.attempt, fetch.extent, fetch.to_window}}),
+                  std::move(payload));
   }
 
   std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "model/reduce.hpp"
 #include "model/text.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 // A program that launches faster than the devices work is held back here.
 constexpr std::uint64_t most_queued = 512;
+constexpr std::uint64_t most_short_launches = 1024;
 
 // Other ranks' workers outlive a session, so ids are unique within the process.
 std::uint64_t new_id() {
@@ -28,8 +30,8 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       workers_(devices_.size()) {
   std::map<std::string, DeviceId> ids;
   for (std::size_t i = 0; i < devices_.size(); ++i) ids[devices_[i].facts.id] = device_at(i);
-  cluster_.on_event([this, ids](const std::string& device, const Event& event) {
-    if (const auto found = ids.find(device); found != ids.end()) handle(found->second, event);
+  cluster_.on_event([this, ids](const std::string& device, Event event) {
+    if (const auto found = ids.find(device); found != ids.end()) handle(found->second, std::move(event));
   });
 }
 
@@ -43,6 +45,7 @@ Session::~Session() {
     submit(Forget{kernel});
   }
   for (const auto& [id, buffer] : buffers_) submit(Forget{id});
+  settle(lock, engine_.submitted());
   closing_ = true;
   lock.unlock();
   cluster_.on_event({});
@@ -50,12 +53,15 @@ Session::~Session() {
   for (const auto& [id, buffer] : buffers_) cluster_.memory().forget(id);
 }
 
-BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes) {
+BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, bool allocated) {
   const BufferRef buffer{BufferId{new_id()}, bytes};
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   cluster_.memory().adopt(buffer.id, data);
-  const Lock lock(mutex_);
-  engine_.add_buffer(buffer, address & -address);
+  Lock lock(mutex_);
+  const bool was_quiet = engine_.quiet();
+  engine_.add_buffer(buffer, address & -address, allocated);
+  send_orders();
+  if (was_quiet) await(lock, [this] { return engine_.quiet(); });
   return buffers_[buffer.id] = buffer;
 }
 
@@ -74,9 +80,7 @@ KernelId Session::add_kernel(KernelSource source) {
   throw_failure();
   const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history));
   send_orders();
-  awaited_ = [&] { return !kernel.pending(); };
-  changed_.wait(lock, awaited_);
-  awaited_ = {};
+  await(lock, [&] { return !kernel.pending(); });
   try {
     kernel.require_built();
   } catch (const Error&) {
@@ -139,12 +143,15 @@ bool Session::try_short_path(const Launch& launch) {
     return false;
   }
   engine_.took_short_path(found->first, found->second, start);
+  // A driver's queue grows without bound.
+  if (++short_launches_ == most_short_launches) leave_short_path();
   return true;
 }
 
 void Session::leave_short_path() {
   if (!short_device_) return;
   const DeviceId device = *std::exchange(short_device_, std::nullopt);
+  short_launches_ = 0;
   try {
     workers_[index(device)]->finish();
   } catch (const Error& error) {
@@ -171,10 +178,13 @@ void Session::wait() {
 }
 
 void Session::settle(Lock& lock, std::uint64_t ticket) {
-  const auto reached = [this, ticket] { return engine_.failure() ? engine_.quiet() : engine_.completed() >= ticket; };
-  if (reached()) return;
-  awaited_ = reached;
-  while (!changed_.wait_for(lock, std::chrono::milliseconds(100), reached)) {
+  await(lock, [this, ticket] { return engine_.failure() ? engine_.quiet() : engine_.completed() >= ticket; });
+}
+
+void Session::await(Lock& lock, std::function<bool()> condition) {
+  if (condition()) return;
+  awaited_ = std::move(condition);
+  while (!changed_.wait_for(lock, std::chrono::milliseconds(100), awaited_)) {
     if (on_progress) on_progress(engine_.progress());
   }
   awaited_ = {};
@@ -189,16 +199,21 @@ void Session::submit(Operation operation) {
   send_orders();
 }
 
-void Session::handle(DeviceId device, const Event& event) {
+void Session::handle(DeviceId device, Event event) {
   const Lock lock(mutex_);
   if (closing_) return;
-  engine_.handle(device, event, now());
+  engine_.handle(device, std::move(event), now());
   send_orders();
   // Waking the program for every chunk would take a core from a CPU device.
   if (awaited_ && awaited_()) changed_.notify_all();
 }
 
 void Session::send_orders() {
+  for (const Chore& chore : engine_.take_chores()) {
+    const auto& [argument, partial] = std::get<Combine>(chore);
+    combine({cluster_.memory().find(argument.buffer), partial.size()}, std::as_bytes(std::span(partial)), argument.type,
+            argument.access);
+  }
   for (Order& order : engine_.take_orders()) {
     const DeviceFacts& facts = devices_[index(order.device)].facts;
     if (facts.rank != 0) {
@@ -207,8 +222,9 @@ void Session::send_orders() {
     }
     std::unique_ptr<Worker>& worker = workers_[index(order.device)];
     if (!worker) {
-      worker = std::make_unique<Worker>(facts, cluster_.memory(), false,
-                                        [this, device = order.device](const Event& event) { handle(device, event); });
+      worker = std::make_unique<Worker>(facts, cluster_.memory(), false, [this, device = order.device](Event event) {
+        handle(device, std::move(event));
+      });
     }
     worker->send(std::move(order.command));
   }

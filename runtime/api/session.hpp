@@ -23,8 +23,8 @@ class Session {
   /// Waits for what was submitted, and stores what was learned.
   ~Session();
 
-  /// The memory must outlive the buffer.
-  BufferRef add_buffer(std::byte* data, std::uint64_t bytes);
+  /// The memory must outlive the buffer. If clsel has `allocated` it for the program, it is pinned.
+  BufferRef add_buffer(std::byte* data, std::uint64_t bytes, bool allocated = false);
   /// Waits for earlier launches, but brings nothing back. It does not throw their failure.
   void remove_buffer(BufferId buffer);
 
@@ -54,12 +54,13 @@ class Session {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void handle(DeviceId device, const Event& event);
+  void handle(DeviceId device, Event event);
   void submit(Operation operation);
   void send_orders();
   bool try_short_path(const Launch& launch);
   void leave_short_path();
   void settle(Lock& lock, std::uint64_t ticket);
+  void await(Lock& lock, std::function<bool()> condition);
   void throw_failure() const;
   void forget(Lock& lock, const Forget& what);
   void store_history(KernelId kernel);
@@ -74,6 +75,7 @@ class Session {
   std::map<BufferId, BufferRef> buffers_;
   std::map<KernelId, std::string> kernel_keys_;
   std::optional<DeviceId> short_device_;
+  std::uint64_t short_launches_ = 0;
   bool closing_ = false;
   std::vector<std::unique_ptr<Worker>> workers_;  // Null for other ranks' devices, and until first needed.
 };

@@ -56,6 +56,22 @@ std::vector<Gap> Coherence::gaps(const Extent& extent, MemoryId memory) const {
   return found;
 }
 
+bool Coherence::holds(const Extent& extent, MemoryId memory) const {
+  const auto among = [&](const Holders& holders) { return holders.contains(memory); };
+  return extent.range.empty() || one_segment_passes(buffers_->at(extent.buffer.id), extent.range, among) ||
+         gaps(extent, memory).empty();
+}
+
+std::vector<ByteRange> Coherence::only_in(BufferId buffer, MemoryId memory) const {
+  std::vector<ByteRange> found;
+  for (const auto& [span, holders] : buffers_->at(buffer)) {
+    if (holders.size() == 1 && holders.contains(memory)) found.push_back({span.lower(), span.upper()});
+  }
+  return found;
+}
+
+void Coherence::drop(BufferRef buffer, MemoryId memory) { buffers_->at(buffer.id) -= held_by(buffer.whole(), memory); }
+
 void Coherence::copied(const Extent& extent, MemoryId memory) {
   if (extent.range.empty()) return;
   Copies& copies = buffers_->at(extent.buffer.id);

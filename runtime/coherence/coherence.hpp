@@ -27,10 +27,17 @@ class Coherence {
   /// What `memory` lacks of `extent`, in ascending order.
   std::vector<Gap> gaps(const Extent& extent, MemoryId memory) const;
 
+  /// Whether `gaps` would be empty.
+  bool holds(const Extent& extent, MemoryId memory) const;
+  /// The bytes of a buffer that no other memory has.
+  std::vector<ByteRange> only_in(BufferId buffer, MemoryId memory) const;
+
   /// `memory` now holds the latest version too.
   void copied(const Extent& extent, MemoryId memory);
   /// `memory` made a new version, so every other copy is stale.
   void wrote(const Extent& extent, MemoryId memory);
+  /// `memory` holds nothing of the buffer any more.
+  void drop(BufferRef buffer, MemoryId memory);
   /// Everything in `memory` is gone.
   void lose(MemoryId memory);
 

@@ -6,9 +6,10 @@
 
 namespace clsel {
 
-/// Tells a policy what a launch, cut into `layers`, would cost on one device, given where its data lies now.
-Candidate describe_candidate(const Launch& launch, std::uint64_t layers, DeviceId device, const KernelState& kernel,
-                             const Roster& roster, const Memories& memories);
+/// Tells a policy what the layers of `part` would cost on one device, given where their data lies now. Unless the
+/// launch may be `cut`, they count as one layer.
+Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceId device, const Lodgings& lodgings,
+                             const KernelState& kernel, const Roster& roster, const Memories& memories);
 
 /// Transfers below this size gain nothing from being overlapped with kernels.
 constexpr double least_streamed_bytes = 4 << 20;

@@ -10,54 +10,62 @@ Engine::Engine(const std::vector<Device>& devices, EngineOptions options) : opti
   roster_.tracing = options.trace;
 }
 
+void Engine::add_buffer(BufferRef buffer, std::uint64_t alignment, bool allocated) {
+  memories_.add(buffer, alignment, allocated);
+  if (queue_.empty() && !failure_ && !busy_since_) memories_.pin_if_due(device_at(0), buffer);
+}
+
 KernelState& Engine::add_kernel(KernelId id, KernelSource source, KernelHistory history) {
   const bool everywhere = options_.scheduler != Scheduler::adaptive;
-  Kernel kernel{.state = KernelState(id, std::move(source), std::move(history), roster_, everywhere)};
-  return kernels_.emplace(id, std::move(kernel)).first->second.state;
+  return kernels_.try_emplace(id, id, std::move(source), std::move(history), roster_, memories_, everywhere)
+      .first->second;
 }
 
 std::uint64_t Engine::submit(Operation operation, double now) {
   if (failure_) return ++completed_;
   const auto* access = std::get_if<HostAccess>(&operation);
   const bool reads = access != nullptr && access->reads;
+  if (run_ && std::holds_alternative<Launch>(operation)) run_->keep_together();
   queue_.push_back(std::move(operation));
   const std::uint64_t ticket = submitted();
   if (reads) ++reads_queued_;
   if (reads && run_) run_->want(wanted_next());
-  advance(now);
+  if (queue_.size() == 1) advance(now);
   return ticket;
 }
 
-void Engine::handle(DeviceId device, const Event& event, double now) {
+void Engine::handle(DeviceId device, Event event, double now) {
   try {
-    dispatch(device, event, now);
+    dispatch(device, std::move(event), now);
   } catch (const Error& error) {
     abort(error);
   }
   advance(now);
 }
 
-void Engine::dispatch(DeviceId device, const Event& event, double now) {
+void Engine::dispatch(DeviceId device, Event event, double now) {
   if (const auto* built = std::get_if<Built>(&event)) {
     if (built->device_failed) mark_failed(device, built->error);
-    Roster::Member& member = roster_.members[index(device)];
-    if (built->error.empty() && member.device.facts.rank == 0) member.in_place_alignment = built->in_place_alignment;
-    if (const auto kernel = kernels_.find(built->kernel); kernel != kernels_.end())
-      kernel->second.state.built(device, *built);
+    if (built->error.empty()) roster_.members[index(device)].in_place_alignment = built->in_place_alignment;
+    if (kernels_.contains(built->kernel)) kernel(built->kernel).built(device, *built);
     if (run_) run_->resume(now);
     return;
   }
-  --roster_.unanswered;
-  if (failure_) return;
-  if (const auto* finished = std::get_if<Finished>(&event)) return run_->finished(*finished, now);
-  if (const auto* fetched = std::get_if<Fetched>(&event)) {
-    memories_.fetched(device, *fetched, now);
-  } else {
-    const auto& failed = std::get<Failed>(event);
-    if (failed.bad_input) throw Error(Fault::bad_input, failed.error);
-    mark_failed(device, failed.error);
-    if (run_) run_->failed(device, failed, now);
+  if (roster_.unanswered.erase(attempt_of(event)) == 0 || failure_) return;
+  if (auto* finished = std::get_if<Finished>(&event)) {
+    return batch_launches_ > 0 ? end_batch(device, *finished) : run_->finished(std::move(*finished), now);
   }
+  if (const auto* moved = std::get_if<Moved>(&event)) {
+    const std::optional<MemoryId> memory = memories_.transfers.arrived(moved->attempt, now);
+    if (run_ && memory) *memory == head_memory ? run_->resume(now) : run_->resume(owner_of(*memory), now);
+    return;
+  }
+  const auto& failed = std::get<Failed>(event);
+  if (failed.bad_input) throw Error(Fault::bad_input, failed.error);
+  mark_failed(device, failed.error);
+  if (batch_launches_ > 0)
+    fail(Fault::failed, "{} failed: {}", clsel::describe(roster_[device].device.facts), failed.error);
+  if (run_) run_->failed(device, failed, now);
   if (run_) run_->resume(now);
 }
 
@@ -71,17 +79,21 @@ void Engine::mark_failed(DeviceId device, const std::string& error) {
 void Engine::abort(const Error& error) {
   if (!failure_) failure_ = error;
   run_.reset();
+  placement_.reset();
   completed_ += queue_.size();
   queue_.clear();
 }
 
+void Engine::pop() {
+  queue_.pop_front();
+  ++completed_;
+}
+
 void Engine::advance(double now) {
+  if (queue_.empty()) return;
   try {
-    if (!queue_.empty()) set_busy(true, now);
-    while (!queue_.empty() && std::visit([&](const auto& next) { return advance(next, now); }, queue_.front())) {
-      queue_.pop_front();
-      ++completed_;
-    }
+    set_busy(true, now);
+    while (!queue_.empty() && std::visit([&](const auto& next) { return advance(next, now); }, queue_.front())) pop();
   } catch (const Error& error) {
     abort(error);
   }
@@ -90,179 +102,121 @@ void Engine::advance(double now) {
 
 bool Engine::advance(const Launch& launch, double now) {
   while (!run_ || run_->untouched_and_stuck()) {
-    placement_ = place(launch);
-    run_start_ = now;
-    run_ = std::make_unique<LaunchRun>(launch, options_.scheduler, std::move(placement_.work), kernel(launch.kernel),
-                                       roster_, memories_);
-    run_->want(wanted_next());
-    run_->start(now);
+    if (!start_run(launch, now)) return false;
   }
   if (run_->stuck()) {
     const auto culprit = std::ranges::find(roster_.summary.devices, true, &DeviceSummary::failed);
     fail(Fault::failed, "no device is left to finish {}; {} ({}) failed: {}", kernel(launch.kernel).source().name,
          culprit->name, culprit->id, culprit->note);
   }
-  if (!run_->done() || memories_.fetching()) return false;
+  if (!run_->done() || !quiet()) return false;
   conclude(launch, now);
   return true;
 }
 
+// Returns false while it waits for devices to make room or to pin.
+bool Engine::start_run(const Launch& launch, double now) {
+  if (!quiet()) return false;
+  if (run_) {
+    run_.reset();
+    placement_.reset();
+  }
+  if (!placement_) {
+    if (start_batch()) return false;
+    placement_ = placer_.place(launch, kernel(launch.kernel), queue_.size() - 1 - reads_queued_);
+    run_start_ = now;
+  }
+  const std::vector<Candidate>& candidates = placement_->work.candidates;
+  for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
+    const DeviceId device = candidates[slot].device;
+    if (!roster_.failed(device)) memories_.make_room(device, placement_->lodgings[slot], now);
+  }
+  if (!quiet()) return false;
+  for (const Candidate& candidate : candidates) {
+    if (!roster_[candidate.device].started) continue;
+    for_each_buffer(launch,
+                    [&](const BufferArgument& argument) { memories_.pin_if_due(candidate.device, argument.buffer); });
+  }
+  if (!quiet()) return false;
+  run_ =
+      std::make_unique<LaunchRun>(launch, options_.scheduler, *placement_, kernel(launch.kernel), roster_, memories_);
+  run_->want(wanted_next());
+  if (queue_.size() > 1 + reads_queued_) run_->keep_together();
+  run_->start(now);
+  return true;
+}
+
 bool Engine::advance(const HostAccess& access, double now) {
-  if (access.reads && !memories_.bring_to_head(access.extent, now)) return false;
+  if ((access.reads && !memories_.transfers.bring_to_head(access.extent, now)) || !quiet()) return false;
   if (access.reads) --reads_queued_;
-  if (access.writes) memories_.coherence.wrote(access.extent, head_memory);
+  if (!access.writes) return true;
+  memories_.coherence.wrote(access.extent, head_memory);
+  if (2 * access.extent.range.size() > access.extent.buffer.bytes) placer_.forget(access.extent.buffer.id);
   return true;
 }
 
 bool Engine::advance(const Forget& forget, double /*now*/) {
-  std::visit(Overloaded{[&](BufferId id) { memories_.remove(id); }, [&](KernelId id) { kernels_.erase(id); }},
-             forget.what);
+  if (const auto* buffer = std::get_if<BufferId>(&forget.what)) {
+    if (!memories_.remove(*buffer)) return false;
+    placer_.forget(*buffer);
+  } else {
+    kernels_.erase(std::get<KernelId>(forget.what));
+  }
   for (std::size_t i = 0; i < roster_.size(); ++i) {
     if (roster_.members[i].started) roster_.send(device_at(i), forget);
   }
   return true;
 }
 
-Candidate Engine::describe(const Launch& launch, std::uint64_t layers, DeviceId device) const {
-  return describe_candidate(launch, layers, device, kernels_.at(launch.kernel).state, roster_, memories_);
-}
-
-Engine::Placement Engine::place(const Launch& launch) {
-  const Kernel& kernel = kernels_.at(launch.kernel);
-  const std::optional<std::string> whole = why_whole(launch);
-  const bool usual = kernel.habit.covers(launch) && !kernel.state.why_unfit(launch, kernel.habit.device());
-
-  Placement placement{.work = {whole ? 1 : launch.range.layers(), whole ? 0 : options_.chunks, {}}, .by_habit = usual};
-  auto& candidates = placement.work.candidates;
-  std::string refusals;
-  for (std::size_t i = 0; i < roster_.size(); ++i) {
-    const DeviceId device = device_at(i);
-    if (const auto reason = kernel.state.why_unfit(launch, device)) {
-      roster_.tally(device).note = *reason;
-      refusals += fmt::format("\n  {}: {}", clsel::describe(roster_[device].device.facts), *reason);
-    } else if (!usual || device == kernel.habit.device()) {
-      candidates.push_back(describe(launch, placement.work.layers, device));
-    }
-  }
-  if (candidates.empty()) fail(Fault::failed, "no device is left to run {}:{}", kernel.state.source().name, refusals);
-  // Probe times compare only if all have one.
-  if (std::ranges::any_of(candidates, [](const Candidate& candidate) { return candidate.prior == 0; })) {
-    for (Candidate& candidate : candidates) candidate.prior = 1;
-  }
-
-  if (whole) {
-    placement.reason = *whole;
-    candidates = {candidates[most_promising(placement.work)]};
-  } else if (candidates.size() == 1 && (!usual || roster_.size() == 1)) {
-    placement.reason = roster_.size() == 1 ? "only one device is selected" : "only one device can run it";
-  }
-  if (whole || usual) candidates[0].watchdog = false;
-  if (!whole && options_.sample < 1) {
-    const auto sampled = static_cast<std::uint64_t>(options_.sample * static_cast<double>(placement.work.layers));
-    placement.work.layers = std::max({sampled, candidates[0].fill_layers, std::uint64_t{2}});
-  }
-  return placement;
+Candidate Engine::describe(const Launch& launch, DeviceId device) const {
+  const KernelState& state = kernels_.at(launch.kernel);
+  const bool cut = !why_whole(launch);
+  const Lodgings lodgings = memories_.lodge(device, launch, state.signature(device), launch.range.whole(), cut);
+  return describe_candidate(launch, launch.range.whole(), cut, device, lodgings, state, roster_, memories_);
 }
 
 // The reads that come before anything else changes their buffers.
 std::vector<Extent> Engine::wanted_next() const {
   std::vector<Extent> wanted;
   if (reads_queued_ == 0) return wanted;
-  std::set<BufferId> changed;
-  for (auto next = queue_.begin() + 1; next != queue_.end(); ++next) {
+  std::set<BufferId> open;
+  for_each_buffer(std::get<Launch>(queue_.front()), [&](const BufferArgument& argument) {
+    if (argument.writes()) open.insert(argument.buffer.id);
+  });
+  for (auto next = queue_.begin() + 1; next != queue_.end() && !open.empty(); ++next) {
     if (const auto* launch = std::get_if<Launch>(&*next)) {
       for_each_buffer(*launch, [&](const BufferArgument& argument) {
-        if (argument.writes()) changed.insert(argument.buffer.id);
+        if (argument.writes()) open.erase(argument.buffer.id);
       });
     } else if (const auto* access = std::get_if<HostAccess>(&*next)) {
-      if (changed.insert(access->extent.buffer.id).second && access->reads) wanted.push_back(access->extent);
+      if (open.erase(access->extent.buffer.id) > 0 && access->reads) wanted.push_back(access->extent);
     }
   }
   return wanted;
 }
 
 void Engine::conclude(const Launch& launch, double now) {
-  Kernel& kernel = kernels_.at(launch.kernel);
+  KernelState& state = kernel(launch.kernel);
   const LaunchRun::Outcome outcome = run_->conclude();
   run_.reset();
-  const bool split = outcome.devices.size() > 1;
+  const Placement placement = std::exchange(placement_, std::nullopt).value_or(Placement{});
+  const bool split = outcome.contributions.size() > 1;
   const double predicted = outcome.predicted_end - run_start_ - outcome.compile_seconds;
-  count_launch(kernel, split, placement_.by_habit ? kernel.habit.seconds() : predicted);
+  placer_.ran(launch, state, placement, outcome.contributions, now - run_start_ - outcome.compile_seconds);
+  count_launch(state, split, placement.basis == Placement::Basis::scheduler ? predicted : placement.predicted_seconds);
   roster_.summary.seconds -= outcome.compile_seconds;
-  if (!split) {
-    kernel.tally->reason = placement_.reason.empty() ? "a split was not predicted to be faster" : placement_.reason;
-  }
-  if (placement_.by_habit) {
-    kernel.habit.follow();
-  } else if (!split && (options_.scheduler == Scheduler::adaptive || roster_.size() == 1) && options_.chunks == 0) {
-    kernel.habit.confirm(launch, outcome.devices[0], now - run_start_ - outcome.compile_seconds);
-  } else {
-    kernel.habit.drop();
-  }
-  if (kernel.state.spend(now - run_start_ - outcome.compile_seconds)) kernel.habit.drop();
+  if (!split)
+    state.tally().reason = placement.reason.empty() ? "a split was not predicted to be faster" : placement.reason;
 }
 
-void Engine::count_launch(Kernel& kernel, bool split, double predicted_seconds) {
+void Engine::count_launch(KernelState& state, bool split, double predicted_seconds) {
   Summary& summary = roster_.summary;
-  if (kernel.tally == nullptr) kernel.tally = &summary.kernels[kernel.state.source().name];
   ++summary.launches;
-  ++kernel.tally->launches;
+  ++state.tally().launches;
   summary.launches_split += split ? 1 : 0;
-  kernel.tally->launches_split += split ? 1 : 0;
+  state.tally().launches_split += split ? 1 : 0;
   summary.predicted_seconds += predicted_seconds;
   all_predicted_ = all_predicted_ && predicted_seconds > 0;
-}
-
-std::optional<DeviceId> Engine::settled_device(const Launch& launch, const Kernel& kernel) const {
-  // A kernel's first launch takes the long path, which times it and keeps the driver's compiler out of the summary.
-  const bool lone =
-      roster_.size() == 1 && !roster_.members[0].device.facts.watchdog && kernel.state.has_run_on(device_at(0));
-  if (lone && options_.chunks == 0) return device_at(0);
-  return kernel.habit.covers(launch) ? std::optional(kernel.habit.device()) : std::nullopt;
-}
-
-std::optional<std::pair<DeviceId, Run>> Engine::short_path(const Launch& launch) {
-  if (failure_ || !queue_.empty() || options_.trace) return std::nullopt;
-  const Kernel& kernel = kernels_.at(launch.kernel);
-  const std::optional<DeviceId> device = settled_device(launch, kernel);
-  if (!device || roster_[*device].device.facts.rank != 0 || kernel.state.why_unfit(launch, *device))
-    return std::nullopt;
-
-  Run run{.launch = launch, .chunk = launch.range.whole()};
-  bool needs_transfers = false;
-  for_each_buffer(launch, [&](const BufferArgument& argument) {
-    const Footprint bytes = footprint(argument, launch.range, run.chunk);
-    const MemoryId memory = memories_.memory_for(*device, argument.buffer.id, kernel.state.signature().alignment);
-    if (memory == head_memory) run.in_place.push_back(argument.buffer.id);
-    const bool streams_back = memory != head_memory &&
-                              static_cast<double>(bytes.writes.size()) > least_streamed_bytes &&
-                              memories_.coherence.gaps({argument.buffer, bytes.writes}, head_memory).empty();
-    needs_transfers =
-        needs_transfers || streams_back || !memories_.coherence.gaps({argument.buffer, bytes.needs}, memory).empty();
-  });
-  if (needs_transfers) return std::nullopt;
-  return std::pair{*device, std::move(run)};
-}
-
-void Engine::took_short_path(DeviceId device, const Run& run, double now) {
-  set_busy(true, now);
-  const Launch& launch = run.launch;
-  Kernel& kernel = kernels_.at(launch.kernel);
-  for_each_buffer(launch, [&](const BufferArgument& argument) {
-    memories_.coherence.wrote({argument.buffer, footprint(argument, launch.range, run.chunk).writes},
-                              memories_.memory_for(device, argument.buffer.id, kernel.state.signature().alignment));
-  });
-  count_launch(kernel, false, kernel.habit.seconds());
-  kernel.habit.follow();
-  if (kernel.state.spend(kernel.habit.seconds())) kernel.habit.drop();
-  ++roster_.tally(device).chunks;
-  roster_.tally(device).work_groups += run.chunk.count * launch.range.groups_per_layer();
-  short_device_ = device;
-}
-
-void Engine::left_short_path(double now) {
-  if (busy_since_) roster_.tally(short_device_).busy_seconds += now - *busy_since_;
-  set_busy(false, now);
 }
 
 void Engine::set_busy(bool busy, double now) {
@@ -271,7 +225,7 @@ void Engine::set_busy(bool busy, double now) {
 }
 
 double Engine::progress() const {
-  return static_cast<double>(roster_.summary.launches) + (run_ ? run_->fraction_done() : 0);
+  return static_cast<double>(roster_.summary.launches - batch_launches_) + (run_ ? run_->fraction_done() : 0);
 }
 
 Summary Engine::summary() const {

@@ -17,8 +17,14 @@ constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 }  // namespace
 
-KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, bool everywhere)
-    : id_(id), source_(std::move(source)), history_(std::move(history)), roster_(roster), builds_(roster.size()) {
+KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster,
+                         const Memories& memories, bool everywhere)
+    : id_(id),
+      source_(std::move(source)),
+      history_(std::move(history)),
+      roster_(roster),
+      memories_(memories),
+      builds_(roster.size()) {
   for (const auto& [device, rates] : history_) seconds_spent_ += rates.earlier.seconds + rates.last.seconds;
   start_first_builds(everywhere ? unlimited : peer_ratio);
 }
@@ -96,8 +102,23 @@ std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId
   const DeviceBuild& build = builds_[index(device)];
   if (roster_.failed(device)) return roster_.summary.devices[index(device)].note;
   if (build.stage == Stage::refused) return build.error;
-  return clsel::why_unfit(launch, roster_[device].device.facts,
-                          build.stage == Stage::built ? &build.signature : nullptr);
+  const DeviceFacts& facts = roster_[device].device.facts;
+  if (auto reason = clsel::why_unfit(launch, facts, build.stage == Stage::built ? &build.signature : nullptr))
+    return reason;
+  double bytes = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += static_cast<double>(argument.buffer.bytes); });
+  if (bytes <= static_cast<double>(std::min(facts.max_allocation_bytes, facts.memory_bytes))) return std::nullopt;
+  std::string refusal =
+      memories_.lodge(device, launch, signature(device), launch.range.whole(), !why_whole(launch)).refusal;
+  return refusal.empty() ? std::nullopt : std::optional(std::move(refusal));
+}
+
+bool KernelState::suits(DeviceId device, const Lodgings& lodgings) const {
+  return std::ranges::all_of(lodgings.places, [&](const Place& place) {
+    const bool whole = place.lodging != Lodging::passing && place.window == place.buffer.whole();
+    return (whole || signature(device).shiftable) &&
+           (place.lodging == Lodging::in_place) == memories_.in_place(device, place.buffer.id, signature(device));
+  });
 }
 
 void KernelState::ran(const std::map<DeviceId, Effort>& efforts) {
@@ -114,10 +135,15 @@ void KernelState::ran(const std::map<DeviceId, Effort>& efforts) {
   }
 }
 
-bool KernelState::spend(double seconds) {
+void KernelState::spend(double seconds) {
   const bool before = well_used();
   seconds_spent_ += seconds;
-  return !before && well_used();
+  if (!before && well_used()) habit.drop();
+}
+
+KernelSummary& KernelState::tally() {
+  if (tally_ == nullptr) tally_ = &roster_.summary.kernels[source_.name];
+  return *tally_;
 }
 
 double KernelState::learned_rate(DeviceId device) const {

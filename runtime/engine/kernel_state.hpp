@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "engine/roster.hpp"
+#include "engine/habit.hpp"
+#include "engine/memories.hpp"
 #include "model/history.hpp"
 
 namespace clsel {
@@ -13,7 +14,8 @@ class KernelState {
   enum class Stage : std::uint8_t { unbuilt, building, built, refused };
 
   /// Starts building on every device if `everywhere`, else on those that are not far slower than the best.
-  KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, bool everywhere);
+  KernelState(KernelId id, KernelSource source, KernelHistory history, Roster& roster, const Memories& memories,
+              bool everywhere);
 
   void build_on(DeviceId device);
   void built(DeviceId device, const Built& event);
@@ -27,6 +29,13 @@ class KernelState {
   /// Any device's; parameters are the same on all.
   const KernelSignature& signature() const { return builds_[index(*first_built_)].signature; }
 
+  /// The device's own, once it has built the kernel.
+  const KernelSignature& signature(DeviceId device) const {
+    return stage(device) == Stage::built ? builds_[index(device)].signature : signature();
+  }
+  /// Whether lodgings from before the device's build still hold.
+  bool suits(DeviceId device, const Lodgings& lodgings) const;
+
   /// Checks the launch and settles its local size. Throws unless some device can run it.
   void prepare(Launch& launch) const;
   /// Why the device cannot run a prepared launch.
@@ -36,13 +45,16 @@ class KernelState {
   const KernelHistory& history() const { return history_; }
   /// Whether the kernel has been used enough for it to pay to try a device whose rate is unknown.
   bool well_used() const { return seconds_spent_ > well_used_seconds; }
-  /// Counts a launch that was not timed. Returns whether the kernel has just become well used.
-  bool spend(double seconds);
+  /// Counts a launch. When that makes the kernel well used, its habit ends.
+  void spend(double seconds);
   /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
   void ran(const std::map<DeviceId, Effort>& efforts);
   bool has_run_on(DeviceId device) const { return builds_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const;
+  KernelSummary& tally();
+
+  Habit habit;
 
  private:
   struct DeviceBuild {
@@ -61,6 +73,8 @@ class KernelState {
   KernelSource source_;
   KernelHistory history_;
   Roster& roster_;
+  const Memories& memories_;
+  KernelSummary* tally_ = nullptr;
   std::vector<DeviceBuild> builds_;
   double seconds_spent_ = 0;
   std::size_t first_builds_ = 0;

@@ -5,19 +5,38 @@
 #include "model/error.hpp"
 
 namespace clsel {
+namespace {
 
 using Stage = KernelState::Stage;
 
-LaunchRun::LaunchRun(Launch launch, Scheduler scheduler, Work work, KernelState& kernel, Roster& roster,
-                     Memories& memories)
+// A buffer may be passed twice.
+void add_once(std::vector<Extent>& extents, const Extent& extent) {
+  const auto covers = [&](const Extent& other) {
+    return other.buffer.id == extent.buffer.id && other.range.contains(extent.range);
+  };
+  if (!extent.range.empty() && std::ranges::none_of(extents, covers)) extents.push_back(extent);
+}
+
+const Place& place_of(const std::vector<Place>& places, const BufferArgument& argument) {
+  return places[position_of(places, argument.buffer.id)];
+}
+
+}  // namespace
+
+LaunchRun::LaunchRun(Launch launch, Scheduler scheduler, const Placement& placement, KernelState& kernel,
+                     Roster& roster, Memories& memories)
     : launch_(std::move(launch)),
-      schedule_(scheduler, std::move(work)),
-      adaptive_(scheduler == Scheduler::adaptive),
+      schedule_(scheduler, placement.work),
+      lodgings_(placement.lodgings),
+      explores_(scheduler == Scheduler::adaptive && !placement.work.fixed),
       kernel_(kernel),
       roster_(roster),
       memories_(memories),
       slots_(schedule_.work().candidates.size()),
-      slots_left_(slots_.size()) {}
+      slots_left_(slots_.size()) {
+  for (std::size_t slot = 0; slot < slots_.size(); ++slot) slot_of_[device_of(slot)] = slot;
+  if (edge_layers(launch_) > 0) keep_together();
+}
 
 void LaunchRun::start(double now) { assign(schedule_.start(now), now); }
 
@@ -26,20 +45,29 @@ Chunk LaunchRun::in_range(Chunk chunk) const {
   return layers == 1 ? launch_.range.whole() : Chunk{chunk.first + (launch_.range.layers() - layers) / 2, chunk.count};
 }
 
-MemoryId LaunchRun::memory_for(std::size_t slot, const BufferArgument& argument) const {
-  return memories_.memory_for(device_of(slot), argument.buffer.id, kernel_.signature().alignment);
+bool LaunchRun::can_run(std::size_t slot) const {
+  return kernel_.stage(device_of(slot)) == Stage::built && !kernel_.why_unfit(launch_, device_of(slot));
 }
 
 void LaunchRun::assign(const std::vector<Assignment>& assignments, double now) {
   for (const auto& [slot, chunk] : assignments) {
     slots_[slot].waiting.push_back(chunk);
     if (!std::exchange(slots_[slot].used, true)) ++slots_used_;
+    // A worker takes its commands in order, so halos must be asked for before their holders start their own chunks.
+    if (assignments.size() > 1 && can_run(slot)) inputs_at_hand(slot, chunk, now);
   }
   for (const Assignment& assignment : assignments) send_waiting(assignment.slot, now);
 }
 
 void LaunchRun::resume(double now) {
+  held_by_others_.clear();
   for (const std::size_t slot : std::exchange(held_up_, {})) send_waiting(slot, now);
+}
+
+void LaunchRun::resume(DeviceId device, double now) {
+  std::set<std::size_t> slots = std::exchange(held_by_others_, {});
+  if (const auto found = slot_of_.find(device); found != slot_of_.end()) slots.insert(found->second);
+  for (const std::size_t slot : slots) send_waiting(slot, now);
 }
 
 void LaunchRun::send_waiting(std::size_t slot, double now) {
@@ -51,11 +79,12 @@ void LaunchRun::send_waiting(std::size_t slot, double now) {
     return give_up(slot, {}, now);
   }
   if (kernel_.stage(device) == Stage::unbuilt) kernel_.build_on(device);
+  // The build may have shown that the device cannot work as the lodgings assumed.
+  const bool misplaced = kernel_.stage(device) == Stage::built && !kernel_.suits(device, lodgings_[slot]);
   // A compiler that is still at work must not hold up the end of the launch.
-  if (kernel_.stage(device) == Stage::building && schedule_.unassigned() == 0 && schedule_.layers_done() > 0 &&
-      slots_left_ > 1) {
-    return give_up(slot, {}, now);
-  }
+  const bool late = kernel_.stage(device) == Stage::building && schedule_.unassigned() == 0 &&
+                    schedule_.layers_done() > 0 && slots_left_ > 1;
+  if (misplaced || late) return give_up(slot, {}, now);
   while (!waiting.empty() && kernel_.stage(device) == Stage::built && inputs_at_hand(slot, waiting.front(), now)) {
     send(slot, waiting.front(), now);
     waiting.pop_front();
@@ -64,73 +93,102 @@ void LaunchRun::send_waiting(std::size_t slot, double now) {
 }
 
 bool LaunchRun::inputs_at_hand(std::size_t slot, Chunk chunk, double now) {
+  const DeviceId device = device_of(slot);
+  const std::vector<Place> places = places_of(lodgings_[slot], launch_, in_range(chunk));
+  Transfers& transfers = memories_.transfers;
   bool at_hand = true;
   for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    const Extent needs{argument.buffer, footprint(argument, launch_.range, in_range(chunk)).needs};
-    for (const Gap& gap : memories_.coherence.gaps(needs, memory_for(slot, argument))) {
-      if (gap.source != head_memory && !memories_.bring_to_head({argument.buffer, gap.range}, now)) at_hand = false;
+    const Footprint bytes = footprint(argument, launch_.range, in_range(chunk));
+    const Extent needs{argument.buffer, bytes.needs};
+    const Place& place = place_of(places, argument);
+    if (memories_.memory_at(device, place) == head_memory
+            ? !transfers.bring_to_head(needs, now)
+            : !transfers.bring_to(device, place.window, needs, !argument.sliced() && slots_.size() > 1, now)) {
+      at_hand = false;
+    }
+    // A copy that was asked for on behalf of a device that has dropped out must not arrive after the new version.
+    if (transfers.touch({argument.buffer, bytes.writes})) {
+      at_hand = false;
+      held_by_others_.insert(slot);
     }
   });
   return at_hand;
 }
 
-void LaunchRun::send(std::size_t slot, Chunk chunk, double now) {
-  // Alone, a device works in place without a guard: the copy would make it slower than a plain program.
-  const bool guard = slots_used_ > 1;
-  Run run{.attempt = AttemptId{++roster_.attempts}, .launch = launch_, .chunk = in_range(chunk)};
-  for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    const Footprint bytes = footprint(argument, launch_.range, run.chunk);
-    const MemoryId memory = memory_for(slot, argument);
-    if (memory == head_memory) {
-      run.in_place.push_back(argument.buffer.id);
-      const ByteRange at_risk = bytes_at_risk(launch_, argument, run.chunk);
-      if (guard && !at_risk.empty()) run.guarded.push_back({argument.buffer, at_risk});
-      return;
-    }
+void LaunchRun::add_copies(DeviceId device, const BufferArgument& argument, Run& run) {
+  const Footprint bytes = footprint(argument, launch_.range, run.chunk);
+  const Place& place = place_of(run.places, argument);
+  const MemoryId memory = memories_.memory_at(device, place);
+  if (place.lodging == Lodging::passing) {
+    add_once(run.uploads, {argument.buffer, bytes.needs});
+    add_once(run.downloads, {argument.buffer, bytes.writes});
+  } else if (memory != head_memory) {
     for (const Gap& gap : memories_.coherence.gaps({argument.buffer, bytes.needs}, memory)) {
       run.uploads.push_back({argument.buffer, gap.range});
       memories_.coherence.copied(run.uploads.back(), memory);
     }
     for (const Extent& wanted : wanted_) {
-      const ByteRange range = intersect(wanted.range, bytes.writes);
-      if (wanted.buffer.id == argument.buffer.id && !range.empty()) run.downloads.push_back({argument.buffer, range});
+      if (wanted.buffer.id == argument.buffer.id)
+        add_once(run.downloads, {argument.buffer, intersect(wanted.range, bytes.writes)});
     }
-  });
-  attempts_[run.attempt] = {slot, chunk, now, total_bytes(run.uploads), guard};
-  roster_.summary.bytes_moved += total_bytes(run.uploads);
-  roster_.send(device_of(slot), std::move(run));
+  } else if (place.lodging == Lodging::in_place && slots_used_ > 1) {
+    // Alone, a device works in place without a guard: the copy would make it slower than a plain program.
+    add_once(run.guarded, {argument.buffer, bytes_at_risk(launch_, argument, run.chunk)});
+  }
 }
 
-void LaunchRun::finished(const Finished& event, double now) {
-  const Attempt attempt = attempts_.extract(event.attempt).mapped();
+void LaunchRun::send(std::size_t slot, Chunk chunk, double now) {
+  const DeviceId device = device_of(slot);
+  Run run{roster_.new_attempt(), launch_, in_range(chunk), places_of(lodgings_[slot], launch_, in_range(chunk))};
+  for_each_buffer(launch_, [&](const BufferArgument& argument) { add_copies(device, argument, run); });
+  attempts_[run.attempt] = {slot, chunk, run.places, now, total_bytes(run.uploads), slots_used_ > 1};
+  roster_.summary.bytes_moved += total_bytes(run.uploads);
+  for (const Extent& extent : run.uploads) roster_.note_copy(device, extent, true);
+  roster_.send(device, std::move(run));
+}
+
+void LaunchRun::accept(const Attempt& attempt, Finished& event) {
+  const DeviceId device = device_of(attempt.slot);
+  auto partial = event.partials.begin();
+  for_each_buffer(launch_, [&](const BufferArgument& argument) {
+    const Place& place = place_of(attempt.places, argument);
+    memories_.coherence.wrote({argument.buffer, footprint(argument, launch_.range, in_range(attempt.chunk)).writes},
+                              memories_.memory_at(device, place));
+    if (place.lodging != Lodging::partial) return;
+    roster_.summary.bytes_moved += partial->size();
+    roster_.chores.emplace_back(Combine{argument, std::move(*partial++)});
+  });
+  for (const Extent& extent : event.downloads) {
+    memories_.coherence.copied(extent, head_memory);
+    roster_.note_copy(device, extent, false);
+  }
+  roster_.summary.bytes_moved += total_bytes(event.downloads);
+}
+
+void LaunchRun::finished(Finished event, double now) {
+  const Attempt attempt = std::move(attempts_.extract(event.attempt).mapped());
+  accept(attempt, event);
   const Chunk chunk = in_range(attempt.chunk);
   const DeviceId device = device_of(attempt.slot);
-  for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    memories_.coherence.wrote({argument.buffer, footprint(argument, launch_.range, chunk).writes},
-                              memory_for(attempt.slot, argument));
-  });
-  for (const Extent& extent : event.downloads) memories_.coherence.copied(extent, head_memory);
-
   const ChunkTiming& timing = event.timing;
-  const std::uint64_t bytes_down = total_bytes(event.downloads);
   DeviceSummary& tally = roster_.tally(device);
   ++tally.chunks;
   tally.work_groups += chunk.count * launch_.range.groups_per_layer();
   tally.busy_seconds += timing.busy_seconds;
-  roster_.summary.bytes_moved += bytes_down;
   if (roster_.tracing) {
-    roster_.trace.push_back(
-        {device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up, bytes_down, timing});
+    roster_.trace.push_back({device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up,
+                             total_bytes(event.downloads), timing});
   }
 
   Slot& slot = slots_[attempt.slot];
   Effort& effort = slot.first.work == 0 ? slot.first : slot.later;
-  effort.work +=
-      launch_.range.work_items() * static_cast<double>(chunk.count) / static_cast<double>(launch_.range.layers());
+  const auto layers = static_cast<double>(launch_.range.layers());
+  const double work = launch_.range.work_items() * static_cast<double>(chunk.count) / layers;
+  effort.work += work;
+  slot.moment += work * static_cast<double>(chunk.first + chunk.end()) / 2 / layers;
   // Learned rates serve for chunks of any size, so they leave out the cost of launching.
-  const double net_seconds =
+  effort.seconds +=
       std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
-  effort.seconds += net_seconds;
   slot.compile_seconds += timing.compile_seconds;
   const Sample sample{attempt.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
   assign(schedule_.finished(attempt.slot, sample, now), now);
@@ -138,16 +196,16 @@ void LaunchRun::finished(const Finished& event, double now) {
 }
 
 void LaunchRun::failed(DeviceId device, const Failed& event, double now) {
-  if (event.attempt == AttemptId{}) {
-    const auto& candidates = schedule_.work().candidates;
-    const auto found = std::ranges::find(candidates, device, &Candidate::device);
-    if (found != candidates.end()) give_up(static_cast<std::size_t>(found - candidates.begin()), {}, now);
+  const auto found = attempts_.extract(event.attempt);
+  if (!found) {
+    if (slot_of_.contains(device)) give_up(slot_of_.at(device), {}, now);
     return;
   }
-  const Attempt attempt = attempts_.extract(event.attempt).mapped();
+  const Attempt& attempt = found.mapped();
   for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    const bool restored = attempt.guarded && memory_for(attempt.slot, argument) == head_memory;
-    if (event.wrote_head && !restored && !bytes_at_risk(launch_, argument, in_range(attempt.chunk)).empty()) {
+    const Lodging lodging = place_of(attempt.places, argument).lodging;
+    const bool intact = lodging == Lodging::partial || (attempt.guarded && lodging == Lodging::in_place);
+    if (event.wrote_head && !intact && !bytes_at_risk(launch_, argument, in_range(attempt.chunk)).empty()) {
       fail(Fault::failed, "{} failed while it updated a buffer in place: {}", describe(roster_[device].device.facts),
            event.error);
     }
@@ -166,35 +224,42 @@ double LaunchRun::fraction_done() const {
   return static_cast<double>(schedule_.layers_done()) / static_cast<double>(schedule_.work().layers);
 }
 
-LaunchRun::Outcome LaunchRun::conclude() {
-  Outcome outcome;
+std::map<DeviceId, Effort> LaunchRun::efforts() const {
   std::map<DeviceId, Effort> efforts;
-  outcome.predicted_end = schedule_.predicted_end();
+  const std::vector<double> speeds = schedule_.relative_speeds();
+  double work = 0;
+  double expected = 0;
+  for (std::size_t i = 0; i < speeds.size(); ++i) {
+    work += speeds[i] > 0 ? slots_[i].later.work : 0;
+    expected += speeds[i] * slots_[i].later.seconds;
+  }
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = slots_[i];
     if (slot.first.work == 0) continue;
-    outcome.compile_seconds =
-        outcome.devices.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
-    outcome.devices.push_back(device_of(i));
     // A glimpse of a device says little: its first chunk may have met a compiler, and tiny ones only latency.
-    const Effort effort = slot.later.work > 0 ? slot.later : slot.first;
-    const bool telling = slot.later.seconds > schedule_.work().candidates[i].launch_seconds || !adaptive_ ||
+    Effort effort = slot.later.work > slot.first.work / 2 ? slot.later : slot.first;
+    if (!speeds.empty() && speeds[i] > 0)
+      effort = {work * speeds[i] * slot.later.seconds / expected, slot.later.seconds};
+    const bool telling = slot.later.seconds > schedule_.work().candidates[i].launch_seconds || !explores_ ||
                          effort.work * 20 * static_cast<double>(slots_used_) > launch_.range.work_items();
     efforts[device_of(i)] = telling ? effort : Effort{};
   }
-  if (const std::vector<double> speeds = schedule_.relative_speeds(); !speeds.empty()) {
-    double work = 0;
-    double expected = 0;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      work += speeds[i] > 0 ? slots_[i].later.work : 0;
-      expected += speeds[i] * slots_[i].later.seconds;
-    }
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      const double seconds = slots_[i].later.seconds;
-      if (speeds[i] > 0) efforts[device_of(i)] = {work * speeds[i] * seconds / expected, seconds};
-    }
+  return efforts;
+}
+
+LaunchRun::Outcome LaunchRun::conclude() {
+  Outcome outcome{.predicted_end = schedule_.predicted_end()};
+  for (std::size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = slots_[i];
+    const double work = slot.first.work + slot.later.work;
+    if (work == 0) continue;
+    outcome.compile_seconds =
+        outcome.contributions.empty() ? slot.compile_seconds : std::min(outcome.compile_seconds, slot.compile_seconds);
+    outcome.contributions.push_back(
+        {device_of(i), work / launch_.range.work_items(), slot.moment / work, slot.first.seconds + slot.later.seconds});
   }
-  kernel_.ran(efforts);
+  kernel_.ran(efforts());
+  memories_.transfers.end_broadcasts();
   return outcome;
 }
 

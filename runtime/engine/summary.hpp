@@ -33,17 +33,18 @@ struct Summary {
   double seconds = 0;
   double predicted_seconds = 0;  ///< 0 when some launch had neither a trial nor a history to predict from.
   std::uint64_t bytes_moved = 0;
+  std::uint64_t bytes_between_ranks = 0;  ///< Those of `bytes_moved` that never passed the head.
   std::uint64_t launches = 0;
   std::uint64_t launches_split = 0;
   std::vector<DeviceSummary> devices;
   std::map<std::string, KernelSummary> kernels;
-  CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, launches, launches_split, devices, kernels)
+  CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, bytes_between_ranks, launches, launches_split, devices, kernels)
 };
 
-/// One chunk or fetch, for a trace. `sent` and `received` are on the head's clock.
+/// One chunk or transfer, for a trace. `sent` and `received` are on the head's clock.
 struct TraceEntry {
   DeviceId device{};
-  std::string kernel;  ///< Empty for a fetch.
+  std::string kernel;  ///< Empty for a transfer.
   Chunk chunk;
   double sent = 0;
   double received = 0;

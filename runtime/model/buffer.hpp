@@ -44,12 +44,18 @@ struct ByteRange {
 
   std::uint64_t size() const { return end - begin; }
   bool empty() const { return end == begin; }
+  bool contains(ByteRange other) const { return other.empty() || (begin <= other.begin && other.end <= end); }
   bool operator==(const ByteRange&) const = default;
 };
 
 inline ByteRange intersect(ByteRange a, ByteRange b) {
   const std::uint64_t begin = std::max(a.begin, b.begin);
   return {begin, std::max(begin, std::min(a.end, b.end))};
+}
+
+/// The least range that contains both.
+inline ByteRange hull(ByteRange a, ByteRange b) {
+  return a.empty() ? b : b.empty() ? a : ByteRange{std::min(a.begin, b.begin), std::max(a.end, b.end)};
 }
 
 /// Names a buffer to someone who may never have seen it.

@@ -11,7 +11,7 @@ enum class DeviceId : std::uint32_t {};
 enum class MemoryId : std::uint32_t {};
 enum class BufferId : std::uint64_t {};
 enum class KernelId : std::uint64_t {};
-/// One try at one chunk. A chunk that runs twice has two.
+/// One try at a chunk or a transfer. A chunk that runs twice has two.
 enum class AttemptId : std::uint64_t {};
 
 constexpr MemoryId head_memory{0};

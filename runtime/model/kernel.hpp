@@ -23,9 +23,10 @@ enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, unsupp
 
 struct Parameter {
   ParameterKind kind = ParameterKind::unknown;
-  std::string name;  ///< Empty where the driver does not tell, like `type`.
-  std::string type;  ///< As in "float4*".
-  CLSEL_FIELDS(kind, name, type)
+  std::string name;       ///< Empty where the driver does not tell, like `type`.
+  std::string type;       ///< As in "float4*".
+  bool constant = false;  ///< A buffer in the `__constant` address space.
+  CLSEL_FIELDS(kind, name, type, constant)
 };
 
 /// What one device's compiler found out about a kernel.
@@ -36,7 +37,8 @@ struct KernelSignature {
   std::uint64_t local_memory_bytes = 0;
   bool sees_groups = true;        ///< False when the result cannot depend on the work-group size.
   std::uint64_t alignment = 128;  ///< The most that a pointer of the kernel may assume.
-  CLSEL_FIELDS(parameters, required_local, max_group_size, local_memory_bytes, sees_groups, alignment)
+  bool shiftable = false;         ///< It can run on allocations that hold only parts of its buffers.
+  CLSEL_FIELDS(parameters, required_local, max_group_size, local_memory_bytes, sees_groups, alignment, shiftable)
 };
 
 }  // namespace clsel

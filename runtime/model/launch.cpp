@@ -49,17 +49,39 @@ ByteRange bytes_at_risk(const Launch& launch, const BufferArgument& argument, Ch
   return needed ? writes : ByteRange{};
 }
 
+ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk) {
+  ByteRange bytes;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.buffer.id != buffer) return;
+    const Footprint touched = footprint(argument, launch.range, chunk);
+    bytes = hull(bytes, hull(touched.needs, touched.writes));
+  });
+  return bytes;
+}
+
+std::uint64_t edge_layers(const Launch& launch) {
+  std::uint64_t layers = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    const std::uint64_t slices_per_layer = argument.slice != 0 ? launch.range.local[launch.range.split] : 1;
+    if (argument.halo > 0) layers = std::max(layers, (argument.halo - 1) / slices_per_layer + 1);
+  });
+  return std::min(layers, launch.range.layers());
+}
+
 std::optional<std::string> why_whole(const Launch& launch) {
   const auto& arguments = launch.arguments;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto* written = std::get_if<BufferArgument>(&arguments[i]);
     if (written == nullptr || !written->writes()) continue;
     if (written->access == Access::undeclared) return fmt::format("argument {} declares no access", i);
-    if (written->access >= Access::sum) return fmt::format("argument {} is a reduction", i);
-    if (!written->sliced()) return fmt::format("argument {} is written and has no slice", i);
+    if (written->reduces() && !written->sliced() && written->buffer.bytes > most_reduced_bytes) {
+      return fmt::format("argument {} is a reduction into more than {} MiB", i, most_reduced_bytes >> 20);
+    }
+    if (!written->sliced() && !written->reduces()) return fmt::format("argument {} is written and has no slice", i);
     for (std::size_t j = 0; j < arguments.size(); ++j) {
       const auto* other = std::get_if<BufferArgument>(&arguments[j]);
-      if (other != nullptr && other->buffer.id == written->buffer.id && !same_slices(*written, *other)) {
+      if (other == nullptr || i == j || other->buffer.id != written->buffer.id) continue;
+      if (written->reduces() || !same_slices(*written, *other)) {
         return fmt::format("arguments {} and {} are the same buffer, so chunks would touch each other's writes",
                            std::min(i, j), std::max(i, j));
       }

@@ -57,7 +57,11 @@ struct BufferArgument {
 
   bool sliced() const { return slice != 0 || group_slice != 0; }
   bool writes() const { return access != Access::read; }
+  bool reduces() const { return access >= Access::sum; }
 };
+
+/// Each attempt has a private copy of what it reduces into, which travels back with its result.
+constexpr std::uint64_t most_reduced_bytes = std::uint64_t{64} << 20;
 
 struct ScalarArgument {
   ElementType type = ElementType::opaque;  ///< Of one lane, for a vector.
@@ -99,6 +103,12 @@ Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk 
 
 /// The bytes that a chunk both needs and changes through `argument`, so that running it in place destroys its input.
 ByteRange bytes_at_risk(const Launch& launch, const BufferArgument& argument, Chunk chunk);
+
+/// From the first byte of a buffer that a chunk may touch, through any argument, to the last.
+ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk);
+
+/// How many layers at each end of a chunk read halos beyond it.
+std::uint64_t edge_layers(const Launch& launch);
 
 /// Why the launch must run as one piece, or nothing when its chunks are independent.
 std::optional<std::string> why_whole(const Launch& launch);

@@ -45,6 +45,9 @@ void check_declaration(const BufferArgument& argument, std::size_t position, con
   if (argument.sliced() && argument.access == Access::undeclared) {
     reject("argument {} has a slice but no access", position);
   }
+  if (argument.reduces() && argument.type == ElementType::opaque) {
+    reject("argument {} is a reduction, so its buffer needs a number type", position);
+  }
   if (argument.group_slice != 0 && !range.has_local()) {
     reject("argument {} has a group_slice, so the launch needs a local size", position);
   }
@@ -85,7 +88,9 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
   const ParameterKind kind = buffer ? ParameterKind::buffer : scalar ? ParameterKind::scalar : ParameterKind::local;
   if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
-  if (buffer != nullptr && !compatible(buffer->type, wanted.lane)) {
+  // The sign decides which of two numbers is the smaller.
+  const bool ordered = buffer != nullptr && buffer->access >= Access::min && wanted.lane != ElementType::opaque;
+  if (buffer != nullptr && (ordered ? buffer->type != wanted.lane : !compatible(buffer->type, wanted.lane))) {
     return fmt::format("a buffer of {}", numpy_name(buffer->type));
   }
   if (scalar != nullptr && wanted.lane != ElementType::opaque &&
@@ -172,12 +177,6 @@ std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& de
   double local_bytes = signature ? static_cast<double>(signature->local_memory_bytes) : 0;
   for (const Argument& argument : launch.arguments) {
     if (const auto* local = std::get_if<LocalArgument>(&argument)) local_bytes += static_cast<double>(local->bytes);
-    if (const auto* buffer = std::get_if<BufferArgument>(&argument);
-        buffer != nullptr && buffer->buffer.bytes > device.max_allocation_bytes) {
-      return fmt::format("a buffer of {} is beyond its largest allocation, {}",
-                         format_bytes(static_cast<double>(buffer->buffer.bytes)),
-                         format_bytes(static_cast<double>(device.max_allocation_bytes)));
-    }
   }
   if (local_bytes > static_cast<double>(device.local_memory_bytes)) {
     return fmt::format("the launch needs {} of local memory and the device has {}", format_bytes(local_bytes),

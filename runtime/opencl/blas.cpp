@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <mutex>
+#include <utility>
+
 namespace clsel {
 namespace {
 
@@ -20,14 +23,19 @@ void call_clblast(const char* name, cl_command_queue queue, const GemmCall& call
   }();
   if (gemm == nullptr) reject("CLBlast (libclblast.so.1) is not installed");
   cl::check(gemm(row_major, not_transposed, not_transposed, call.m, call.n, call.k, static_cast<T>(call.alpha), call.a,
-                 call.first_row * call.k, call.k, call.b, 0, call.n, static_cast<T>(call.beta), call.c,
-                 call.first_row * call.n, call.n, &queue, nullptr),
+                 call.a_offset, call.k, call.b, 0, call.n, static_cast<T>(call.beta), call.c, call.c_offset, call.n,
+                 &queue, nullptr),
             name);
 }
 
 }  // namespace
 
 void enqueue_gemm(const cl::Queue& queue, const GemmCall& call) {
+  // CLBlast fills its table of tunings on first use, without a lock.
+  static std::mutex mutex;
+  static bool used = false;
+  std::unique_lock lock(mutex);
+  if (std::exchange(used, true)) lock.unlock();
   call.fp64 ? call_clblast<double>("CLBlastDgemm", queue.get(), call)
             : call_clblast<float>("CLBlastSgemm", queue.get(), call);
 }

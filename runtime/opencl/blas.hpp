@@ -10,7 +10,8 @@ struct GemmCall {
   std::size_t m = 0;
   std::size_t n = 0;
   std::size_t k = 0;
-  std::size_t first_row = 0;  ///< Of A and C within their buffers.
+  std::size_t a_offset = 0;  ///< In elements, like `c_offset`.
+  std::size_t c_offset = 0;
   double alpha = 1;
   double beta = 0;
   cl_mem a = nullptr;

@@ -135,13 +135,16 @@ Owned<cl_kernel> create_kernel(cl_program program, const std::string& name) {
   return kernel;
 }
 
-PinnedMemory::PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes)
-    : queue_(queue), buffer_(context.buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)) {
+PinnedMemory::PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes, std::byte* existing)
+    : queue_(queue),
+      buffer_(context.buffer(bytes, CL_MEM_READ_WRITE | (existing ? CL_MEM_USE_HOST_PTR : CL_MEM_ALLOC_HOST_PTR),
+                             existing)) {
+  // Mapped for reading only, it is not copied to the device when it is unmapped.
+  const cl_map_flags flags = existing ? CL_MAP_READ : CL_MAP_READ | CL_MAP_WRITE;
   cl_int status = CL_SUCCESS;
-  data_ =
-      static_cast<std::byte*>(api(queue.get())
-                                  .clEnqueueMapBuffer(queue.get(), buffer_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
-                                                      0, bytes, 0, nullptr, nullptr, &status));
+  data_ = static_cast<std::byte*>(
+      api(queue.get())
+          .clEnqueueMapBuffer(queue.get(), buffer_.get(), CL_TRUE, flags, 0, bytes, 0, nullptr, nullptr, &status));
   check(status, "clEnqueueMapBuffer");
 }
 

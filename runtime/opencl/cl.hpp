@@ -113,7 +113,8 @@ Owned<cl_kernel> create_kernel(cl_program program, const std::string& name);
 /// Host memory that the device copies to and from at the link's full speed.
 class PinnedMemory {
  public:
-  PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes);
+  /// With `existing`, that memory is pinned where it lies. Nobody may change it during the call.
+  PinnedMemory(const Context& context, const Queue& queue, std::size_t bytes, std::byte* existing = nullptr);
   PinnedMemory(const PinnedMemory&) = delete;
   PinnedMemory& operator=(const PinnedMemory&) = delete;
   ~PinnedMemory();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "opencl/shifting.hpp"
+
 namespace clsel {
 namespace {
 
@@ -18,8 +20,8 @@ Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
   parameter.name = cl::text_from(about(CL_KERNEL_ARG_NAME));
   parameter.type = cl::text_from(about(CL_KERNEL_ARG_TYPE_NAME));
   switch (cl::number_from<cl_kernel_arg_address_qualifier>(about(CL_KERNEL_ARG_ADDRESS_QUALIFIER))) {
-    case CL_KERNEL_ARG_ADDRESS_GLOBAL:
-    case CL_KERNEL_ARG_ADDRESS_CONSTANT: parameter.kind = ParameterKind::buffer; break;
+    case CL_KERNEL_ARG_ADDRESS_CONSTANT: parameter.constant = true; [[fallthrough]];
+    case CL_KERNEL_ARG_ADDRESS_GLOBAL: parameter.kind = ParameterKind::buffer; break;
     case CL_KERNEL_ARG_ADDRESS_LOCAL: parameter.kind = ParameterKind::local; break;
     case CL_KERNEL_ARG_ADDRESS_PRIVATE: parameter.kind = ParameterKind::scalar; break;
     default: break;
@@ -43,15 +45,28 @@ std::shared_ptr<_cl_program> ProgramCache::get(const std::string& source, const 
 }
 
 DeviceKernel::DeviceKernel(ProgramCache& programs, KernelSource source)
-    : programs_(programs), source_(std::move(source)), traits_(scan(source_)), untouched_(make_variant({})) {}
+    : programs_(programs), source_(std::move(source)), traits_(scan(source_)), untouched_(make_variant({})) {
+  shifted_source_ = with_shifts(source_, parameters());
+}
 
-DeviceKernel::Variant DeviceKernel::make_variant(std::string prelude) {
+DeviceKernel::Variant DeviceKernel::make_variant(std::pair<std::string, bool> key) {
   // OpenCL 1.1 does not know the option that names the parameters.
   const bool old = cl::text_from(cl::about(programs_.device(), CL_DEVICE_VERSION)).starts_with("OpenCL 1.1");
   const std::string options = old ? source_.options : std::string(trim(source_.options + " -cl-kernel-arg-info"));
-  auto program = programs_.get(prelude + line_marker(1, source_.label) + source_.source, options);
+  const std::string& text = key.second ? shifted_source_.value() : source_.source;
+  auto program = programs_.get(key.first + line_marker(1, source_.label) + text, options);
   auto kernel = cl::create_kernel(program.get(), source_.name);
-  return {std::move(prelude), std::move(program), std::move(kernel)};
+  return {std::move(key), std::move(program), std::move(kernel)};
+}
+
+std::vector<Parameter> DeviceKernel::parameters() const {
+  cl_kernel kernel = untouched();
+  cl_uint count = 0;
+  cl::check(cl::api(kernel).clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
+            "clGetKernelInfo");
+  std::vector<Parameter> found;
+  for (cl_uint i = 0; i < count; ++i) found.push_back(describe_parameter(kernel, i));
+  return found;
 }
 
 KernelSignature DeviceKernel::signature() const {
@@ -62,10 +77,8 @@ KernelSignature DeviceKernel::signature() const {
       return driver.clGetKernelWorkGroupInfo(kernel, programs_.device(), what, size, value, out);
     };
   };
-  KernelSignature signature;
-  cl_uint count = 0;
-  cl::check(driver.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr), "clGetKernelInfo");
-  for (cl_uint i = 0; i < count; ++i) signature.parameters.push_back(describe_parameter(kernel, i));
+  KernelSignature signature{parameters()};
+  signature.shiftable = shiftable();
   signature.required_local = cl::number_from<Sizes>(about(CL_KERNEL_COMPILE_WORK_GROUP_SIZE));
   signature.max_group_size = cl::number_from<std::size_t>(about(CL_KERNEL_WORK_GROUP_SIZE));
   signature.local_memory_bytes = cl::number_from<cl_ulong>(about(CL_KERNEL_LOCAL_MEM_SIZE));
@@ -74,10 +87,10 @@ KernelSignature DeviceKernel::signature() const {
   return signature;
 }
 
-cl_kernel DeviceKernel::for_chunks_of(const NdRange& range) {
-  std::string wanted = prelude(traits_, range);
-  if (wanted.empty()) return untouched();
-  if (const auto found = std::ranges::find(variants_, wanted, &Variant::prelude); found != variants_.end()) {
+cl_kernel DeviceKernel::for_chunks_of(const NdRange& range, bool shifted) {
+  std::pair wanted(prelude(traits_, range), shifted);
+  if (wanted == untouched_.key) return untouched();
+  if (const auto found = std::ranges::find(variants_, wanted, &Variant::key); found != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, found);
   } else {
     variants_.push_front(make_variant(std::move(wanted)));

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "model/kernel.hpp"
 #include "opencl/cl.hpp"
@@ -31,22 +32,25 @@ class DeviceKernel {
 
   const KernelSource& source() const { return source_; }
   KernelSignature signature() const;
+  bool shiftable() const { return shifted_source_.has_value(); }
   cl_kernel untouched() const { return untouched_.kernel.get(); }
-  /// Valid until the next call.
-  cl_kernel for_chunks_of(const NdRange& range);
+  /// Valid until the next call. If `shifted`, it has the further parameters of `with_shifts`.
+  cl_kernel for_chunks_of(const NdRange& range, bool shifted);
 
  private:
   struct Variant {
-    std::string prelude;
+    std::pair<std::string, bool> key;  // Its prelude, and whether it is shifted.
     std::shared_ptr<_cl_program> program;
     cl::Owned<cl_kernel> kernel;
   };
-  Variant make_variant(std::string prelude);
+  Variant make_variant(std::pair<std::string, bool> key);
+  std::vector<Parameter> parameters() const;
 
   ProgramCache& programs_;
   KernelSource source_;
   SourceTraits traits_;
   Variant untouched_;
+  std::optional<std::string> shifted_source_;
   std::list<Variant> variants_;  // The latest used first.
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "model/text.hpp"
 
@@ -39,8 +38,6 @@ std::size_t skip_token(std::string_view text, std::size_t i) {
   }
   return std::min(end, text.size());
 }
-
-bool in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
 // False if the type only ever names values, as in `float8 x`, `(float8)(...)` and `convert_float8(...)`.
 bool may_be_pointed_to(std::string_view text, std::string_view type) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cctype>
 #include <string>
 #include <string_view>
 
@@ -7,6 +8,8 @@
 #include "model/launch.hpp"
 
 namespace clsel {
+
+inline bool in_name(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
 /// The text with its comments turned into spaces. Lines and columns stay where they are.
 std::string blank_comments(std::string_view text);

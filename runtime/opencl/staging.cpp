@@ -7,9 +7,7 @@ namespace clsel {
 
 namespace {
 
-constexpr std::size_t slab_bytes = 16 << 20;
-
-std::vector<Copy> in_slabs(std::span<const Copy> copies) {
+std::vector<Copy> in_slabs(std::span<const Copy> copies, std::size_t slab_bytes) {
   std::vector<Copy> pieces;
   for (const Copy& copy : copies) {
     for (std::size_t done = 0; done < copy.bytes; done += slab_bytes) {
@@ -21,10 +19,13 @@ std::vector<Copy> in_slabs(std::span<const Copy> copies) {
 
 }  // namespace
 
-Stager::Stager(const cl::Context& context, CopyCrew& crew)
-    : crew_(crew), queue_(context.queue()), pinned_(context, queue_, slab_count * slab_bytes) {}
+Stager::Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_bytes)
+    : crew_(crew),
+      slab_bytes_(slab_bytes),
+      queue_(context.queue()),
+      pinned_(context, queue_, slab_count * slab_bytes) {}
 
-std::byte* Stager::slab(std::size_t piece) const { return pinned_.data() + piece % slab_count * slab_bytes; }
+std::byte* Stager::slab(std::size_t piece) const { return pinned_.data() + piece % slab_count * slab_bytes_; }
 
 void Stager::start(const Copy& piece, std::size_t position, bool to_device) {
   cl_event event = nullptr;
@@ -43,7 +44,7 @@ void Stager::wait_for_slab(std::size_t piece) {
 }
 
 void Stager::upload(std::span<const Copy> copies) {
-  const std::vector<Copy> pieces = in_slabs(copies);
+  const std::vector<Copy> pieces = in_slabs(copies, slab_bytes_);
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     wait_for_slab(i);
     crew_.copy(slab(i), pieces[i].host, pieces[i].bytes);
@@ -53,7 +54,7 @@ void Stager::upload(std::span<const Copy> copies) {
 }
 
 void Stager::download(std::span<const Copy> copies) {
-  const std::vector<Copy> pieces = in_slabs(copies);
+  const std::vector<Copy> pieces = in_slabs(copies, slab_bytes_);
   for (std::size_t i = 0, started = 0; i < pieces.size(); ++i) {
     for (; started < std::min(i + slab_count, pieces.size()); ++started) start(pieces[started], started, false);
     wait_for_slab(i);

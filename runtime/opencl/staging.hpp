@@ -19,7 +19,7 @@ struct Copy {
 /// fills or empties another. A driver stages with one thread, and serialises small copies from several.
 class Stager {
  public:
-  Stager(const cl::Context& context, CopyCrew& crew);
+  Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_bytes);
 
   /// Both return when all copies are complete. One thread at a time may call them.
   void upload(std::span<const Copy> copies);
@@ -33,6 +33,7 @@ class Stager {
   void wait_for_slab(std::size_t piece);
 
   CopyCrew& crew_;
+  std::size_t slab_bytes_;
   cl::Queue queue_;
   cl::PinnedMemory pinned_;
   std::array<cl::Owned<cl_event>, slab_count> transfers_;

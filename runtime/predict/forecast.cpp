@@ -8,6 +8,7 @@ namespace {
 
 // A device must deliver this part of what its rate promises, or starting it is not worth the risk.
 constexpr double least_yield = 0.1;
+constexpr double chain_lag = 0.04;
 
 double period(const DeviceCost& cost) { return std::max(cost.layer_seconds + cost.guard_seconds, cost.link_seconds); }
 
@@ -29,17 +30,21 @@ struct Crew {
 
 // Running sums, so that trying one more device costs O(1).
 struct Team {
+  bool tree = false;
   Crew local;
   Crew remote;
   double link_load = 0;  // Seconds of the link that the remote crew wants in each second.
   double link_setup = 0;
+  double relays = 0;
   double earliest_end = 0;
 
   void add(const DeviceCost& cost) {
     const double rate = 1 / period(cost);
     const bool linked = cost.link_seconds > 0 || cost.link_setup_seconds > 0;
-    link_setup += cost.link_setup_seconds;
-    const double ready = cost.ready_seconds + (cost.link_setup_seconds > 0 ? link_setup : 0);
+    // Ranks pass whole buffers on, so the head's link carries them once, and each further rank lags a little.
+    link_setup = std::max(link_setup, cost.link_setup_seconds);
+    const double lag = cost.link_setup_seconds == 0 || tree ? 0 : chain_lag * relays++;
+    const double ready = cost.ready_seconds + (1 + lag) * cost.link_setup_seconds;
     (linked ? remote : local).add(rate, ready);
     link_load += rate * cost.link_seconds;
     earliest_end = std::max(earliest_end, ready + cost.least_seconds);
@@ -59,7 +64,7 @@ struct Team {
 };
 
 Forecast conclude(std::span<const DeviceCost> costs, std::vector<std::size_t> devices, double layers) {
-  Team team;
+  Team team{costs.size() > longest_chain + 1};
   for (const std::size_t i : devices) team.add(costs[i]);
   Forecast forecast;
   forecast.seconds = devices.size() == 1 ? seconds_alone(costs[devices[0]], layers) : team.seconds(layers);
@@ -96,7 +101,7 @@ Forecast forecast_best(std::span<const DeviceCost> costs, double layers) {
   const std::vector<std::size_t> order = by_usefulness(costs, layers);
   std::vector<std::size_t> chosen;
   std::vector<double> core_load;
-  Team team;
+  Team team{costs.size() > longest_chain + 1};
   for (const std::size_t i : order) {
     const DeviceCost& cost = costs[i];
     if (cost.core_pool >= core_load.size()) core_load.resize(cost.core_pool + 1);

@@ -11,7 +11,7 @@ struct DeviceCost {
   double layer_seconds = 0;       ///< One layer in a stream of chunks, copies to and from the device included.
   double guard_seconds = 0;       ///< More for each layer once a second device takes part.
   double link_seconds = 0;        ///< One layer on the head's link, which all other ranks share.
-  double link_setup_seconds = 0;  ///< What every chunk needs, sent once over that link.
+  double link_setup_seconds = 0;  ///< What every chunk needs, sent once over that link for all ranks.
   double ready_seconds = 0;       ///< Until it could start a further layer: work in hand, start-up, compiling.
   double least_seconds = 0;       ///< From then until the result of its smallest chunk is back.
   std::size_t core_pool = 0;      ///< Devices with the same pool compete for the same host cores.
@@ -27,6 +27,9 @@ struct Forecast {
   Bottleneck bottleneck = Bottleneck::compute;
 };
 
+/// Whole buffers reach up to this many ranks along a chain, which uses each link once but takes a little longer for
+/// each rank. More get them down a tree, which uses each link twice.
+constexpr std::size_t longest_chain = 32;
 /// A split must beat the best single device by this share.
 constexpr double least_gain = 0.02;
 /// Devices that together want more of a pool of cores than this only slow each other down.

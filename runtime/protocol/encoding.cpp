@@ -103,6 +103,18 @@ class Reader {
 
 }  // namespace
 
+std::vector<Extent> uploads_of(const Command& command) {
+  if (const auto* run = std::get_if<Run>(&command)) return run->uploads;
+  if (const auto* load = std::get_if<Load>(&command)) return {load->extent};
+  return {};
+}
+
+std::vector<Extent> downloads_of(const Event& event) {
+  if (const auto* finished = std::get_if<Finished>(&event)) return finished->downloads;
+  if (const auto* moved = std::get_if<Moved>(&event)) return moved->downloads;
+  return {};
+}
+
 std::string encode(const Message& message) {
   Writer writer;
   writer.put(message);

@@ -10,7 +10,8 @@
 
 namespace clsel {
 
-// Commands, from the head to a worker. A worker starts them in order and answers each but Forget with one event.
+// Commands, from the head to a worker. A worker starts them in order, and answers each with one event unless its
+// comment says otherwise.
 
 struct Build {
   KernelId kernel{};
@@ -18,30 +19,86 @@ struct Build {
   CLSEL_FIELDS(kernel, source)
 };
 
+enum class Lodging : std::uint8_t {
+  in_place,  ///< In the host memory of the worker's process.
+  resident,  ///< In an allocation that the device keeps.
+  passing,   ///< In one that serves this chunk only.
+  partial,   ///< The same, but it starts at a reduction's identity and comes back within the result.
+};
+
+/// Where a kernel finds a buffer. Only the bytes of `window` are there.
+struct Place {
+  BufferRef buffer;
+  Lodging lodging = Lodging::resident;
+  ByteRange window;
+  CLSEL_FIELDS(buffer, lodging, window)
+};
+
+/// The position of a buffer among `places`, or their number.
+inline std::size_t position_of(const std::vector<Place>& places, BufferId buffer) {
+  const auto found = std::ranges::find_if(places, [&](const Place& place) { return place.buffer.id == buffer; });
+  return static_cast<std::size_t>(found - places.begin());
+}
+
 /// Upload, run one chunk, download.
 struct Run {
   AttemptId attempt{};
   Launch launch;
   Chunk chunk;
-  std::vector<BufferId> in_place;  ///< Buffers that the kernel uses where they lie in the head's memory.
+  std::vector<Place> places;  ///< One for each buffer.
   std::vector<Extent> uploads;
   std::vector<Extent> downloads;
   std::vector<Extent> guarded;  ///< In-place inputs that must be as before if the attempt fails.
-  CLSEL_FIELDS(attempt, launch, chunk, in_place, uploads, downloads, guarded)
+  CLSEL_FIELDS(attempt, launch, chunk, places, uploads, downloads, guarded)
 };
 
-/// Copy accepted results to the head.
+/// Whole launches that need no transfer, back to back.
+struct Batch {
+  AttemptId attempt{};
+  std::vector<Run> runs;
+  CLSEL_FIELDS(attempt, runs)
+};
+
+/// Take bytes into a resident buffer. The rank answers as soon as it has them; a worker does not.
+struct Load {
+  AttemptId attempt{};
+  Extent extent;
+  ByteRange window;
+  CLSEL_FIELDS(attempt, extent, window)
+};
+
+/// Copy resident bytes to the head. With `to_device`, the rank passes them on as a Load instead of answering.
 struct Fetch {
-  std::vector<Extent> downloads;
-  CLSEL_FIELDS(downloads)
+  AttemptId attempt{};
+  Extent extent;
+  std::string to_device;
+  std::int32_t to_rank = 0;
+  ByteRange to_window;
+  CLSEL_FIELDS(attempt, extent, to_device, to_rank, to_window)
 };
 
+/// Lock a buffer's host memory, so that the device copies without staging, or let go of it. Nobody may change it
+/// meanwhile.
+struct Pin {
+  AttemptId attempt{};
+  BufferRef buffer;
+  bool on = true;
+  CLSEL_FIELDS(attempt, buffer, on)
+};
+
+/// Free all that a buffer takes on the device, once earlier commands are over. No answer.
+struct Evict {
+  BufferId buffer{};
+  CLSEL_FIELDS(buffer)
+};
+
+/// No answer.
 struct Forget {
   std::variant<BufferId, KernelId> what;
   CLSEL_FIELDS(what)
 };
 
-using Command = std::variant<Build, Run, Fetch, Forget>;
+using Command = std::variant<Build, Run, Batch, Load, Fetch, Pin, Evict, Forget>;
 
 // Events, from a worker to the head.
 
@@ -73,28 +130,46 @@ struct ChunkTiming {
   CLSEL_FIELDS(upload, kernel, download, compile_seconds, busy_seconds)
 };
 
+/// Answers a Run or a Batch.
 struct Finished {
   AttemptId attempt{};
   ChunkTiming timing;
   std::vector<Extent> downloads;
-  CLSEL_FIELDS(attempt, timing, downloads)
+  std::vector<std::string> partials;  ///< The windows of the partial places, in their order.
+  CLSEL_FIELDS(attempt, timing, downloads, partials)
 };
 
-struct Fetched {
+/// Answers a Load, a Fetch or a Pin.
+struct Moved {
+  AttemptId attempt{};
   std::vector<Extent> downloads;
-  CLSEL_FIELDS(downloads)
+  CLSEL_FIELDS(attempt, downloads)
 };
 
-/// A Run or a Fetch went wrong. The worker then fails all later ones without starting them.
+/// A command other than Build went wrong. The worker then fails all later ones without starting them.
 struct Failed {
-  AttemptId attempt{};  ///< Zero for a Fetch.
+  AttemptId attempt{};
   std::string error;
   bool bad_input = false;   ///< The launch is at fault, not the device.
   bool wrote_head = false;  ///< The head's memory may hold part of the attempt's results.
   CLSEL_FIELDS(attempt, error, bad_input, wrote_head)
 };
 
-using Event = std::variant<Built, Finished, Fetched, Failed>;
+using Event = std::variant<Built, Finished, Moved, Failed>;
+
+/// The attempt that a command starts or an event ends. Zero for none.
+template <class... Kinds>
+AttemptId attempt_of(const std::variant<Kinds...>& message) {
+  const auto attempt = [](const auto& held) {
+    if constexpr (requires { held.attempt; }) return held.attempt;
+    return AttemptId{};
+  };
+  return std::visit(attempt, message);
+}
+
+/// The bytes that travel with a command, and with an event.
+std::vector<Extent> uploads_of(const Command& command);
+std::vector<Extent> downloads_of(const Event& event);
 
 // Between the head and a rank or a child process.
 
@@ -118,7 +193,7 @@ struct Echo {
   CLSEL_FIELDS(bytes, checksum)
 };
 
-/// The bytes of a Run's uploads follow it.
+/// The bytes of the command's uploads follow it.
 struct ToWorker {
   std::string device;
   Command command;

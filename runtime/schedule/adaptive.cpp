@@ -38,14 +38,16 @@ class Adaptive final : public Policy {
     const double chosen = work_.chunks > 0 ? std::ceil(layers() / static_cast<double>(work_.chunks)) : wish;
     Runner& runner = runners_[slot];
     if (progress.slots[slot].chunks_held == 0) runner.since = progress.now;
-    if (runner.last_layers == 0 && work_.candidates[slot].link_setup_seconds > 0) ++setups_under_way_;
-    runner.last_layers = std::clamp(std::round(chosen), 1.0, static_cast<double>(progress.unassigned));
+
+    runner.last_layers =
+        std::clamp(std::round(chosen), 1.0,
+                   static_cast<double>(std::min(progress.unassigned, work_.candidates[slot].most_layers)));
     return static_cast<std::uint64_t>(runner.last_layers);
   }
 
   bool finished(std::size_t slot, const Sample& sample, const Progress& progress) override {
     Runner& runner = runners_[slot];
-    const bool was_setting_up = end_setup(slot);
+    runner.set_up = true;
     // A rival's first chunk, which may meet a compiler, runs beside the others and spoils their times.
     if (runner.rival || !estimates_.proven(slot) || !rival_waits(slot, progress, true)) {
       estimates_.add(slot, sample, runner.rival ? rival_sample_seconds : 0);
@@ -59,11 +61,10 @@ class Adaptive final : public Policy {
     if (audition_seconds_ > 0 && !planned_ && estimates_.samples(slot) == 1) start_ = progress.now;
     const bool due = planned_ ? ++results_since_plan_ > work_.candidates.size() / 8 : trial_is_over(progress);
     if (due) plan(progress);
-    return due || was_setting_up || !rivals_.empty();
+    return due || !rivals_.empty();
   }
 
   void lost(std::size_t slot, const Progress& progress) override {
-    end_setup(slot);
     if (planned_ || estimates_.samples(lead_) > 0) return plan(progress);
     if (slot != lead_) return;
     lead_ = static_cast<std::size_t>(std::ranges::find(progress.slots, false, &Progress::Slot::lost) -
@@ -73,6 +74,12 @@ class Adaptive final : public Policy {
 
   double predicted_end() const override { return predicted_end_; }
   std::vector<double> relative_speeds() const override { return speeds_; }
+
+  std::vector<double> planned_rates() const override {
+    std::vector<double> rates(devices_planned_ > 1 ? runners_.size() : 0);
+    for (std::size_t slot = 0; slot < rates.size(); ++slot) rates[slot] = runners_[slot].rate;
+    return rates;
+  }
 
  private:
   struct Runner {
@@ -122,14 +129,6 @@ class Adaptive final : public Policy {
   bool trial_is_over(const Progress& progress) const {
     if (audition_seconds_ > 0) return progress.now - start_ > audition_seconds_ || progress.unassigned == 0;
     return estimates_.proven(lead_) || layers_done_ > fair_share() / 32;
-  }
-
-  bool end_setup(std::size_t slot) {
-    Runner& runner = runners_[slot];
-    const bool ends = !runner.set_up && runner.last_layers > 0 && work_.candidates[slot].link_setup_seconds > 0;
-    runner.set_up = true;
-    if (ends) --setups_under_way_;
-    return ends;
   }
 
   bool same_pool(std::size_t a, std::size_t b) const {
@@ -186,8 +185,6 @@ class Adaptive final : public Policy {
       return 0;
     }
     if (unshareable_) return held >= (candidate.overlaps ? 3 : 2) ? 0 : solo_chunk(slot, progress);
-    // Sent together, whole buffers would share the link and all arrive late.
-    if (!runner.set_up && setups_under_way_ > 0 && candidate.link_setup_seconds > (end_ - start_) / 100) return 0;
     if (estimates_.samples(slot) == 0 || runner.scout) return held > 0 ? 0 : cautious_chunk(slot, progress);
     const bool pipelined = candidate.overlaps || candidate.link_seconds * runner.rate > 0.1;
     return held >= (pipelined && estimates_.proven(slot) ? 3 : 2) ? 0 : steady_chunk(slot, progress);
@@ -364,8 +361,9 @@ class Adaptive final : public Policy {
         const bool under_way = estimates_.samples(slots[i]) > 0 && !estimates_.proven(slots[i]);
         runner.scout = price + 2 * rival_sample_seconds < (under_way ? scout_share : rival_scout_share) * time_left;
       } else {
-        runner.scout = (work_.candidates[slots[i]].worth_a_try ? cost.link_setup_seconds + cost.least_seconds : price) <
-                       scout_share * time_left;
+        const Candidate& candidate = work_.candidates[slots[i]];
+        const double trying = candidate.round_trip_seconds + cost.link_setup_seconds + cost.least_seconds;
+        runner.scout = (candidate.worth_a_try ? trying : price) < scout_share * time_left;
       }
       if (runner.scout && rival && !std::exchange(runner.rival, true)) rivals_.push_back(slots[i]);
     }
@@ -381,7 +379,7 @@ class Adaptive final : public Policy {
   bool unshareable_ = false;
   std::size_t results_since_plan_ = 0;
   std::size_t devices_planned_ = 0;
-  std::size_t setups_under_way_ = 0;
+
   double audition_seconds_ = 0;
   double total_rate_ = 0;
   double layers_done_ = 0;

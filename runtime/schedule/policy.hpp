@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Candidate {
   double link_core_seconds = 0;     ///< What that takes from the cores that would run kernels.
   double link_setup_seconds = 0;    ///< Whole buffers that it lacks, on that link.
   double upload_setup_seconds = 0;  ///< The same between the device and its host.
+  double move_seconds = 0;          ///< Handing it a layer's slices, wherever they lie now.
   std::string driver;
   bool warm = false;         ///< It has run the kernel in this process.
   bool worth_a_try = false;  ///< Its rate is unknown, and the kernel is used enough for finding out to pay.
@@ -32,6 +34,9 @@ struct Candidate {
   std::uint64_t fill_layers = 1;    ///< Fewer leave part of the device idle.
   double tail_layers = 0;           ///< What it loses at the end of a chunk, as its compute units run dry.
   std::uint64_t stream_layers = 0;  ///< The most for a chunk if transfers are to overlap. 0 for no limit.
+  /// What its memory allows for a chunk of its home, and for any other.
+  std::uint64_t most_layers = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t most_foreign_layers = std::numeric_limits<std::uint64_t>::max();
   CoreUse cores;
 };
 
@@ -39,6 +44,9 @@ struct Work {
   std::uint64_t layers = 0;
   std::uint64_t chunks = 0;  ///< The user's choice; 0 leaves it to the policy.
   std::vector<Candidate> candidates;
+  /// Empty, or for each candidate the chunks that it takes first. Together they are all layers.
+  std::vector<std::vector<Chunk>> homes;
+  bool fixed = false;  ///< Nobody works in another's home unless that one is lost.
 };
 
 struct Sample {
@@ -53,10 +61,13 @@ struct Progress {
   struct Slot {
     std::uint64_t chunks_held = 0;
     std::uint64_t layers_held = 0;
+    std::uint64_t layers_taken = 0;
+    std::uint64_t home_layers = 0;  ///< Still unassigned.
     bool lost = false;
   };
   double now = 0;
   std::uint64_t unassigned = 0;
+  std::uint64_t homeless = 0;  ///< Unassigned, and in nobody's home.
   std::vector<Slot> slots;
 };
 
@@ -73,6 +84,9 @@ class Policy {
   virtual bool finished(std::size_t /*slot*/, const Sample&, const Progress&) { return false; }
   virtual void lost(std::size_t /*slot*/, const Progress&) {}
 
+  /// Layers a second for each slot that is meant to work, and 0 for the others. Empty for no plan.
+  virtual std::vector<double> planned_rates() const { return {}; }
+
   /// The slots' speeds on like work, or 0, where their shares of the launch would not show that. Else empty.
   virtual std::vector<double> relative_speeds() const { return {}; }
 
@@ -87,8 +101,7 @@ std::string_view name_of(Scheduler scheduler);
 
 std::unique_ptr<Policy> make_adaptive(const Work& work);
 std::unique_ptr<Policy> make_greedy(const Work& work);
-std::unique_ptr<Policy> make_even(const Work& work);
-std::unique_ptr<Policy> make_learned(const Work& work);
+std::unique_ptr<Policy> make_fixed(const Work& work);
 
 /// The slot that would probably finish the work soonest by itself.
 std::size_t most_promising(const Work& work);

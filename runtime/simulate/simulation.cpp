@@ -31,17 +31,21 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
   return {device, [item_seconds](double) { return item_seconds; }};
 }
 
-Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options)
+Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel)
     : devices_(std::move(devices)),
       states_(devices_.size()),
       cores_(core_use(as_told(devices_))),
       engine_(as_told(devices_), options) {
-  for (std::size_t i = 0; i < devices_.size(); ++i) pools_[cores_[i].pool].push_back(i);
+  for (std::size_t i = 0; i < devices_.size(); ++i) {
+    pools_[cores_[i].pool].push_back(i);
+    ids_[devices_[i].device.facts.id] = device_at(i);
+  }
+  if (kernel) contents_ = std::make_unique<Contents>(as_told(devices_), std::move(kernel));
 }
 
 BufferRef Simulation::add_buffer(std::uint64_t bytes) {
   const BufferRef buffer{BufferId{++last_id_}, bytes};
-  engine_.add_buffer(buffer, 4096);
+  engine_.add_buffer(buffer, 4096, false);
   return buffer;
 }
 
@@ -60,9 +64,18 @@ void Simulation::launch(Launch launch) {
 
 void Simulation::read(BufferRef buffer) { engine_.submit(HostAccess{{buffer, buffer.whole()}, true, false}, now_); }
 
+std::span<std::byte> Simulation::access(const HostAccess& access) {
+  engine_.submit(access, now_);
+  run();
+  return contents_->head(access.extent.buffer);
+}
+
 void Simulation::run() {
   while (true) {
-    for (const Order& order : engine_.take_orders()) carry_out(order);
+    for (const Chore& chore : engine_.take_chores()) {
+      if (contents_) contents_->carry_out(chore);
+    }
+    for (Order& order : engine_.take_orders()) carry_out(std::move(order));
     if (agenda_.empty()) return;
     const auto next = agenda_.extract(agenda_.begin());
     now_ = next.key();
@@ -70,21 +83,26 @@ void Simulation::run() {
   }
 }
 
-double Simulation::over_link(DeviceId device, double& free_at, double start, std::uint64_t bytes) const {
+// When a message that leaves now has arrived, at the speed of the device's link.
+double Simulation::over_link(DeviceId device, std::int32_t from, std::int32_t to, std::uint64_t bytes) {
   const LinkProfile& link = devices_[index(device)].device.link;
-  if (link.bytes_per_second == 0) return start;
+  if (link.bytes_per_second == 0) return now_;
   const double seconds = static_cast<double>(bytes) / link.bytes_per_second;
-  free_at = std::max(free_at, start) + seconds;
+  double& out_free = links_[from].out_free;
+  double& in_free = links_[to].in_free;
+  out_free = std::max(out_free, now_) + seconds;
+  in_free = std::max(in_free, now_) + seconds;
   // A short message slips in beside a long one, at the long one's expense.
-  return (bytes > short_message_bytes ? free_at : start + seconds) + link.latency_seconds / 2;
+  return (bytes > short_message_bytes ? std::max(out_free, in_free) : now_ + seconds) + link.latency_seconds / 2;
 }
 
-void Simulation::answer(DeviceId device, double time, std::uint64_t bytes, Event event) {
-  agenda_.emplace(time, [this, device, bytes, event = std::move(event)] {
-    // One device's answers keep their order.
-    double& arrival = states_[index(device)].answered_at;
-    arrival = std::max(arrival, over_link(device, link_in_free_, now_, bytes));
-    agenda_.emplace(arrival, [this, device, event] { engine_.handle(device, event, now_); });
+void Simulation::answer(DeviceId device, Event event, std::string bytes) {
+  // One device's answers keep their order.
+  double& arrival = states_[index(device)].answered_at;
+  arrival = std::max(arrival, over_link(device, rank_of(device), 0, total_bytes(downloads_of(event))));
+  agenda_.emplace(arrival, [this, device, event = std::move(event), bytes = std::move(bytes)]() mutable {
+    if (contents_) contents_->scatter(head_memory, downloads_of(event), bytes);
+    engine_.handle(device, std::move(event), now_);
   });
 }
 
@@ -105,32 +123,75 @@ ChunkTiming Simulation::work(DeviceId device, const Run& run, double arrival) {
   return {.kernel = {end - seconds, end}, .download = {end, end}, .busy_seconds = seconds};
 }
 
-void Simulation::carry_out(const Order& order) {
-  const DeviceId device = order.device;
+void Simulation::pass_on(DeviceId device, const Fetch& fetch, std::string bytes) {
+  const DeviceId target = ids_.at(fetch.to_device);
+  const Load load{fetch.attempt, fetch.extent, fetch.to_window};
+  agenda_.emplace(over_link(device, rank_of(device), fetch.to_rank, fetch.extent.range.size()),
+                  [this, target, load, bytes = std::move(bytes)] {
+                    if (contents_) contents_->load(target, load, bytes);
+                    answer(target, Moved{load.attempt});
+                  });
+}
+
+void Simulation::carry_out(Order order) {
+  double& arrival = states_[index(order.device)].ordered_at;
+  arrival =
+      std::max(arrival, over_link(order.device, 0, rank_of(order.device), total_bytes(uploads_of(order.command))));
+  agenda_.emplace(arrival, [this, order = std::move(order)] { begin(order.device, order.command); });
+}
+
+// A command takes effect all at once, when the device is through with it.
+void Simulation::begin(DeviceId device, const Command& command) {
   const SimulatedDevice& simulated = devices_[index(device)];
   State& state = states_[index(device)];
-  const auto* run = std::get_if<Run>(&order.command);
-  const double arrival = over_link(device, link_out_free_, now_, run != nullptr ? total_bytes(run->uploads) : 0);
-  if (run != nullptr) ++state.chunks;
-  const bool broken = simulated.failing_chunk != 0 && state.chunks >= simulated.failing_chunk;
-  const double start = std::max(arrival, state.free_at);
-
-  if (const auto* build = std::get_if<Build>(&order.command)) {
-    state.free_at = start + simulated.build_seconds;
-    const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build->kernel)),
-                                    .max_group_size = 1024};
-    answer(device, state.free_at, 0,
-           Built{build->kernel, "", signature, simulated.device.facts.type == DeviceType::cpu ? 16U : 0U});
-  } else if (broken && !std::holds_alternative<Forget>(order.command)) {
-    state.free_at = start;
-    answer(device, start, 0, Failed{run != nullptr ? run->attempt : AttemptId{}, "a simulated fault"});
-  } else if (run != nullptr) {
-    const ChunkTiming timing = work(device, *run, arrival);
-    answer(device, state.free_at, total_bytes(run->downloads), Finished{run->attempt, timing, run->downloads});
-  } else if (const auto* fetch = std::get_if<Fetch>(&order.command)) {
-    state.free_at = start;
-    answer(device, start, total_bytes(fetch->downloads), Fetched{fetch->downloads});
+  state.free_at = std::max(now_, state.free_at);
+  const auto then = [&](std::function<void()> effect) { agenda_.emplace(state.free_at, std::move(effect)); };
+  const AttemptId attempt = attempt_of(command);
+  if (const auto* load = std::get_if<Load>(&command)) {
+    if (contents_) contents_->load(device, *load, contents_->gather(head_memory, {load->extent}));
+    return answer(device, Moved{attempt});
   }
+  if (std::holds_alternative<Run>(command)) ++state.chunks;
+  if (simulated.failing_chunk != 0 && state.chunks >= simulated.failing_chunk && attempt != AttemptId{}) {
+    return then([=, this] { answer(device, Failed{attempt, "a simulated fault"}); });
+  }
+  const auto on_build = [&](const Build& build) {
+    state.free_at += simulated.build_seconds;
+    const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build.kernel)),
+                                    .max_group_size = 1024,
+                                    .shiftable = true};
+    const Built built{build.kernel, "", signature, simulated.device.facts.type == DeviceType::cpu ? 16U : 0U};
+    then([=, this] { answer(device, built); });
+  };
+  const auto on_runs = [&](std::span<const Run> runs) {
+    Finished event{attempt, {}, runs.back().downloads};
+    double busy_seconds = 0;
+    for (const Run& run : runs) busy_seconds += (event.timing = work(device, run, now_)).busy_seconds;
+    event.timing.busy_seconds = busy_seconds;
+    then([this, device, event = std::move(event),
+          kept = contents_ ? std::vector(runs.begin(), runs.end()) : std::vector<Run>{}]() mutable {
+      std::string bytes;
+      for (const Run& run : kept) bytes = contents_->run(device, run, event);
+      answer(device, std::move(event), std::move(bytes));
+    });
+  };
+  const auto on_fetch = [&](const Fetch& fetch) {
+    then([=, this] {
+      std::string bytes = contents_ ? contents_->gather(memory_of(device), {fetch.extent}) : "";
+      fetch.to_device.empty() ? answer(device, Moved{attempt, {fetch.extent}}, std::move(bytes))
+                              : pass_on(device, fetch, std::move(bytes));
+    });
+  };
+  const auto on_evict = [&](const Evict& evict) {
+    if (contents_) then([=, this] { contents_->evict(device, evict.buffer); });
+  };
+  std::visit(Overloaded{on_build,
+                        [&](const Run& run) {
+                          on_runs({&run, 1});
+                        },
+                        [&](const Batch& batch) { on_runs(batch.runs); }, on_fetch, on_evict,
+                        [&](const Pin&) { then([=, this] { answer(device, Moved{attempt}); }); }, [](const auto&) {}},
+             command);
 }
 
 }  // namespace clsel

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/engine.hpp"
+#include "simulate/contents.hpp"
 
 namespace clsel {
 
@@ -20,11 +21,12 @@ struct SimulatedDevice {
 /// own behind a link with `link_rate` bytes a second.
 SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::int32_t rank, double link_rate = 1e9);
 
-/// The real engine under virtual time. The head's link carries one long message at a time in each direction. Devices on
-/// the same cores slow each other down.
+/// The real engine under virtual time. Each rank's link carries one long message at a time in each direction. Devices
+/// on the same cores slow each other down.
 class Simulation {
  public:
-  Simulation(std::vector<SimulatedDevice> devices, EngineOptions options);
+  /// With a `kernel`, buffers have contents.
+  Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel = {});
 
   /// The mean weight of a chunk's work-items.
   std::function<double(Chunk)> weight = [](Chunk) { return 1.0; };
@@ -34,6 +36,8 @@ class Simulation {
   KernelId add_kernel(std::size_t parameter_count, KernelHistory history = {});
   void launch(Launch launch);
   void read(BufferRef buffer);
+  /// Runs until the program may use the bytes, and returns the head's whole buffer.
+  std::span<std::byte> access(const HostAccess& access);
   /// Runs until nothing is left to happen.
   void run();
 
@@ -42,25 +46,34 @@ class Simulation {
  private:
   struct State {
     double free_at = 0;
+    double ordered_at = 0;
     double answered_at = 0;
     std::uint64_t chunks = 0;
   };
+  struct Link {
+    double out_free = 0;
+    double in_free = 0;
+  };
 
-  void carry_out(const Order& order);
+  void carry_out(Order order);
+  void begin(DeviceId device, const Command& command);
   ChunkTiming work(DeviceId device, const Run& run, double arrival);
-  double over_link(DeviceId device, double& free_at, double start, std::uint64_t bytes) const;
-  void answer(DeviceId device, double time, std::uint64_t bytes, Event event);
+  void pass_on(DeviceId device, const Fetch& fetch, std::string bytes);
+  double over_link(DeviceId device, std::int32_t from, std::int32_t to, std::uint64_t bytes);
+  void answer(DeviceId device, Event event, std::string bytes = {});
+  std::int32_t rank_of(DeviceId device) const { return devices_[index(device)].device.facts.rank; }
 
   std::vector<SimulatedDevice> devices_;
   std::vector<State> states_;
   std::vector<CoreUse> cores_;
   std::map<std::size_t, std::vector<std::size_t>> pools_;
+  std::map<std::string, DeviceId> ids_;
+  std::map<std::int32_t, Link> links_;
   Engine engine_;
+  std::unique_ptr<Contents> contents_;
   std::map<KernelId, std::size_t> parameter_counts_;
   std::multimap<double, std::function<void()>> agenda_;
   double now_ = 0;
-  double link_out_free_ = 0;
-  double link_in_free_ = 0;
   std::uint64_t last_id_ = 0;
 };
 

@@ -1,15 +1,64 @@
 #include "worker/device_buffers.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace clsel {
 
-namespace {
+std::unique_ptr<Allocation> DeviceBuffers::allocate(ByteRange window, std::byte* host) const {
+  // A chunk may lie beyond the end of a buffer, and OpenCL has no empty ones.
+  if (window.empty()) return std::make_unique<Allocation>(Allocation{context_.buffer(1), 1, window, host});
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | (host != nullptr ? CL_MEM_USE_HOST_PTR : 0);
+  return std::make_unique<Allocation>(
+      Allocation{context_.buffer(window.size(), flags, host), window.size(), window, host});
+}
 
-constexpr std::uint64_t least_staged_bytes = 2 << 20;
+std::shared_ptr<Allocation> DeviceBuffers::open(const Place& place) {
+  if (place.lodging == Lodging::passing || place.lodging == Lodging::partial) return borrow(place);
+  std::byte* host = place.lodging == Lodging::in_place ? host_.find(place.buffer) + place.window.begin : nullptr;
+  const std::lock_guard lock(mutex_);
+  Allocations& known = buffers_[place.buffer.id];
+  std::shared_ptr<Allocation>& kept = host != nullptr ? known.in_place : known.resident;
+  if (!kept || kept->window != place.window || kept->host != host) kept = allocate(place.window, host);
+  return kept;
+}
 
-// CL_MEM_USE_HOST_PTR lets a driver keep a copy of its own, so look whether this one does.
-std::uint64_t find_in_place_alignment(const cl::Context& context, const cl::Queue& queue) {
+Views DeviceBuffers::open(const std::vector<Place>& places) {
+  Views views;
+  views.reserve(places.size());
+  for (const Place& place : places) views.push_back(open(place));
+  return views;
+}
+
+// Allocating and freeing would stall a GPU for every chunk.
+std::shared_ptr<Allocation> DeviceBuffers::borrow(const Place& place) {
+  const std::lock_guard lock(mutex_);
+  auto& spare = buffers_[place.buffer.id].spare;
+  std::erase_if(spare, [&](const auto& allocation) { return allocation->capacity < place.window.size(); });
+  if (spare.empty()) spare.push_back(allocate(place.window, nullptr));
+  Allocation* borrowed = spare.back().release();
+  spare.pop_back();
+  borrowed->window = place.window;
+  return {borrowed, [this, buffer = place.buffer.id](Allocation* returned) {
+            const std::lock_guard returning(mutex_);
+            buffers_[buffer].spare.emplace_back(returned);
+          }};
+}
+
+std::shared_ptr<Allocation> DeviceBuffers::resident(BufferId buffer) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Allocation>& kept = buffers_[buffer].resident;
+  if (!kept) fail(Fault::failed, "a buffer is missing on the device");
+  return kept;
+}
+
+void DeviceBuffers::forget(BufferId buffer) {
+  const std::lock_guard lock(mutex_);
+  buffers_.erase(buffer);
+}
+
+std::uint64_t find_in_place_alignment(const cl::Context& context) {
+  const cl::Queue queue = context.queue();
   alignas(8192) std::array<unsigned char, 8192> memory{};
   for (const std::uint64_t alignment : {16, 128, 4096}) {
     unsigned char* host = memory.data() + alignment;
@@ -28,58 +77,6 @@ std::uint64_t find_in_place_alignment(const cl::Context& context, const cl::Queu
     if (host[99] == 42) return alignment;
   }
   return 0;
-}
-
-}  // namespace
-
-DeviceBuffers::DeviceBuffers(const cl::Context& context, const DeviceFacts& facts, HostMemory& host, bool mirror)
-    : context_(context), host_(host), up_queue_(context.queue()), down_queue_(context.queue()) {
-  if (facts.type == DeviceType::cpu) {
-    in_place_alignment_ = find_in_place_alignment(context, up_queue_);
-    always_in_place_ = mirror && in_place_alignment_ != 0;
-    return;
-  }
-  try {
-    crew_.emplace(staging_threads(facts) - 1);
-    up_stager_.emplace(context, *crew_);
-    down_stager_.emplace(context, *crew_);
-  } catch (const Error&) {
-    // Without pinned memory, copies are slower but just as right.
-    up_stager_.reset();
-  }
-}
-
-cl_mem DeviceBuffers::get(BufferRef buffer, bool in_place) {
-  in_place = in_place || always_in_place_;
-  const std::lock_guard lock(mutex_);
-  cl::Owned<cl_mem>& memory = buffers_[{buffer.id, in_place}];
-  if (!memory) {
-    memory = in_place ? context_.buffer(buffer.bytes, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, host_.find(buffer))
-                      : context_.buffer(buffer.bytes);
-  }
-  return memory.get();
-}
-
-void DeviceBuffers::copy(const std::vector<Extent>& extents, bool to_device) {
-  if (always_in_place_) return;
-  std::vector<Copy> copies;
-  copies.reserve(extents.size());
-  for (const auto& [buffer, range] : extents) {
-    copies.push_back({get(buffer, false), range.begin, range.size(), host_.find(buffer) + range.begin});
-  }
-  if (up_stager_ && total_bytes(extents) >= least_staged_bytes) {
-    return to_device ? up_stager_->upload(copies) : down_stager_->download(copies);
-  }
-  for (const Copy& copy : copies) {
-    to_device ? up_queue_.write(copy.buffer, copy.offset, copy.bytes, copy.host)
-              : down_queue_.read(copy.buffer, copy.offset, copy.bytes, copy.host);
-  }
-}
-
-void DeviceBuffers::forget(BufferId buffer) {
-  const std::lock_guard lock(mutex_);
-  buffers_.erase({buffer, false});
-  buffers_.erase({buffer, true});
 }
 
 }  // namespace clsel

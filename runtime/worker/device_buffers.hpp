@@ -2,40 +2,53 @@
 
 #include <map>
 #include <mutex>
-#include <optional>
 
-#include "model/device.hpp"
-#include "opencl/staging.hpp"
+#include "opencl/cl.hpp"
+#include "protocol/messages.hpp"
 #include "worker/host_memory.hpp"
 
 namespace clsel {
 
-/// The buffers of one device, and the copies between them and the host. Thread-safe.
+/// An OpenCL buffer that holds a window of one of clsel's.
+struct Allocation {
+  cl::Owned<cl_mem> memory;
+  std::uint64_t capacity = 0;
+  ByteRange window;
+  const std::byte* host = nullptr;  ///< The host memory that it wraps, if it is in place.
+};
+
+/// What a chunk works on: an allocation for each place, in their order.
+using Views = std::vector<std::shared_ptr<Allocation>>;
+
+/// The allocations of one device. Thread-safe.
 class DeviceBuffers {
  public:
-  /// With `mirror`, nobody but this device uses the host memory, so it may always work there.
-  DeviceBuffers(const cl::Context& context, const DeviceFacts& facts, HostMemory& host, bool mirror);
+  DeviceBuffers(const cl::Context& context, HostMemory& host) : context_(context), host_(host) {}
 
-  /// 0 when the device cannot work in host memory.
-  std::uint64_t in_place_alignment() const { return in_place_alignment_; }
-
-  cl_mem get(BufferRef buffer, bool in_place);
-  /// Returns when the bytes have arrived. One thread at a time for each direction.
-  void copy(const std::vector<Extent>& extents, bool to_device);
+  /// Allocates on first use. An allocation for one chunk is used again once nobody holds it.
+  std::shared_ptr<Allocation> open(const Place& place);
+  Views open(const std::vector<Place>& places);
+  /// It must have been opened.
+  std::shared_ptr<Allocation> resident(BufferId buffer);
   void forget(BufferId buffer);
 
  private:
+  struct Allocations {
+    std::shared_ptr<Allocation> resident;
+    std::shared_ptr<Allocation> in_place;
+    std::vector<std::unique_ptr<Allocation>> spare;
+  };
+
+  std::unique_ptr<Allocation> allocate(ByteRange window, std::byte* host) const;
+  std::shared_ptr<Allocation> borrow(const Place& place);
+
   const cl::Context& context_;
   HostMemory& host_;
-  cl::Queue up_queue_;
-  cl::Queue down_queue_;
-  std::uint64_t in_place_alignment_ = 0;
-  bool always_in_place_ = false;
   std::mutex mutex_;
-  std::map<std::pair<BufferId, bool>, cl::Owned<cl_mem>> buffers_;
-  std::optional<CopyCrew> crew_;
-  std::optional<Stager> up_stager_;
-  std::optional<Stager> down_stager_;
+  std::map<BufferId, Allocations> buffers_;
 };
+
+/// The alignment at which a device works directly in host memory, or 0 if it keeps a copy of its own.
+std::uint64_t find_in_place_alignment(const cl::Context& context);
 
 }  // namespace clsel

@@ -2,49 +2,14 @@
 
 #include <algorithm>
 
+#include "model/reduce.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
+#include "worker/chunk_launch.hpp"
 #include "worker/gemm.hpp"
 
 namespace clsel {
 namespace {
-
-static_assert(std::is_same_v<std::size_t, std::uint64_t>, "sizes go to OpenCL as they are");
-
-struct Box {
-  Sizes offset;
-  Sizes global;
-  Sizes local;
-};
-
-// The chunk as NDRanges. Where the local size does not divide the global one, which the kernel then cannot tell,
-// the rest forms boxes with smaller work-groups.
-std::vector<Box> boxes_of(const NdRange& range, Chunk chunk) {
-  Box whole{range.offset, range.global, range.local};
-  const std::uint32_t split = range.split;
-  whole.offset[split] += chunk.first * range.local[split];
-  whole.global[split] =
-      std::min(chunk.count * range.local[split], range.global[split] - chunk.first * range.local[split]);
-  std::vector<Box> boxes{whole};
-  for (std::size_t d = 0; d < 3; ++d) {
-    const std::uint64_t rest = whole.global[d] % range.local[d];
-    for (std::size_t i = 0, count = boxes.size(); i < count && rest != 0; ++i) {
-      Box tail = boxes[i];
-      boxes[i].global[d] -= rest;
-      tail.offset[d] += boxes[i].global[d];
-      tail.global[d] = tail.local[d] = rest;
-      boxes.push_back(tail);
-    }
-    std::erase_if(boxes, [d](const Box& box) { return box.global[d] == 0; });
-  }
-  return boxes;
-}
-
-// A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
-bool leave_local_to_driver(const Run& run) {
-  const NdRange& range = run.launch.range;
-  return run.launch.driver_picks_local && run.chunk == range.whole() && boxes_of(range, run.chunk).size() == 1;
-}
 
 // 0 where the driver's profiling is fake.
 double profiled_seconds(cl_event event) {
@@ -58,14 +23,26 @@ double profiled_seconds(cl_event event) {
   return end > start + 10 ? static_cast<double>(end - start) * 1e-9 : 0;
 }
 
+std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
+  std::string filled = identity(argument.type, argument.access);
+  while (filled.size() < bytes) filled += filled.substr(0, bytes - filled.size());
+  return filled;
+}
+
+std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
+
 }  // namespace
 
 Executor::Executor(const DeviceFacts& facts, HostMemory& host, bool mirror)
-    : context_(open_device(facts)),
+    : host_(host),
+      context_(open_device(facts)),
       queue_(context_.queue(CL_QUEUE_PROFILING_ENABLE)),
       short_queue_(context_.queue()),
+      in_place_alignment_(facts.type == DeviceType::cpu ? find_in_place_alignment(context_) : 0),
+      always_in_place_(mirror && in_place_alignment_ != 0),
       programs_(context_),
-      buffers_(context_, facts, host, mirror) {}
+      buffers_(context_, host),
+      copier_(context_, facts) {}
 
 KernelSignature Executor::build(const Build& command) {
   if (command.source.is_gemm) return build_gemm(command.source, context_, queue_);
@@ -86,61 +63,89 @@ Executor::Kernel& Executor::find(KernelId kernel) {
   return *kernels_.at(kernel);
 }
 
-void Executor::set_arguments(cl_kernel kernel, const Run& command, const std::string& name) {
-  cl_uint position = 0;
-  const auto set = [&](std::size_t size, const void* value) {
-    const cl_int status = cl::api(kernel).clSetKernelArg(kernel, position, size, value);
-    if (status == CL_INVALID_ARG_SIZE || status == CL_INVALID_ARG_VALUE || status == CL_INVALID_MEM_OBJECT) {
-      reject("cannot launch {}: argument {} does not fit its parameter: {}", name, position, cl::status_name(status));
-    }
-    cl::check(status, "clSetKernelArg");
-  };
-  const auto set_buffer = [&](const BufferArgument& argument) {
-    cl_mem memory = buffers_.get(argument.buffer, std::ranges::count(command.in_place, argument.buffer.id) > 0);
-    set(sizeof(cl_mem), &memory);
-  };
-  for (const Argument& argument : command.launch.arguments) {
-    std::visit(
-        Overloaded{set_buffer, [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
-                   [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
-        argument);
-    ++position;
-  }
+void Executor::pin(BufferRef buffer) { copier_.pin(pinned_[buffer.id] = {host_.find(buffer), buffer.bytes}); }
+
+void Executor::evict(BufferId buffer) {
+  buffers_.forget(buffer);
+  if (const auto pin = pinned_.extract(buffer)) copier_.unpin(pin.mapped());
 }
 
-Executor::KernelTime Executor::run(const Run& command, bool& started) {
+Copy Executor::copy_of(const Extent& extent, const Allocation& allocation) {
+  return {allocation.memory.get(), extent.range.begin - allocation.window.begin, extent.range.size(),
+          host_.find(extent.buffer) + extent.range.begin};
+}
+
+std::vector<Copy> Executor::copies_of(const std::vector<Extent>& extents, const Run& command, const Views& views) {
+  std::vector<Copy> copies;
+  for (const Extent& extent : extents) {
+    const Allocation& allocation = *views[position_of(command.places, extent.buffer.id)];
+    if (allocation.host == nullptr) copies.push_back(copy_of(extent, allocation));
+  }
+  return copies;
+}
+
+void Executor::load(const Load& command) {
+  if (always_in_place_) return;
+  const auto allocation = buffers_.open({command.extent.buffer, Lodging::resident, command.window});
+  copier_.copy({copy_of(command.extent, *allocation)}, true);
+}
+
+void Executor::fetch(const Extent& extent) {
+  if (!always_in_place_) copier_.copy({copy_of(extent, *buffers_.resident(extent.buffer.id))}, false);
+}
+
+Views Executor::upload(const Run& command) {
+  Views views = buffers_.open(command.places);
+  copier_.copy(copies_of(command.uploads, command, views), true);
+  for_each_buffer(command.launch, [&](const BufferArgument& argument) {
+    const std::size_t position = position_of(command.places, argument.buffer.id);
+    if (command.places[position].lodging != Lodging::partial) return;
+    const std::uint64_t bytes = command.places[position].window.size();
+    std::string filled = identities(argument, bytes);
+    copier_.copy({{views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);
+  });
+  return views;
+}
+
+std::vector<std::string> Executor::download(const Run& command, const Views& views) {
+  copier_.copy(copies_of(command.downloads, command, views), false);
+  std::vector<std::string> partials;
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (command.places[i].lodging != Lodging::partial) continue;
+    std::string& partial = partials.emplace_back(command.places[i].window.size(), '\0');
+    copier_.copy({{views[i]->memory.get(), 0, partial.size(), bytes_of(partial)}}, false);
+  }
+  return partials;
+}
+
+Executor::KernelTime Executor::run(const Run& command, const Views& views, bool& started) {
   const double begin = now();
   if (command.launch.is_gemm) {
     started = true;
-    enqueue_gemm_chunk(command, buffers_, queue_);
+    enqueue_gemm_chunk(command, views, queue_);
     queue_.finish();
     return {0, now() - begin};
   }
   Kernel& kernel = find(command.launch.kernel);
-  const NdRange& range = command.launch.range;
-  const std::vector<Box> boxes = boxes_of(range, command.chunk);
-  const bool one_piece = command.chunk == range.whole() && boxes.size() == 1;
-  cl_kernel code = one_piece ? kernel.code.untouched() : kernel.code.for_chunks_of(range);
+  const ChunkLaunch launch(kernel.code, command, views);
   const double built = now();
-  set_arguments(code, command, kernel.code.source().name);
 
   // PoCL compiles again for each local size, for the first offset and for the first large grid.
   bool new_shape = false;
   std::vector<cl::Owned<cl_event>> events;
   try {
-    for (const Box& box : boxes) {
+    for (const Box& box : launch.boxes()) {
       cl_event event = nullptr;
-      queue_.launch(code, range.dimensions, box.offset.data(), box.global.data(),
-                    leave_local_to_driver(command) ? nullptr : box.local.data(), &event);
+      launch.enqueue(queue_, box, &event);
       events.emplace_back(event);
       started = true;
       const bool large = std::ranges::max(box.global) >= 65535;
-      new_shape = kernel.shapes_run.emplace(code, box.local, box.offset == Sizes{}, large).second || new_shape;
+      new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
     }
     for (const auto& event : events) cl::wait_for(event.get(), "the kernel");
   } catch (const Error&) {
     // Nothing may still be writing when the chunk goes to another device.
-    cl::api(code).clFinish(queue_.get());
+    cl::api(queue_.get()).clFinish(queue_.get());
     throw;
   }
 
@@ -155,16 +160,10 @@ Executor::KernelTime Executor::run(const Run& command, bool& started) {
 }
 
 void Executor::enqueue(const Run& command) {
-  if (command.launch.is_gemm) return enqueue_gemm_chunk(command, buffers_, short_queue_);
-  DeviceKernel& kernel = find(command.launch.kernel).code;
-  const NdRange& range = command.launch.range;
-  const std::vector<Box> boxes = boxes_of(range, command.chunk);
-  cl_kernel code = boxes.size() == 1 ? kernel.untouched() : kernel.for_chunks_of(range);
-  set_arguments(code, command, kernel.source().name);
-  for (const Box& box : boxes) {
-    short_queue_.launch(code, range.dimensions, box.offset.data(), box.global.data(),
-                        leave_local_to_driver(command) ? nullptr : box.local.data());
-  }
+  const Views views = buffers_.open(command.places);
+  if (command.launch.is_gemm) return enqueue_gemm_chunk(command, views, short_queue_);
+  const ChunkLaunch launch(find(command.launch.kernel).code, command, views);
+  for (const Box& box : launch.boxes()) launch.enqueue(short_queue_, box);
   short_queue_.flush();
 }
 

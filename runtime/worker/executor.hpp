@@ -2,28 +2,42 @@
 
 #include <set>
 
+#include "opencl/copier.hpp"
 #include "opencl/programs.hpp"
 #include "protocol/messages.hpp"
 #include "worker/device_buffers.hpp"
 
 namespace clsel {
 
-/// One open device. Its calls block. One thread at a time may run kernels, while others copy, build or forget.
+/// One open device. Its calls block. One thread at a time may run kernels, while one uploads and one downloads.
 class Executor {
  public:
+  /// With `mirror`, nobody but this device uses the host memory, so it always works there if it can.
   Executor(const DeviceFacts& facts, HostMemory& host, bool mirror);
 
-  DeviceBuffers& buffers() { return buffers_; }
+  /// 0 when the device cannot work in host memory.
+  std::uint64_t in_place_alignment() const { return in_place_alignment_; }
 
   KernelSignature build(const Build& command);
   void forget(KernelId kernel);
 
+  /// These two need the device to be idle.
+  void pin(BufferRef buffer);
+  void evict(BufferId buffer);
+
+  void load(const Load& command);
+  void fetch(const Extent& extent);
+
+  /// The three steps of a Run.
+  Views upload(const Run& command);
   struct KernelTime {
     double compile_seconds = 0;
     double run_seconds = 0;
   };
   /// Sets `started` once the kernel may have written something.
-  KernelTime run(const Run& command, bool& started);
+  KernelTime run(const Run& command, const Views& views, bool& started);
+  /// Returns the partials.
+  std::vector<std::string> download(const Run& command, const Views& views);
 
   /// Starts a whole launch and returns at once.
   void enqueue(const Run& command);
@@ -38,13 +52,19 @@ class Executor {
   };
 
   Kernel& find(KernelId kernel);
-  void set_arguments(cl_kernel kernel, const Run& command, const std::string& name);
+  Copy copy_of(const Extent& extent, const Allocation& allocation);
+  std::vector<Copy> copies_of(const std::vector<Extent>& extents, const Run& command, const Views& views);
 
+  HostMemory& host_;
   cl::Context context_;
   cl::Queue queue_;
   cl::Queue short_queue_;
+  std::uint64_t in_place_alignment_;
+  bool always_in_place_;
   ProgramCache programs_;
   DeviceBuffers buffers_;
+  Copier copier_;
+  std::map<BufferId, std::span<std::byte>> pinned_;
   std::mutex mutex_;
   std::map<KernelId, std::unique_ptr<Kernel>> kernels_;
 };

@@ -33,19 +33,20 @@ KernelSignature build_gemm(const KernelSource& source, const cl::Context& contex
   } catch (const Error& error) {
     reject("{}", error.what());
   }
-  return {.parameters = std::vector<Parameter>(gemm_argument_count)};
+  return {.parameters = std::vector<Parameter>(gemm_argument_count), .shiftable = true};
 }
 
-void enqueue_gemm_chunk(const Run& run, DeviceBuffers& buffers, const cl::Queue& queue) {
+void enqueue_gemm_chunk(const Run& run, const Views& views, const cl::Queue& queue) {
   const Gemm gemm = gemm_of(run.launch);
-  const auto memory = [&](BufferRef buffer) {
-    return buffers.get(buffer, std::ranges::count(run.in_place, buffer.id) > 0);
-  };
+  const auto view = [&](BufferRef buffer) -> const Allocation& { return *views[position_of(run.places, buffer.id)]; };
   const std::uint64_t layer_rows = run.launch.range.local[1];
   const std::uint64_t first_row = run.chunk.first * layer_rows;
-  enqueue_gemm(queue,
-               {gemm.type == ElementType::float64, std::min(run.chunk.count * layer_rows, gemm.m - first_row), gemm.n,
-                gemm.k, first_row, gemm.alpha, gemm.beta, memory(gemm.a), memory(gemm.b), memory(gemm.c)});
+  const auto offset = [&](BufferRef buffer, std::uint64_t columns) {
+    return first_row * columns - view(buffer).window.begin / size_of(gemm.type);
+  };
+  enqueue_gemm(queue, {gemm.type == ElementType::float64, std::min(run.chunk.count * layer_rows, gemm.m - first_row),
+                       gemm.n, gemm.k, offset(gemm.a, gemm.k), offset(gemm.c, gemm.n), gemm.alpha, gemm.beta,
+                       view(gemm.a).memory.get(), view(gemm.b).memory.get(), view(gemm.c).memory.get()});
   queue.flush();
 }
 

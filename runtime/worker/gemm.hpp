@@ -8,6 +8,6 @@ namespace clsel {
 /// Lets CLBlast compile, and refuses the product as bad input unless a small one comes out right.
 KernelSignature build_gemm(const KernelSource& source, const cl::Context& context, const cl::Queue& queue);
 
-void enqueue_gemm_chunk(const Run& run, DeviceBuffers& buffers, const cl::Queue& queue);
+void enqueue_gemm_chunk(const Run& run, const Views& views, const cl::Queue& queue);
 
 }  // namespace clsel

@@ -1,14 +1,13 @@
 #include "worker/worker.hpp"
 
-#include <condition_variable>
+#include <atomic>
 #include <cstring>
-#include <deque>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "opencl/clock.hpp"
 #include "worker/executor.hpp"
+#include "worker/stage.hpp"
 
 namespace clsel {
 namespace {
@@ -17,63 +16,35 @@ namespace {
 struct Task {
   Command command;
   double received = 0;
+  Views views;
   ChunkTiming timing;
   KernelSignature signature;
+  std::vector<std::string> partials;
   std::optional<Error> error;
   bool wrote_host = false;
 };
 
-// A thread that does one thing to each task, in order.
-class Stage {
- public:
-  explicit Stage(std::function<void(Task)> work) : thread_([this, work = std::move(work)] { serve(work); }) {}
-  ~Stage() {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-    changed_.notify_one();
-  }
-
-  void push(Task task) {
-    std::unique_lock lock(mutex_);
-    tasks_.push_back(std::move(task));
-    lock.unlock();
-    changed_.notify_one();
-  }
-
- private:
-  void serve(const std::function<void(Task)>& work) {
-    while (true) {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
-      if (tasks_.empty()) return;
-      Task task = std::move(tasks_.front());
-      tasks_.pop_front();
-      lock.unlock();
-      work(std::move(task));
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<Task> tasks_;
-  bool closing_ = false;
-  std::jthread thread_;
-};
-
-// Runs a step unless the task has failed, and turns what the step throws into the task's error.
+// Runs a step unless the task has failed, and turns what the step throws into the task's error. Once a stage has
+// seen an error in anything but a build, it fails all later tasks.
 template <class Step>
-Interval timed(Task& task, Step&& step) {
+Interval timed(Task& task, std::optional<Error>& stage_error, Step&& step) {
   Interval interval{now() - task.received, 0};
+  if (stage_error) task.error = stage_error;
   try {
-    if (!task.error) step();
+    if (!task.error) std::visit(step, task.command);
   } catch (const Error& error) {
     task.error = error;
   } catch (const std::exception& error) {
     task.error = Error(Fault::failed, error.what());
   }
+  if (!std::holds_alternative<Build>(task.command)) stage_error = task.error;
   interval.end = now() - task.received;
   return interval;
 }
+
+constexpr auto nothing = [](const auto&) {};
+
+bool works_in_place(const Run& run) { return std::ranges::count(run.places, Lodging::in_place, &Place::lodging) > 0; }
 
 }  // namespace
 
@@ -97,24 +68,66 @@ class Worker::Pipeline {
  private:
   bool overlaps() const { return facts_.type != DeviceType::cpu; }
 
+  void drain() const {
+    while (const std::size_t count = under_way_.load()) under_way_.wait(count);
+  }
+
+  // Memory is given back even after a failure, since the program may free its own next.
+  void release(const Command& command) {
+    const auto evict = [&](BufferId buffer) {
+      drain();
+      if (executor_) executor_->evict(buffer);
+    };
+    const auto forget_buffer = [&](BufferId buffer) {
+      evict(buffer);
+      if (mirror_) host_.forget(buffer);
+    };
+    const auto forget_kernel = [&](KernelId kernel) {
+      drain();
+      if (executor_) executor_->forget(kernel);
+    };
+    std::visit(Overloaded{[&](const Evict& order) { evict(order.buffer); },
+                          [&](const Pin& order) { order.on ? drain() : evict(order.buffer.id); },
+                          [&](const Forget& order) {
+                            std::visit(Overloaded{forget_buffer, forget_kernel}, order.what);
+                          },
+                          nothing},
+               command);
+  }
+
   Task upload(Task task) {
-    task.timing.upload = timed(task, [&] {
+    release(task.command);
+    const auto pin = [&](const Pin& command) {
+      if (command.on) executor_->pin(command.buffer);
+    };
+    const Overloaded step{[&](const Run& run) { task.views = executor_->upload(run); },
+                          [&](const Load& load) { executor_->load(load); }, pin, nothing};
+    task.timing.upload = timed(task, upload_error_, [&](const auto& command) {
       if (!executor_) executor_.emplace(facts_, host_, mirror_);
-      if (const auto* run = std::get_if<Run>(&task.command)) executor_->buffers().copy(run->uploads, true);
+      step(command);
     });
+    ++under_way_;
     return task;
   }
 
   Task compute(Task task) {
-    if (const auto* build = std::get_if<Build>(&task.command)) {
-      timed(task, [&] { task.signature = executor_->build(*build); });
-    } else if (const auto* run = std::get_if<Run>(&task.command)) {
-      if (compute_error_) task.error = compute_error_;
-      task.timing.kernel = timed(task, [&] { run_guarded(*run, task); });
-      task.timing.kernel.begin += task.timing.compile_seconds;
-      compute_error_ = task.error;
-    }
+    task.timing.kernel = timed(task, compute_error_,
+                               Overloaded{[&](const Build& build) { task.signature = executor_->build(build); },
+                                          [&](const Run& run) { run_guarded(run, task); },
+                                          [&](const Batch& batch) { run_batch(batch, task); }, nothing});
+    task.timing.kernel.begin += task.timing.compile_seconds;
     return task;
+  }
+
+  void run_batch(const Batch& batch, Task& task) {
+    task.wrote_host = std::ranges::any_of(batch.runs, works_in_place);
+    try {
+      for (const Run& run : batch.runs) executor_->enqueue(run);
+    } catch (const Error&) {
+      executor_->finish();
+      throw;
+    }
+    executor_->finish();
   }
 
   void run_guarded(const Run& run, Task& task) {
@@ -123,9 +136,9 @@ class Worker::Pipeline {
     for (const auto bytes : guarded) saved_.insert(saved_.end(), bytes.begin(), bytes.end());
     bool started = false;
     try {
-      task.timing.compile_seconds = executor_->run(run, started).compile_seconds;
+      task.timing.compile_seconds = executor_->run(run, task.views, started).compile_seconds;
     } catch (const Error&) {
-      task.wrote_host = started && !run.in_place.empty();
+      task.wrote_host = started && works_in_place(run);
       const std::byte* from = saved_.data();
       for (const auto bytes : guarded)
         std::memcpy(bytes.data(), std::exchange(from, from + bytes.size()), bytes.size());
@@ -134,51 +147,45 @@ class Worker::Pipeline {
   }
 
   void download(Task task) {
-    std::visit([&](auto& command) { conclude(command, task); }, task.command);
+    const auto bring_back = [&](const Run& run) {
+      task.wrote_host = !run.downloads.empty() || works_in_place(run);
+      task.partials = executor_->download(run, task.views);
+    };
+    task.timing.download =
+        timed(task, download_error_,
+              Overloaded{bring_back, [&](const Fetch& fetch) { executor_->fetch(fetch.extent); }, nothing});
+    task.views.clear();
+    --under_way_;
+    under_way_.notify_all();
+    if (std::optional<Event> event = answer_to(task)) report_(std::move(*event));
   }
 
-  void conclude(const Build& build, Task& task) {
-    Built built{.kernel = build.kernel, .signature = std::move(task.signature)};
+  std::optional<Event> answer_to(Task& task) const {
+    if (const auto* build = std::get_if<Build>(&task.command)) return built(*build, task);
+    const AttemptId attempt = attempt_of(task.command);
+    if (attempt == AttemptId{} || std::holds_alternative<Load>(task.command)) return std::nullopt;
     if (task.error) {
-      built.device_failed = task.error->fault() != Fault::bad_input;
-      built.error = fmt::format("cannot build {} for {}: {}", build.source.label, describe(facts_), task.error->what());
-    } else {
-      built.in_place_alignment = executor_->buffers().in_place_alignment();
+      return Failed{attempt, task.error->what(), task.error->fault() == Fault::bad_input, task.wrote_host && !mirror_};
     }
-    report_(std::move(built));
-  }
-
-  void conclude(Run& run, Task& task) {
-    if (!bring_back(run.downloads, run.attempt, task)) return;
+    if (const auto* fetch = std::get_if<Fetch>(&task.command)) return Moved{attempt, {fetch->extent}};
+    if (std::holds_alternative<Pin>(task.command)) return Moved{attempt};
     ChunkTiming& timing = task.timing;
     const std::array parts{timing.upload.seconds(), timing.kernel.seconds(), timing.download.seconds()};
     timing.busy_seconds = overlaps() ? std::ranges::max(parts) : parts[0] + parts[1] + parts[2];
-    report_(Finished{run.attempt, timing, std::move(run.downloads)});
+    auto* run = std::get_if<Run>(&task.command);
+    return Finished{attempt, timing, run != nullptr ? std::move(run->downloads) : std::vector<Extent>{},
+                    std::move(task.partials)};
   }
 
-  void conclude(Fetch& fetch, Task& task) {
-    if (bring_back(fetch.downloads, AttemptId{}, task)) report_(Fetched{std::move(fetch.downloads)});
-  }
-
-  void conclude(const Forget& forget, Task& task) {
-    const auto* buffer = std::get_if<BufferId>(&forget.what);
-    timed(task,
-          [&] { buffer ? executor_->buffers().forget(*buffer) : executor_->forget(std::get<KernelId>(forget.what)); });
-    if (buffer != nullptr && mirror_) host_.forget(*buffer);
-  }
-
-  // Reports the failure, if there is one.
-  bool bring_back(const std::vector<Extent>& downloads, AttemptId attempt, Task& task) {
-    if (download_error_) task.error = download_error_;
-    task.timing.download = timed(task, [&] {
-      task.wrote_host = !downloads.empty();
-      executor_->buffers().copy(downloads, false);
-    });
-    download_error_ = task.error;
-    if (task.error)
-      report_(
-          Failed{attempt, task.error->what(), task.error->fault() == Fault::bad_input, task.wrote_host && !mirror_});
-    return !task.error;
+  Built built(const Build& build, Task& task) const {
+    Built event{.kernel = build.kernel, .signature = std::move(task.signature)};
+    if (task.error) {
+      event.device_failed = task.error->fault() != Fault::bad_input;
+      event.error = fmt::format("cannot build {} for {}: {}", build.source.label, describe(facts_), task.error->what());
+    } else {
+      event.in_place_alignment = executor_->in_place_alignment();
+    }
+    return event;
   }
 
   DeviceFacts facts_;
@@ -187,12 +194,14 @@ class Worker::Pipeline {
   std::function<void(Event)> report_;
   std::optional<Executor> executor_;
   std::vector<std::byte> saved_;
+  std::atomic<std::size_t> under_way_ = 0;  // Tasks behind the first stage.
+  std::optional<Error> upload_error_;
   std::optional<Error> compute_error_;
   std::optional<Error> download_error_;
   // Destroyed first to last, each after it has passed on all its tasks.
-  std::optional<Stage> last_;
-  std::optional<Stage> middle_;
-  std::optional<Stage> first_;
+  std::optional<Stage<Task>> last_;
+  std::optional<Stage<Task>> middle_;
+  std::optional<Stage<Task>> first_;
 };
 
 Worker::Worker(DeviceFacts facts, HostMemory& host, bool mirror, std::function<void(Event)> report)

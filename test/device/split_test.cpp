@@ -8,6 +8,8 @@
 
 #include "api/workload.hpp"
 #include "embedded/everything_cl.hpp"
+#include "embedded/steps_cl.hpp"
+#include "sequences.hpp"
 
 using namespace clsel;
 
@@ -88,6 +90,38 @@ TEST_CASE("a split launch gives what the whole one gives") {
       for (const DeviceSummary& device : summary.devices)
         CHECK_MESSAGE(device.chunks >= 3, device.id, " ", device.note);
     }
+  }
+}
+
+TEST_CASE("random launches, reads and writes give what one device gives") {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    std::mt19937 random(seed);
+    const sequences::Shape shape{512, 1 + static_cast<std::uint32_t>(random() % 60), seed % 3 == 0 ? 300'000U : 100U};
+    // Told that devices are small, the engine gives them windows, evicts and streams.
+    std::vector<Device> chosen = devices;
+    for (std::size_t i = 1; i < chosen.size() && seed >= 4; ++i) {
+      chosen[i].facts.max_allocation_bytes = 8192 + shape.count() * (1 + random() % 8);
+      chosen[i].facts.memory_bytes = 65536 + shape.count() * (1 + random() % 12);
+    }
+    std::vector<Words> data;
+    for (std::size_t i = 0; i <= sequences::bins; ++i) data.emplace_back(shape.words_of(i));
+    Session session(*cluster, chosen, {.scheduler = static_cast<Scheduler>(seed % 4), .learns = false});
+    std::vector<BufferRef> buffers;
+    for (Words& words : data)
+      buffers.push_back(session.add_buffer(reinterpret_cast<std::byte*>(words.data()), 4 * words.size()));
+    std::vector<KernelId> kernels;
+    for (const char* name : sequences::kernel_names)
+      kernels.push_back(session.add_kernel({name, embedded::steps_cl, "", "steps.cl"}));
+    const auto access = [&](const HostAccess& wish) {
+      session.request(wish);
+      session.wait();
+      return std::span(cluster->memory().find(wish.extent.buffer), wish.extent.buffer.bytes);
+    };
+    INFO("seed ", seed);
+    CHECK(sequences::Sequence(shape, buffers, kernels, random)
+              .run(
+                  20, [&](const Launch& launch) { session.launch(launch); }, access));
+    for (const DeviceSummary& device : session.summary().devices) CHECK_MESSAGE(!device.failed, device.note);
   }
 }
 

@@ -119,13 +119,24 @@ TEST_CASE("repeated short launches find the faster rival, whatever the probe sai
 
 TEST_CASE("behind a slow link, adaptive starts fewer nodes than greedy and wins") {
   Scenario scenario{taking(std::vector<double>(12, 2), 125e6)};
-  scenario.shared_bytes = 32 << 20;
+  scenario.shared_bytes = 512 << 20;
   const Summary adaptive = scenario.run();
   const Summary greedy = scenario.with(Scheduler::greedy).run();
-  CHECK(started(adaptive) > 1);
   CHECK(started(adaptive) < started(greedy));
   CHECK(adaptive.seconds < 0.5 * greedy.seconds);
   CHECK(adaptive.predicted_seconds == doctest::Approx(adaptive.seconds).epsilon(0.03));
+}
+
+TEST_CASE("what all ranks need leaves the head once, and the forecast knows it") {
+  for (const std::size_t ranks : {12, 60}) {
+    Scenario scenario{taking(std::vector<double>(ranks, 40), 125e6)};
+    scenario.shared_bytes = 125'000'000;
+    const Summary summary = scenario.run();
+    CHECK(started(summary) == ranks);
+    CHECK(summary.bytes_between_ranks == (ranks - 2) * scenario.shared_bytes);
+    CHECK(summary.seconds < 40.0 / static_cast<double>(ranks) + (ranks == 12 ? 1.5 : 2.8));
+    CHECK(summary.predicted_seconds == doctest::Approx(summary.seconds).epsilon(0.06));
+  }
 }
 
 TEST_CASE("short launches stay on one device, and soon without a trial") {

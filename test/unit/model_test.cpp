@@ -42,7 +42,10 @@ TEST_CASE("a launch stays whole when its chunks could touch each other's writes"
   check_says(reason({floats(1, Access::write, 1), floats(1, Access::read, 0)}), "same buffer");
   check_says(reason({floats(1, Access::update, 0)}), "no slice");
   check_says(reason({floats(1, Access::undeclared, 0)}), "no access");
-  check_says(reason({floats(1, Access::sum, 0)}), "reduction");
+  CHECK(reason({floats(1, Access::sum, 0)}) == "split");
+  check_says(reason({floats(1, Access::sum, 0), floats(1, Access::sum, 0)}), "same buffer");
+  check_says(reason({BufferArgument{{BufferId{1}, most_reduced_bytes + 4}, ElementType::float32, 4, Access::max}}),
+             "more than 64 MiB");
 }
 
 TEST_CASE("a chosen local size divides the global one whenever the kernel could tell") {

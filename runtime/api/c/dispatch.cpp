@@ -107,7 +107,8 @@ clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64
     const std::uint64_t bytes = count * std::max<std::uint64_t>(size_of(made->type), 1);
     if (data == nullptr) made->owned = allocate_pages(bytes);
     made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
-    with_session(*made->shared, [&](Session& session) { made->ref = session.add_buffer(made->data, bytes); });
+    with_session(*made->shared,
+                 [&](Session& session) { made->ref = session.add_buffer(made->data, bytes, data == nullptr); });
     *buffer = made.release();
   });
 }

@@ -82,7 +82,7 @@ typedef enum clsel_access {
   CLSEL_READ,
   CLSEL_WRITE, /* Every element of the slice is written. */
   CLSEL_UPDATE,
-  CLSEL_SUM,
+  CLSEL_SUM, /* With these three, each chunk accumulates into a private copy, and the copies are combined. */
   CLSEL_MIN,
   CLSEL_MAX
 } clsel_access;
@@ -160,8 +160,8 @@ CLSEL_API clsel_status clsel_open(const clsel_options* options, clsel_runtime** 
 /* Waits for all launches, but brings nothing back. Its buffers and kernels can then only be released. */
 CLSEL_API void clsel_close(clsel_runtime* runtime);
 
-/* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates zeros. From
- * a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel. */
+/* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates pinned zeros.
+ * From a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel. */
 CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
                                            clsel_buffer** buffer);
 CLSEL_API void* clsel_buffer_data(const clsel_buffer* buffer);

@@ -173,6 +173,20 @@ Use update(const Buffer<T>& buffer) {
   return {buffer, CLSEL_UPDATE};
 }
 
+/// The kernel only accumulates into these, as by atomics, and does not depend on the running value.
+template <class T>
+Use sum(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_SUM};
+}
+template <class T>
+Use min(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_MIN};
+}
+template <class T>
+Use max(const Buffer<T>& buffer) {
+  return {buffer, CLSEL_MAX};
+}
+
 /// An argument of local memory.
 struct Local {
   std::size_t bytes = 0;

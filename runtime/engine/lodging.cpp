@@ -1,0 +1,209 @@
+#include "engine/lodging.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "model/text.hpp"
+
+namespace clsel {
+namespace {
+
+// Windows start at multiples of this, which keeps every pointer as aligned as the buffer's own.
+constexpr std::uint64_t window_alignment = 4096;
+// No policy lets a device hold more.
+constexpr double chunks_under_way = 4;
+// Larger chunks would stream no faster.
+constexpr double most_passing_bytes = 1 << 30;
+
+struct Use {
+  BufferRef buffer;
+  bool in_place = false;
+  double layer_bytes = 0;  // 0 unless a chunk can do with a window.
+  double halo_bytes = 0;
+  bool by_group = false;
+
+  double bytes_for(std::uint64_t layers) const {
+    const auto whole = static_cast<double>(buffer.bytes);
+    if (layer_bytes == 0) return whole;
+    return std::min(whole, static_cast<double>(layers) * layer_bytes + 2 * halo_bytes + window_alignment);
+  }
+};
+
+std::vector<Use> uses_of(const Launch& launch, const Room& room) {
+  std::vector<Use> uses;
+  uses.reserve(launch.arguments.size());
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    const double unit =
+        static_cast<double>(argument.slice + argument.group_slice) * static_cast<double>(argument.element_bytes);
+    const bool by_group = argument.group_slice != 0;
+    const double layer = unit * static_cast<double>(by_group ? 1 : launch.range.local[launch.range.split]);
+    const double halo = unit * static_cast<double>(argument.halo);
+    const auto known = std::ranges::find_if(uses, [&](const Use& use) { return use.buffer.id == argument.buffer.id; });
+    if (known == uses.end()) {
+      uses.push_back({argument.buffer, room.in_place(argument.buffer.id), room.shiftable ? layer : 0, halo, by_group});
+    } else if (known->layer_bytes == layer && known->by_group == by_group) {
+      known->halo_bytes = std::max(known->halo_bytes, halo);
+    } else {
+      known->layer_bytes = 0;
+    }
+  });
+  return uses;
+}
+
+ByteRange window_for(const Launch& launch, BufferId buffer, Chunk chunk) {
+  const ByteRange bytes = reach(launch, buffer, chunk);
+  return bytes.empty() ? ByteRange{} : ByteRange{bytes.begin / window_alignment * window_alignment, bytes.end};
+}
+
+// The most layers for which `fits` holds, or 0.
+template <class Fits>
+std::uint64_t most_layers_that(const Launch& launch, Fits&& fits) {
+  std::uint64_t low = 0;
+  for (std::uint64_t high = launch.range.layers(); low < high;) {
+    const std::uint64_t middle = high - (high - low) / 2;
+    fits(middle) ? low = middle : high = middle - 1;
+  }
+  return low;
+}
+
+class Lodger {
+ public:
+  Lodger(const Launch& launch, Chunk home, bool cut, const Room& room)
+      : launch_(launch), home_(home), cut_(cut), room_(room), uses_(uses_of(launch, room)) {}
+
+  Lodgings lodge() {
+    // A margin lets the home move a little before its windows must.
+    const std::uint64_t first = home_.first - std::min(home_.first, home_.count / 8);
+    const Chunk wider{first, std::min(home_.end() + home_.count / 8, launch_.range.layers()) - first};
+    const bool fits = keep(std::nullopt, room_.budget_bytes) || keep(wider, room_.budget_bytes) ||
+                      keep(home_, room_.budget_bytes) || (cut_ && stream()) || keep(home_, room_.memory_bytes);
+    if (!fits) result_.refusal = refusal();
+    return std::move(result_);
+  }
+
+ private:
+  // With `layers`, only their windows stay on the device.
+  bool keep(std::optional<Chunk> layers, std::uint64_t limit) {
+    result_ = {};
+    result_.places.reserve(uses_.size());
+    double bytes = 0;
+    bool all_whole = true;
+    for (const Use& use : uses_) {
+      ByteRange window = use.buffer.whole();
+      if (use.layer_bytes > 0 && use.in_place && use.buffer.bytes > room_.max_allocation_bytes) {
+        window = {};
+        if (!cut_ && window_for(launch_, use.buffer.id, home_).size() > room_.max_allocation_bytes) return false;
+      } else if (use.layer_bytes > 0 && !use.in_place) {
+        if (layers) window = window_for(launch_, use.buffer.id, *layers);
+        const ByteRange kept = room_.kept(use.buffer.id);
+        if (!kept.empty() && layers != home_ && kept.contains(reach(launch_, use.buffer.id, home_))) window = kept;
+      }
+      if (window.size() > room_.max_allocation_bytes) return false;
+      if (!use.in_place) bytes += static_cast<double>(window.size());
+      all_whole = all_whole && window == use.buffer.whole();
+      result_.places.push_back({use.buffer, use.in_place ? Lodging::in_place : Lodging::resident, window});
+    }
+    if (bytes > static_cast<double>(limit)) return false;
+    if (all_whole || !cut_) return true;
+    result_.most_layers = most_layers_that(launch_, [&](std::uint64_t count) { return allocations_fit(count, true); });
+    const bool any_foreign = home_ != launch_.range.whole();
+    result_.most_foreign_layers = any_foreign ? std::max<std::uint64_t>(passing_layers(bytes), 1) : result_.most_layers;
+    return result_.most_layers > 0;
+  }
+
+  bool stream() {
+    double kept_bytes = 0;
+    for (const Use& use : uses_)
+      kept_bytes += use.in_place || use.layer_bytes > 0 ? 0 : static_cast<double>(use.buffer.bytes);
+    const std::uint64_t layers = passing_layers(kept_bytes);
+    result_ = {{}, layers, layers};
+    for (const Use& use : uses_) {
+      if (use.in_place) {
+        const bool whole = use.buffer.bytes <= room_.max_allocation_bytes;
+        result_.places.push_back({use.buffer, Lodging::in_place, whole ? use.buffer.whole() : ByteRange{}});
+      } else if (use.layer_bytes > 0) {
+        const auto bytes = static_cast<std::uint64_t>(chunks_under_way * use.bytes_for(layers));
+        result_.places.push_back({use.buffer, Lodging::passing, {0, bytes}});
+      } else {
+        result_.places.push_back({use.buffer, Lodging::resident, use.buffer.whole()});
+      }
+    }
+    return layers > 0;
+  }
+
+  bool allocations_fit(std::uint64_t layers, bool only_in_place) const {
+    return std::ranges::all_of(uses_, [&](const Use& use) {
+      return (only_in_place && !use.in_place) ||
+             use.bytes_for(layers) <= static_cast<double>(room_.max_allocation_bytes);
+    });
+  }
+
+  std::uint64_t passing_layers(double kept_bytes) const {
+    const auto passing_bytes = [&](std::uint64_t layers) {
+      double bytes = 0;
+      for (const Use& use : uses_) bytes += use.in_place || use.layer_bytes == 0 ? 0 : use.bytes_for(layers);
+      return chunks_under_way * bytes;
+    };
+    const auto budget = static_cast<double>(room_.budget_bytes);
+    const double wish =
+        std::max(std::min(std::max(budget - kept_bytes, budget / 16), most_passing_bytes), passing_bytes(1));
+    const double limit = std::min(wish, static_cast<double>(room_.memory_bytes) - kept_bytes);
+    return most_layers_that(launch_, [&](std::uint64_t layers) {
+      return passing_bytes(layers) <= limit && allocations_fit(layers, false);
+    });
+  }
+
+  std::string refusal() const {
+    double largest = 0;
+    double total = 0;
+    for (const Use& use : uses_) {
+      const double bytes = use.bytes_for(cut_ ? 1 : home_.count);
+      largest = std::max(largest, bytes);
+      total += use.in_place ? 0 : bytes * (cut_ && use.layer_bytes > 0 ? chunks_under_way : 1);
+    }
+    const std::string_view way_out =
+        !room_.shiftable ? "the kernel's head must be written out, and not be called, for it to run on slices"
+        : cut_           ? "only buffers with a slice can stream through"
+                         : "a launch that cannot be split cannot stream";
+    const bool too_large = largest > static_cast<double>(room_.max_allocation_bytes);
+    return fmt::format("the launch needs {} {}, and the device has {}; {}", format_bytes(too_large ? largest : total),
+                       too_large ? "in one allocation" : "at once",
+                       format_bytes(static_cast<double>(too_large ? room_.max_allocation_bytes : room_.memory_bytes)),
+                       way_out);
+  }
+
+  const Launch& launch_;
+  Chunk home_;
+  bool cut_;
+  const Room& room_;
+  std::vector<Use> uses_;
+  Lodgings result_;
+};
+
+}  // namespace
+
+Lodgings lodge(const Launch& launch, Chunk home, bool cut, const Room& room) {
+  return Lodger(launch, home, cut, room).lodge();
+}
+
+std::vector<Place> places_of(const Lodgings& lodgings, const Launch& launch, Chunk chunk) {
+  std::vector<Place> places = lodgings.places;
+  for (Place& place : places) {
+    if (place.lodging != Lodging::passing &&
+        (place.window == place.buffer.whole() || place.window.contains(reach(launch, place.buffer.id, chunk)))) {
+      continue;
+    }
+    if (place.lodging == Lodging::resident) place.lodging = Lodging::passing;
+    place.window = window_for(launch, place.buffer.id, chunk);
+  }
+  // Alone in a launch, an attempt can accumulate into the buffer itself. So can one that owns its slice.
+  if (chunk == launch.range.whole()) return places;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.reduces() && !argument.sliced())
+      places[position_of(places, argument.buffer.id)].lodging = Lodging::partial;
+  });
+  return places;
+}
+
+}  // namespace clsel

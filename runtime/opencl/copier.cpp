@@ -1,0 +1,77 @@
+#include "opencl/copier.hpp"
+
+#include <algorithm>
+
+namespace clsel {
+namespace {
+
+constexpr std::size_t least_staged_bytes = 2 << 20;
+constexpr std::uint64_t most_piece_bytes = 1 << 30;
+
+}  // namespace
+
+Copier::Copier(const cl::Context& context, const DeviceFacts& facts)
+    : context_(context),
+      piece_bytes_(std::min(most_piece_bytes, facts.max_allocation_bytes)),
+      up_queue_(context.queue()),
+      down_queue_(context.queue()) {
+  if (facts.type == DeviceType::cpu) return;
+  try {
+    // NVIDIA's driver sets device memory aside for pinned memory too.
+    const std::size_t slab_bytes = std::min<std::size_t>(16 << 20, facts.memory_bytes / 128);
+    crew_.emplace(staging_threads(facts) - 1);
+    up_stager_.emplace(context, *crew_, slab_bytes);
+    down_stager_.emplace(context, *crew_, slab_bytes);
+  } catch (const Error&) {
+    // Without pinned memory, copies are slower but just as right.
+    up_stager_.reset();
+  }
+}
+
+std::size_t Copier::pinned_bytes_at(std::byte* address) const {
+  const auto after = pins_.upper_bound(address);
+  if (after == pins_.begin()) return 0;
+  const auto& [start, piece] = *std::prev(after);
+  return address < start + piece.bytes ? static_cast<std::size_t>(start + piece.bytes - address) : 0;
+}
+
+void Copier::copy(const std::vector<Copy>& copies, bool to_device) {
+  std::vector<Copy> direct;
+  std::vector<Copy> staged;
+  std::size_t staged_bytes = 0;
+  for (Copy rest : copies) {
+    // A driver takes a copy for pinned only if it lies within one piece.
+    while (const std::size_t bytes = std::min(rest.bytes, pinned_bytes_at(rest.host))) {
+      direct.push_back({rest.buffer, rest.offset, bytes, rest.host});
+      rest = {rest.buffer, rest.offset + bytes, rest.bytes - bytes, rest.host + bytes};
+    }
+    if (rest.bytes > 0) staged.push_back(rest);
+    staged_bytes += rest.bytes;
+  }
+  if (up_stager_ && staged_bytes >= least_staged_bytes) {
+    to_device ? up_stager_->upload(staged) : down_stager_->download(staged);
+  } else {
+    direct.insert(direct.end(), staged.begin(), staged.end());
+  }
+  for (const Copy& copy : direct) {
+    to_device ? up_queue_.write(copy.buffer, copy.offset, copy.bytes, copy.host)
+              : down_queue_.read(copy.buffer, copy.offset, copy.bytes, copy.host);
+  }
+}
+
+void Copier::pin(std::span<std::byte> memory) {
+  try {
+    for (std::size_t done = 0; done < memory.size(); done += piece_bytes_) {
+      pins_.try_emplace(&memory[done], context_, up_queue_,
+                        memory.subspan(done, std::min(piece_bytes_, memory.size() - done)));
+    }
+  } catch (const Error&) {
+    unpin(memory);
+  }
+}
+
+void Copier::unpin(std::span<std::byte> memory) {
+  pins_.erase(pins_.lower_bound(memory.data()), pins_.lower_bound(memory.data() + memory.size()));
+}
+
+}  // namespace clsel

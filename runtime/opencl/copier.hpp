@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "model/device.hpp"
+#include "opencl/staging.hpp"
+
+namespace clsel {
+
+/// Copies between host memory and one device, each by the fastest way: straight from pinned memory, through the
+/// stagers, or plainly when it is small. One thread at a time for each direction.
+class Copier {
+ public:
+  Copier(const cl::Context& context, const DeviceFacts& facts);
+
+  /// Returns when the bytes have arrived.
+  void copy(const std::vector<Copy>& copies, bool to_device);
+
+  /// Pins memory where it lies, if the driver will. No copy may be under way.
+  void pin(std::span<std::byte> memory);
+  /// Undoes `pin`, if that had any effect.
+  void unpin(std::span<std::byte> memory);
+
+ private:
+  struct Piece {
+    Piece(const cl::Context& context, const cl::Queue& queue, std::span<std::byte> memory)
+        : bytes(memory.size()), pinned(context, queue, memory.size(), memory.data()) {}
+    std::size_t bytes;
+    cl::PinnedMemory pinned;
+  };
+
+  std::size_t pinned_bytes_at(std::byte* address) const;
+
+  const cl::Context& context_;
+  std::size_t piece_bytes_;
+  cl::Queue up_queue_;
+  cl::Queue down_queue_;
+  std::map<std::byte*, Piece> pins_;
+  std::optional<CopyCrew> crew_;
+  std::optional<Stager> up_stager_;
+  std::optional<Stager> down_stager_;
+};
+
+}  // namespace clsel
