@@ -47,6 +47,7 @@ void require(bool right, const std::string& what) {
 void report_target(const std::string& measure, double value, bool at_least, double target) {
   fmt::print("{}: {:.3f} (target: at {} {:g}, {})\n", measure, value, at_least ? "least" : "most", target,
              (at_least ? value >= target : value <= target) ? "met" : "MISSED");
+  std::fflush(stdout);
 }
 
 ScratchCache::ScratchCache() : folder(std::filesystem::temp_directory_path() / "clsel-bench-XXXXXX") {

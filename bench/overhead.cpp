@@ -9,7 +9,7 @@
 
 namespace {
 
-// Doubles the steps until the best device needs at least 60 ms, and returns that device. The drivers' loop limit
+// Grows the work until the best device needs at least 60 ms, and returns that device. The drivers' loop limit
 // stays out of reach.
 cl::Device scale(bench::Workload& workload, const std::vector<cl::Device>& devices) {
   std::vector<cl::Device> left = devices;
@@ -23,8 +23,12 @@ cl::Device scale(bench::Workload& workload, const std::vector<cl::Device>& devic
     const auto best = std::ranges::min_element(seconds);
     if (*best >= 0.06) return left[best - seconds.begin()];
     if (std::ranges::max(seconds) > 20 * *best) left = {left[best - seconds.begin()]};
-    workload.steps > 0 && workload.steps < 30000 ? workload.steps *= 2
-                                                 : workload.items += workload.items / 2 / 256 * 256;
+    const double factor = std::min(0.07 / *best, 8.0);
+    if (workload.steps >= 32 && workload.steps < 4000) {
+      workload.steps = static_cast<std::uint32_t>(workload.steps * factor);
+    } else {
+      workload.items = static_cast<std::size_t>(static_cast<double>(workload.items) * factor / 256) * 256;
+    }
   }
 }
 
@@ -34,8 +38,8 @@ int main(int argc, char** argv) {
   return common::guard_main("bench-overhead", [&] {
     common::CommandLine command_line("bench-overhead [options]",
                                      "Times clsel on all devices beside the best device alone.");
-    std::uint64_t rounds = 21;
-    command_line.option("rounds", rounds, "N", "(21)");
+    std::uint64_t rounds = 61;
+    command_line.option("rounds", rounds, "N", "(61)");
     if (!command_line.parse({argv + 1, argv + argc})) return 0;
     const bench::ScratchCache cache;
     clsel::Options options;
@@ -45,7 +49,7 @@ int main(int argc, char** argv) {
     bench::require(devices.size() > 1, "the set-up, which needs two devices");
 
     for (bench::Workload workload :
-         {bench::Workload{"regular", 1 << 20, 32}, {"mandelbrot", 1 << 20, 32}, {"regular", 1 << 24, 0}}) {
+         {bench::Workload{"regular", 1 << 20, 32}, {"mandelbrot", 1 << 20, 32}, {"regular", 1 << 24, 4}}) {
       const cl::Device best = scale(workload, devices);
       const std::string name = best.getInfo<CL_DEVICE_NAME>();
       bench::Results results(workload);

@@ -53,9 +53,15 @@ void Copier::copy(const std::vector<Copy>& copies, bool to_device) {
   } else {
     direct.insert(direct.end(), staged.begin(), staged.end());
   }
-  for (const Copy& copy : direct) {
-    to_device ? up_queue_.write(copy.buffer, copy.offset, copy.bytes, copy.host)
-              : down_queue_.read(copy.buffer, copy.offset, copy.bytes, copy.host);
+  // NVIDIA's driver lets only one blocking copy run at a time.
+  const cl::Queue& queue = to_device ? up_queue_ : down_queue_;
+  std::vector<cl::Owned<cl_event>> events;
+  try {
+    for (const Copy& copy : direct) events.push_back(start_copy(queue, copy, to_device));
+    for (const auto& event : events) cl::wait_for(event.get(), "a transfer");
+  } catch (const Error&) {
+    cl::api(queue.get()).clFinish(queue.get());
+    throw;
   }
 }
 

@@ -19,6 +19,19 @@ std::vector<Copy> in_slabs(std::span<const Copy> copies, std::size_t slab_bytes)
 
 }  // namespace
 
+cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to_device) {
+  cl_event event = nullptr;
+  const auto enqueue = [&](auto call) {
+    return call(queue.get(), copy.buffer, CL_FALSE, copy.offset, copy.bytes, copy.host, 0, nullptr, &event);
+  };
+  const cl_icd_dispatch& driver = cl::api(queue.get());
+  cl::check(to_device ? enqueue(driver.clEnqueueWriteBuffer) : enqueue(driver.clEnqueueReadBuffer),
+            to_device ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
+  cl::Owned<cl_event> started(event);
+  queue.flush();
+  return started;
+}
+
 Stager::Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_bytes)
     : crew_(crew),
       slab_bytes_(slab_bytes),
@@ -28,15 +41,7 @@ Stager::Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_byte
 std::byte* Stager::slab(std::size_t piece) const { return pinned_.data() + piece % slab_count * slab_bytes_; }
 
 void Stager::start(const Copy& piece, std::size_t position, bool to_device) {
-  cl_event event = nullptr;
-  const auto enqueue = [&](auto call) {
-    return call(queue_.get(), piece.buffer, CL_FALSE, piece.offset, piece.bytes, slab(position), 0, nullptr, &event);
-  };
-  const cl_icd_dispatch& driver = cl::api(queue_.get());
-  cl::check(to_device ? enqueue(driver.clEnqueueWriteBuffer) : enqueue(driver.clEnqueueReadBuffer),
-            to_device ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
-  transfers_[position % slab_count].reset(event);
-  queue_.flush();
+  transfers_[position % slab_count] = start_copy(queue_, {piece.buffer, piece.offset, piece.bytes, slab(position)}, to_device);
 }
 
 void Stager::wait_for_slab(std::size_t piece) {

@@ -15,6 +15,9 @@ struct Copy {
   std::byte* host = nullptr;
 };
 
+/// Returns at once.
+cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to_device);
+
 /// Moves ordinary memory to or from a device through a ring of pinned slabs: the bus works on one slab while the crew
 /// fills or empties another. A driver stages with one thread, and serialises small copies from several.
 class Stager {
