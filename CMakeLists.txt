@@ -4,6 +4,7 @@ project(clsel VERSION 0.1.0 DESCRIPTION "OpenCL on mixed-vendor nodes and cluste
 option(CLSEL_APPS "Build the commands" ON)
 option(CLSEL_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CLSEL_WERROR "Treat compiler warnings as errors" OFF)
+set(CLSEL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,6 +18,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The time goes into kernels, so -O3 would only make the build slower.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CLSEL_WERROR}>:-Werror>)
+
+if(CLSEL_SANITIZE)
+  add_compile_options(-fsanitize=${CLSEL_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${CLSEL_SANITIZE})
+endif()
 
 # The build tree is laid out like an installed one, since programs find their helpers relative to themselves.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -25,3 +25,11 @@ if(MPI_C_FOUND)
   add_executable(test-communicator device/communicator.c)
   target_link_libraries(test-communicator PRIVATE clsel::clsel MPI::MPI_C)
 endif()
+
+# Every build compiles the fuzzers' entry, and scripts/fuzz links it.
+add_library(fuzz_entry OBJECT fuzz/parsers.cpp)
+target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_tpacf)
+if(CLSEL_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz-parsers)
+  target_link_libraries(fuzz-parsers PRIVATE fuzz_entry -fsanitize=fuzzer)
+endif()

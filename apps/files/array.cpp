@@ -80,12 +80,16 @@ void Array::reshape(Shape shape) {
   shape_ = std::move(shape);
 }
 
-Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape) {
+void require_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape) {
   const std::uint64_t needed = count_of(shape) * size_of(type);
   const std::uint64_t left = size - static_cast<std::uint64_t>(std::ftell(file));
   if (left < needed) refuse("it is cut off: its header promises {} bytes of data, and it has {}", needed, left);
+}
+
+Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape) {
+  require_elements(file, size, type, shape);
   Array array(type, shape);
-  if (std::fread(array.bytes().data(), 1, needed, file) != needed) refuse("{}", std::strerror(errno));
+  if (std::fread(array.bytes().data(), array.bytes().size(), 1, file) != 1) refuse("{}", std::strerror(errno));
   return array;
 }
 

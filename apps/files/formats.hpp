@@ -18,6 +18,8 @@ void write_pnm(std::FILE* file, const Array& array);
 /// Reads the rest of the file into a new array. It looks whether there is enough before it allocates.
 Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape);
 
+/// Refuses a file whose rest is too short for the shape.
+void require_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape);
 void swap_bytes(std::span<std::byte> bytes, std::size_t element_size);
 
 }  // namespace files

@@ -35,17 +35,16 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Array from_fortran_order(const Array& source) {
-  const Shape& shape = source.shape();
-  const std::size_t size = size_of(source.type());
-  Array result(source.type(), shape);
+// Element by element into its place, so that the array is in memory only once.
+Array read_fortran_order(std::FILE* file, clsel_type type, const Shape& shape) {
+  const std::size_t size = size_of(type);
+  Array result(type, shape);
   Shape strides(shape.size(), size);
   for (std::size_t d = shape.size() - 1; d > 0; --d) strides[d - 1] = strides[d] * shape[d];
   Shape position(shape.size());
-  const std::byte* from = source.bytes().data();
   std::byte* to = result.bytes().data();
-  for (std::uint64_t i = 0, offset = 0; i < source.count(); ++i) {
-    std::memcpy(to + offset, from + i * size, size);
+  for (std::uint64_t i = 0, offset = 0; i < result.count(); ++i) {
+    if (fread_unlocked(to + offset, size, 1, file) != 1) refuse("{}", std::strerror(errno));
     for (std::size_t d = 0; d < shape.size(); ++d) {
       offset += strides[d];
       if (++position[d] < shape[d]) break;
@@ -81,10 +80,12 @@ Array read_npy(std::FILE* file, std::uint64_t size) {
   const clsel_type type =
       found == type_codes.begin() ? CLSEL_UINT8 : static_cast<clsel_type>(found - type_codes.begin());
 
-  const Array array = read_elements(file, size, type, parse_shape(value_of(header, "shape")));
+  const Shape shape = parse_shape(value_of(header, "shape"));
+  const bool fortran = value_of(header, "fortran_order").starts_with("True") && shape.size() > 1;
+  require_elements(file, size, type, shape);
+  Array array = fortran ? read_fortran_order(file, type, shape) : read_elements(file, size, type, shape);
   if (big_endian) swap_bytes(array.bytes(), size_of(type));
-  return value_of(header, "fortran_order").starts_with("True") && array.shape().size() > 1 ? from_fortran_order(array)
-                                                                                           : array;
+  return array;
 }
 
 void write_npy(std::FILE* file, const Array& array) {
