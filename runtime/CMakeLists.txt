@@ -1,13 +1,14 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp USES fmt::fmt)
+clsel_module(model model SOURCES buffer.cpp compare.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp USES fmt::fmt)
 clsel_module(protocol protocol SOURCES encoding.cpp USES clsel_model)
 clsel_module(predict predict SOURCES closed_form.cpp cores.cpp forecast.cpp uniform.cpp USES clsel_model)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predict)
 clsel_module(schedule schedule SOURCES adaptive.cpp deal.cpp estimates.cpp fixed.cpp greedy.cpp learner.cpp schedule.cpp
              USES clsel_predict)
 clsel_module(coherence coherence SOURCES coherence.cpp USES clsel_model Boost::headers)
-clsel_module(engine engine SOURCES costs.cpp direct.cpp engine.cpp habit.cpp kernel_state.cpp launch_run.cpp lodging.cpp
-                                   memories.cpp partitions.cpp placement.cpp roster.cpp transfers.cpp
+clsel_module(engine engine SOURCES chores.cpp costs.cpp direct.cpp engine.cpp habit.cpp journal.cpp kernel_state.cpp
+                                   launch_run.cpp lodging.cpp memories.cpp partitions.cpp placement.cpp recovery.cpp
+                                   roster.cpp spot_check.cpp transfers.cpp witnesses.cpp
              USES clsel_schedule clsel_coherence clsel_protocol)
 clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine)
 target_compile_definitions(clsel_protocol PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
@@ -21,16 +22,16 @@ target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
 clsel_module(worker worker SOURCES chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp worker.cpp
              USES clsel_opencl clsel_protocol)
-clsel_module(transport transport SOURCES child.cpp fabric.cpp helpers.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
+clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")
 
 # Front ends.
-clsel_module(api api SOURCES cluster.cpp links.cpp loader.cpp local_node.cpp serve.cpp session.cpp summary_text.cpp
-                             survey.cpp workload.cpp
+clsel_module(api api SOURCES cluster.cpp head_chores.cpp isolated_worker.cpp links.cpp loader.cpp local_node.cpp serve.cpp
+                             session.cpp summary_text.cpp survey.cpp workload.cpp
              USES clsel_engine clsel_select clsel_store clsel_transport clsel_worker)
 
 add_executable(clsel-child child/main.cpp)
-target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport)
+target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_worker)
 set_target_properties(clsel-child PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
 add_dependencies(clsel_api clsel-child)
 

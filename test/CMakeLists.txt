@@ -8,10 +8,10 @@ find_package(doctest REQUIRED)
 add_compile_options(-O0)
 include_directories(.)
 
-add_executable(test-unit unit/engine_test.cpp unit/main.cpp unit/model_test.cpp unit/predict_test.cpp
+add_executable(test-unit unit/engine_test.cpp unit/fault_test.cpp unit/main.cpp unit/model_test.cpp unit/predict_test.cpp
                          unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp)
 # These spend theirs in loops over arrays.
-set_source_files_properties(unit/residency_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(unit/fault_test.cpp unit/residency_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(test-unit PRIVATE clsel_command clsel_probes doctest::doctest)
 add_test(NAME unit COMMAND test-unit)
 

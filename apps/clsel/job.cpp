@@ -14,6 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::uint64_t most_repeats = 1'000'000'000'000;
+
 std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType)) {
   std::vector<std::string> names;
   for (int type = CLSEL_INT8; type <= CLSEL_FLOAT64; ++type)
@@ -167,7 +169,10 @@ Job read_job(const JobNode& root, const fs::path& folder) {
   if (const auto format = root.find("format"); format && format->count(1) != json_format)
     format->refuse("this clsel reads only format 1");
   Job job;
-  if (const auto repeat = root.find("repeat")) job.repeat = repeat->count(1);
+  if (const auto repeat = root.find("repeat")) {
+    job.repeat = repeat->count(1);
+    if (job.repeat > most_repeats) repeat->refuse("a job repeats at most 10^12 times");
+  }
   const std::string label = root.at("source").text();
   const fs::path file = folder / label;
   const auto options = root.find("options");

@@ -18,6 +18,8 @@ struct Job {
   std::vector<JobBuffer> buffers;  ///< In the order of the workload's, which point into them.
   Workload workload;
   std::uint64_t repeat = 1;
+
+  std::uint64_t launches() const { return repeat * workload.launches.size(); }
 };
 
 /// Rejects whatever is wrong with the job that needs no device to be seen, naming the file and the place in it.

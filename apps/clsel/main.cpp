@@ -3,6 +3,7 @@
 #include "command/commands.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
+#include "worker/worker.hpp"
 
 namespace clsel::command {
 
@@ -75,11 +76,13 @@ int dispatch(const Arguments& arguments) {
 }  // namespace clsel::command
 
 int main(int argc, char** argv) {
-  return common::guard_main("clsel", [&] {
+  const int code = common::guard_main("clsel", [&] {
     try {
       return clsel::command::dispatch({argv + 1, argv + argc});
     } catch (const clsel::Error& error) {
       throw clsel::Failure(static_cast<clsel_status>(error.fault()), error.what());
     }
   });
+  if (clsel::any_worker_stuck()) std::_Exit(code);
+  return code;
 }

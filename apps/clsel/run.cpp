@@ -1,12 +1,11 @@
-#include <unistd.h>
-
 #include "api/summary_text.hpp"
 #include "command/commands.hpp"
-#include "command/compare.hpp"
-#include "command/job.hpp"
+#include "command/declarations.hpp"
+#include "command/execute.hpp"
 #include "command/report.hpp"
 #include "command/trace.hpp"
 #include "files/io.hpp"
+#include "model/compare.hpp"
 
 namespace clsel::command {
 namespace {
@@ -14,9 +13,11 @@ namespace {
 struct RunFlags {
   std::string job;
   std::string scheduler;
-  std::uint64_t chunks = 0;
+  EngineOptions engine;
   bool check = false;
-  double tolerance = 0;
+  std::string checkpoint;
+  double checkpoint_seconds = 0;
+  bool resume = false;
   std::string summary;
   std::string trace;
   std::string from;
@@ -27,64 +28,52 @@ struct Outcome {
   std::vector<std::string> warnings;
 };
 
-class ProgressLine {
- public:
-  ProgressLine(Session& session, double launches) : session_(session) {
-    if (isatty(STDERR_FILENO) == 0) return;
-    session.on_progress = [this, launches](double done) {
-      fmt::print(stderr, "\r[{:<40}] {:3.0f}%", std::string(static_cast<std::size_t>(40 * done / launches), '#'),
-                 100 * done / launches);
-      shown_ = true;
-    };
+std::string diagnosis(const Job& job, const Workload& start, Cluster& cluster, const Device& device,
+                      const EngineOptions& options) {
+  try {
+    if (const auto fault = find_wrong_declaration(job, start, cluster, device, options)) return *fault;
+  } catch (const Error& error) {
+    return fmt::format("the declarations could not be examined: {}", error.what());
   }
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    session_.on_progress = {};
-    if (shown_) std::fputs("\r\033[K", stderr);
-  }
-
- private:
-  Session& session_;
-  bool shown_ = false;
-};
-
-// Runs the launches, and brings back the buffers that are saved, or all.
-void execute(Session& session, const Job& job, const Workload& workload, bool all_buffers) {
-  const BoundWorkload bound = bind(workload, session);
-  const ProgressLine progress(session, static_cast<double>(job.repeat) * static_cast<double>(bound.launches.size()));
-  for (std::uint64_t round = 0; round < job.repeat; ++round) {
-    for (const Launch& launch : bound.launches) session.launch(launch);
-  }
-  for (std::size_t i = 0; i < bound.buffers.size(); ++i) {
-    if (all_buffers || !job.buffers[i].save.empty())
-      session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
-  }
-  session.wait();
+  return "no wrong declaration showed in the first rounds; the kernel may race or depend on a vendor's rounding (see "
+         "--tolerance), or a device may be faulty (see --spot-check)";
 }
 
-void check_against(const WorkloadCopy& reference, const Job& job, Cluster& cluster, const Device& device,
-                   double tolerance) {
-  Session session(cluster, {device}, {.learns = false});
-  try {
-    execute(session, job, undeclared(reference.workload), true);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::bad_input) throw;
-    note("the job does not fit one device whole, so the check relies on its declarations");
-    execute(session, job, reference.workload, true);
+void check_against(const Workload& start, const Job& job, Cluster& cluster, const Device& device,
+                   const EngineOptions& options) {
+  const WorkloadCopy reference(undeclared(start));
+  {
+    Session session(cluster, {device}, {.learns = false, .isolate = options.isolate});
+    try {
+      execute(session, job, reference.workload, {.all_buffers = true});
+    } catch (const Error& error) {
+      if (error.fault() != Fault::bad_input) throw;
+      note("the job does not fit one device whole, so the check relies on its declarations");
+      execute(session, job, {start.kernels, reference.workload.buffers, start.launches}, {.all_buffers = true});
+    }
   }
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const files::Array& array = job.buffers[i].array;
     if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(),
-                                      reference.workload.buffers[i], tolerance)) {
-      fail(Fault::failed,
-           "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}; make sure that each argument's access, "
-           "slice and halo "
-           "cover all that the kernel touches",
-           job.buffers[i].name, *wrong, describe(device.facts));
+                                      reference.workload.buffers[i], options.tolerance)) {
+      fail(Fault::failed, "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\n{}", job.buffers[i].name,
+           *wrong, describe(device.facts), diagnosis(job, start, cluster, device, options));
     }
   }
   fmt::print("check passed: the results equal those of {} alone\n", device.facts.id);
+}
+
+// Returns the number of launches that are done already.
+std::uint64_t resume(const CheckpointFile& checkpoint, bool wanted) {
+  if (!checkpoint.exists()) {
+    if (wanted)
+      note(fmt::format("there is no {} yet, so the job starts from the beginning", checkpoint.path().string()));
+    return 0;
+  }
+  if (!wanted) reject("{} holds an unfinished job; give --resume, or remove it", checkpoint.path().string());
+  const std::uint64_t launches = checkpoint.load();
+  note(fmt::format("resuming after launch {}", launches));
+  return launches;
 }
 
 // The saved report's measurements stand in for probing the devices that it knows.
@@ -101,11 +90,24 @@ void adopt_report(const std::string& path, Survey& survey) {
 }
 
 void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& cluster, Outcome& outcome) {
-  const EngineOptions options{parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive")), flags.chunks,
-                              !flags.trace.empty()};
+  EngineOptions options = flags.engine;
+  options.scheduler = parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive"));
+  options.trace = !flags.trace.empty();
+  check(options);
+  cluster.set_patience(options.patience_seconds);
+  if (flags.checkpoint.empty() && (flags.resume || flags.checkpoint_seconds > 0))
+    reject("--resume and --checkpoint-every need --checkpoint DIR");
   const Job job = load_job(flags.job);
   for (const JobBuffer& buffer : job.buffers) {
     if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.array);
+  }
+  // A wrong declaration may let a kernel change any buffer.
+  const auto start = flags.check ? std::optional<WorkloadCopy>(undeclared(job.workload)) : std::nullopt;
+  std::optional<CheckpointFile> checkpoint;
+  Execution how{.all_buffers = flags.check, .checkpoint_seconds = flags.checkpoint_seconds};
+  if (!flags.checkpoint.empty()) {
+    how.checkpoint = &checkpoint.emplace(flags.checkpoint, job);
+    how.first_launch = resume(*checkpoint, flags.resume);
   }
   Survey survey = discover(cluster);
   flags.from.empty() ? measure(cluster, survey, selection, Measuring::when_needed) : adopt_report(flags.from, survey);
@@ -113,12 +115,12 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   outcome.warnings = choice.warnings;
   for (const std::string& warning : choice.warnings) note("warning: " + warning);
 
-  const auto reference = flags.check ? std::optional<WorkloadCopy>(job.workload) : std::nullopt;
+  if (options.spot_share > 0 && choice.devices.size() == 1) note("warning: spot checks need a second device");
   std::exception_ptr failure;
   {
     Session session(cluster, choice.devices, options);
     try {
-      execute(session, job, job.workload, flags.check);
+      execute(session, job, job.workload, how);
     } catch (const Error&) {
       failure = std::current_exception();
     }
@@ -128,16 +130,17 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   if (failure) std::rethrow_exception(failure);
   fmt::print("{}", summary_text(outcome.summary, {}));
 
-  if (reference) {
+  if (start) {
     // The best device that has shown that it can do the job.
     const auto& tallies = outcome.summary.devices;
     const auto able = std::ranges::find_if(tallies, [](const DeviceSummary& device) { return device.note.empty(); });
-    check_against(*reference, job, cluster, choice.devices[able == tallies.end() ? 0 : able - tallies.begin()],
-                  flags.tolerance);
+    check_against({job.workload.kernels, start->workload.buffers, job.workload.launches}, job, cluster,
+                  choice.devices[able == tallies.end() ? 0 : able - tallies.begin()], options);
   }
   for (const JobBuffer& buffer : job.buffers) {
     if (!buffer.save.empty()) files::save(buffer.save, buffer.array);
   }
+  if (checkpoint) checkpoint->remove();
 }
 
 }  // namespace
@@ -148,10 +151,18 @@ int run(const Arguments& arguments, Cluster& cluster) {
   RunFlags flags;
   command_line.operand("JOB", flags.job, true);
   command_line.option("scheduler", flags.scheduler, "NAME", "adaptive (default), greedy, even or learned");
-  command_line.option("chunks", flags.chunks, "N", "cut each launch into N chunks");
+  command_line.option("chunks", flags.engine.chunks, "N", "cut each launch into N chunks");
   command_line.flag("check", flags.check, "compare the results with those of one device");
-  command_line.option("tolerance", flags.tolerance, "X",
-                      "the relative difference that --check allows in floating point");
+  command_line.option("spot-check", flags.engine.spot_share, "SHARE",
+                      "run this share of chunks on a second device too");
+  command_line.option("tolerance", flags.engine.tolerance, "X",
+                      "the relative difference that checks allow in floating point");
+  command_line.flag("isolate", flags.engine.isolate, "give each device a process of its own");
+  command_line.option("patience", flags.engine.patience_seconds, "SECONDS",
+                      "the silence after which a rank is lost (8)");
+  command_line.option("checkpoint", flags.checkpoint, "DIR", "keep the job's state there until it is done");
+  command_line.option("checkpoint-every", flags.checkpoint_seconds, "SECONDS", "instead of as often as is cheap");
+  command_line.flag("resume", flags.resume, "continue from the checkpoint, if there is one");
   command_line.option("summary", flags.summary, "FILE", "write what each device did as JSON");
   command_line.option("trace", flags.trace, "FILE", "write a timeline that Perfetto opens");
   command_line.option("from", flags.from, "REPORT.json", "select by a saved report of these devices");
@@ -166,6 +177,9 @@ int run(const Arguments& arguments, Cluster& cluster) {
     if (!flags.summary.empty())
       files::write_text(flags.summary, summary_json(outcome.summary, outcome.warnings, error));
   };
+  // If the head is killed, an earlier run's summary must not pass for this one's.
+  if (!flags.summary.empty() && !files::is_stream(flags.summary))
+    write_summary("the run was stopped, or has not ended yet");
   try {
     run_job(flags, selection.options(), cluster, outcome);
   } catch (const std::exception& error) {

@@ -13,6 +13,7 @@ Application::Application(std::string usage, std::string purpose)
   command_line.option("rule", rule_, "NAME", "iscalc (default), iscalc-strict, gain or all");
   command_line.option("scheduler", scheduler_, "NAME", "adaptive (default), greedy, even or learned");
   command_line.option("chunks", chunks_, "N", "cut each launch into N chunks");
+  command_line.flag("isolate", isolate_, "give each device a process of its own");
   command_line.option("summary", summary_, "FILE", "write what each device did as JSON");
 }
 
@@ -25,9 +26,14 @@ int Application::run(int argc, char** argv, const std::function<void(clsel::Runt
     options.rule = rule_.c_str();
     options.scheduler = scheduler_.c_str();
     options.chunks = chunks_;
+    options.isolate = isolate_ ? 1 : 0;
     clsel::Runtime runtime(options);
     if (runtime.served()) return 0;
-    if (!summary_.empty()) files::check_writable(summary_);
+    if (!summary_.empty() && !files::is_stream(summary_)) {
+      files::write_text(summary_,
+                        R"({"format": 1, "status": "failed", "error": "the run has failed, or has not ended yet"})"
+                        "\n");
+    }
     body(runtime);
     fmt::print(stderr, "{}", runtime.summary());
     if (!summary_.empty()) files::write_text(summary_, runtime.summary(CLSEL_JSON));

@@ -28,6 +28,7 @@ class Application {
   std::string scheduler_;
   std::string summary_;
   std::uint64_t chunks_ = 0;
+  bool isolate_ = false;
 };
 
 }  // namespace common

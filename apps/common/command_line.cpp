@@ -102,6 +102,7 @@ bool CommandLine::parse(const std::vector<std::string>& arguments) {
 }
 
 int guard_main(const char* program, const std::function<int()>& body) {
+  files::clean_up_on_signals();
   try {
     const int code = body();
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;

@@ -1,9 +1,13 @@
 #include "files/io.hpp"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <climits>
+#include <csignal>
 #include <cstring>
 #include <random>
 
@@ -14,10 +18,14 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_text_bytes = 64 << 20;
 
-// Devices and pipes cannot be replaced, only written.
-bool is_stream(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(fs::status(path, ignored));
+// For the signal handler, which may not allocate.
+std::array<char, PATH_MAX> draft_name{};
+std::atomic<bool> drafting = false;
+
+void remove_draft_and_die(int signal) {
+  if (drafting) unlink(draft_name.data());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 // A file beside its target, which disappears unless it is published.
@@ -29,15 +37,24 @@ class Draft {
     target_ = fs::weakly_canonical(path, error);
     if (error) target_ = path;
     name_ = target_.parent_path() / fmt::format(".clsel-{:08x}.part", std::random_device()());
+    *fmt::format_to_n(draft_name.data(), draft_name.size() - 1, "{}", name_.string()).out = '\0';
+    drafting = true;
     file.reset(std::fopen(name_.c_str(), "wbx"));
     if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
     if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(fileno(file.get()), old.st_mode & 0777);
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
-  ~Draft() { unlink(name_.c_str()); }
+  ~Draft() {
+    unlink(name_.c_str());
+    drafting = false;
+  }
 
-  bool publish() { return std::fclose(file.release()) == 0 && std::rename(name_.c_str(), target_.c_str()) == 0; }
+  // Without the sync, a crash of the host could leave the new name on an empty file.
+  bool publish() {
+    return (fsync(fileno(file.get())) == 0 || errno == EINVAL) && std::fclose(file.release()) == 0 &&
+           std::rename(name_.c_str(), target_.c_str()) == 0;
+  }
 
   File file;
 
@@ -47,6 +64,20 @@ class Draft {
 };
 
 }  // namespace
+
+bool is_stream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(fs::status(path, ignored));
+}
+
+void clean_up_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    // A shell's background job, or one under nohup, is meant to ignore some.
+    if (std::signal(signal, remove_draft_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  // Beyond a limit on file sizes, a write should fail as on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 std::string read_text(const fs::path& path) {
   const File file(std::fopen(path.c_str(), "rb"));
@@ -65,6 +96,9 @@ void check_writable(const fs::path& path, std::uint64_t bytes) {
   const Draft draft(path);
   std::error_code error;
   const fs::space_info space = fs::space(fs::absolute(path).parent_path(), error);
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
+    refuse("cannot write {}: it needs {} bytes, and files are limited to {}", path.string(), bytes, limit.rlim_cur);
+  }
   if (!error && space.capacity > 0 && space.free < bytes) {
     refuse("cannot write {}: it needs {} bytes, and the disk has {} free", path.string(), bytes, space.free);
   }

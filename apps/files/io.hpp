@@ -22,6 +22,12 @@ using File = std::unique_ptr<std::FILE, Close>;
 /// Reads up to 64 MiB.
 std::string read_text(const std::filesystem::path& path);
 
+/// Devices and pipes cannot be replaced, only written.
+bool is_stream(const std::filesystem::path& path);
+
+/// From now on, a signal that ends the program leaves no part of a file behind.
+void clean_up_on_signals();
+
 /// Refuses a path at which `write_whole` could not put `bytes`.
 void check_writable(const std::filesystem::path& path, std::uint64_t bytes = 0);
 

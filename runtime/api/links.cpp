@@ -20,7 +20,7 @@ double echo_seconds(Cluster& cluster, int rank, std::uint64_t bytes) {
   const std::span payload(pages.get(), bytes);
   for (std::uint64_t i = 0; i < bytes; i += 4096) std::memcpy(&payload[i], &i, sizeof i);
   const double start = now();
-  const Message answer = cluster.ask(rank, Echo{bytes, 0}, {payload}).get();
+  const Message answer = cluster.ask(rank, Echo{bytes, 0}, {{payload}, {pages}}).get();
   const double seconds = now() - start;
   if (std::get<Echo>(answer).checksum != echo_checksum(payload))
     fail(Fault::failed, "the link to rank {} damages data", rank);

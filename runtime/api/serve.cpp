@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "api/cluster.hpp"
+#include "api/isolated_worker.hpp"
 #include "api/local_node.hpp"
 #include "model/error.hpp"
 #include "opencl/facts.hpp"
-#include "worker/worker.hpp"
 
 namespace clsel {
 namespace {
@@ -18,7 +18,8 @@ constexpr int head = 0;
 class Server {
  public:
   explicit Server(std::unique_ptr<Fabric> fabric) : fabric_(std::move(fabric)) {
-    fabric_->listen([this](int, std::string_view header) { return receive(header); });
+    fabric_->listen({[this](int rank, std::string_view header) { return receive(rank, header); },
+                     [this](int, const std::string& reason) { lose_head(reason); }});
   }
 
   void run() {
@@ -28,11 +29,18 @@ class Server {
       const Message request = std::move(requests_.front());
       requests_.pop_front();
       lock.unlock();
-      if (std::holds_alternative<Goodbye>(request)) break;
+      if (const auto* goodbye = std::get_if<Goodbye>(&request)) {
+        if (!goodbye->all_present) fabric_->skip_farewell();
+        break;
+      }
       const auto* probe = std::get_if<ProbeDevice>(&request);
       answer(probe != nullptr ? Message(probe_device(*probe)) : Message(list_devices()));
     }
-    for (auto& [id, station] : stations_) station.worker.reset();
+    for (auto& [id, station] : stations_) {
+      std::unique_lock lock(mutex_);
+      const std::unique_ptr<Worker> worker = std::move(station.worker);
+      lock.unlock();
+    }
     answer(Goodbye{});
     fabric_.reset();
     if (error_) throw Error(*error_);
@@ -43,7 +51,7 @@ class Server {
     DeviceFacts facts;
     HostMemory mirror;
     std::map<AttemptId, Fetch> to_pass_on;
-    std::optional<Worker> worker;
+    std::unique_ptr<Worker> worker;
   };
 
   void answer(const Message& message, Payload payload = {}) {
@@ -73,7 +81,17 @@ class Server {
     }
   }
 
-  Delivery receive(std::string_view header) {
+  void lose_head(const std::string& reason) {
+    const std::lock_guard lock(mutex_);
+    error_ = Error(Fault::failed, fmt::format("rank {} leaves, since the head is lost: {}", fabric_->rank(), reason));
+    for (auto& [id, station] : stations_) {
+      if (station.worker) station.worker->send(Abandon{});
+    }
+    requests_ = {Goodbye{false}};
+    changed_.notify_one();
+  }
+
+  Delivery receive(int rank, std::string_view header) {
     Message message;
     try {
       message = decode(header);
@@ -86,11 +104,11 @@ class Server {
       }
       message = Goodbye{};
     }
-    if (auto* order = std::get_if<ToWorker>(&message)) return deliver(std::move(*order));
+    if (auto* order = std::get_if<ToWorker>(&message)) return deliver(rank, std::move(*order));
     if (const auto* echo = std::get_if<Echo>(&message)) {
       const auto pages = allocate_pages(echo->bytes + 1);
       const std::span bytes(pages.get(), echo->bytes);
-      return {{bytes}, [this, pages, bytes] { answer(Echo{0, echo_checksum(bytes)}); }};
+      return {{{bytes}, {pages}}, [this, bytes] { answer(Echo{0, echo_checksum(bytes)}); }};
     }
     const std::lock_guard lock(mutex_);
     requests_.push_back(std::move(message));
@@ -98,28 +116,48 @@ class Server {
     return {};
   }
 
-  Delivery deliver(ToWorker order) {
+  std::shared_ptr<Gate> gate_of(AttemptId load) {
+    std::shared_ptr<Gate>& gate = gates_[load];
+    if (!gate) gate = std::make_shared<Gate>();
+    return gate;
+  }
+
+  Delivery deliver(int rank, ToWorker order) {
     const std::lock_guard lock(mutex_);
+    if (const auto* cancel = std::get_if<Cancel>(&order.command)) {
+      gate_of(cancel->load)->close();
+      return {};
+    }
     Station& station = stations_.at(std::string(hardware_id(order.device)));
-    if (!station.worker) {
+    // The head has a kernel built before any other rank sends bytes.
+    if (!station.worker && rank == head) {
       station.facts.id = order.device;
-      station.worker.emplace(station.facts, station.mirror, true,
-                             [this, &station](Event event) { report(station, std::move(event)); });
+      station.worker = make_worker(station.facts, station.mirror, true, order.isolate,
+                                   [this, &station](Event event) { report(station, std::move(event)); });
     }
     if (const auto* fetch = std::get_if<Fetch>(&order.command); fetch != nullptr && !fetch->to_device.empty()) {
       station.to_pass_on[fetch->attempt] = *fetch;
     }
-    Payload into = station.mirror.spans(uploads_of(order.command));
-    return {std::move(into), [this, &station, command = std::move(order.command)]() mutable {
-              // Later commands queue up behind a Load, so the head need not wait for the device.
-              if (const auto* load = std::get_if<Load>(&command))
-                answer(FromWorker{station.facts.id, Moved{load->attempt}});
-              station.worker->send(std::move(command));
+    const std::shared_ptr<Gate> gate = rank != head ? gate_of(attempt_of(order.command)) : nullptr;
+    Payload into = payload_of(station.mirror, uploads_of(order.command), gate);
+    return {std::move(into), [this, &station, gate, command = std::move(order.command)]() mutable {
+              if (!gate || gate->pass([] {})) start(station, std::move(command));
             }};
   }
 
+  void start(Station& station, Command command) {
+    std::unique_lock lock(mutex_);
+    if (!station.worker) return;
+    // Later commands queue up behind a Load, so the head need not wait for the device.
+    if (const auto* load = std::get_if<Load>(&command)) {
+      gates_.erase(load->attempt);
+      answer(FromWorker{station.facts.id, Moved{load->attempt}});
+    }
+    station.worker->send(std::move(command));
+  }
+
   void report(Station& station, Event event) {
-    Payload payload = station.mirror.spans(downloads_of(event));
+    Payload payload = payload_of(station.mirror, downloads_of(event));
     std::unique_lock lock(mutex_);
     const auto passing = station.to_pass_on.extract(attempt_of(event));
     lock.unlock();
@@ -134,6 +172,7 @@ class Server {
   std::condition_variable changed_;
   std::deque<Message> requests_;
   std::map<std::string, Station> stations_;
+  std::map<AttemptId, std::shared_ptr<Gate>> gates_;  // Of other ranks' Loads that are under way or cancelled.
   std::optional<Error> error_;
   std::unique_ptr<Fabric> fabric_;
 };

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "model/reduce.hpp"
+#include "api/isolated_worker.hpp"
 #include "model/text.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
@@ -20,25 +20,35 @@ std::uint64_t new_id() {
   return ++last;
 }
 
+EngineOptions with_own_attempts(EngineOptions options) {
+  static std::atomic<std::uint64_t> sessions = 0;
+  options.first_attempt = sessions++ << 44U;
+  return options;
+}
+
 }  // namespace
 
 Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options)
     : cluster_(cluster),
       devices_(std::move(devices)),
-      learns_(options.learns),
-      engine_(devices_, options),
+      options_(options),
+      engine_(devices_, with_own_attempts(options)),
+      chores_(cluster.memory()),
       workers_(devices_.size()) {
   std::map<std::string, DeviceId> ids;
   for (std::size_t i = 0; i < devices_.size(); ++i) ids[devices_[i].facts.id] = device_at(i);
-  cluster_.on_event([this, ids](const std::string& device, Event event) {
+  const auto on_event = [this, ids](const std::string& device, Event event) {
     if (const auto found = ids.find(device); found != ids.end()) handle(found->second, std::move(event));
-  });
+  };
+  cluster_.listen({on_event, [this] { notice_losses(); }});
+  notice_losses();
 }
 
 Session::~Session() {
   Lock lock(mutex_);
   on_progress = {};
   leave_short_path();
+  engine_.close();
   settle(lock, engine_.submitted());
   for (const auto& [kernel, key] : kernel_keys_) {
     store_history(kernel);
@@ -48,7 +58,7 @@ Session::~Session() {
   settle(lock, engine_.submitted());
   closing_ = true;
   lock.unlock();
-  cluster_.on_event({});
+  cluster_.listen({});
   workers_.clear();
   for (const auto& [id, buffer] : buffers_) cluster_.memory().forget(id);
 }
@@ -59,7 +69,7 @@ BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, bool allocat
   cluster_.memory().adopt(buffer.id, data);
   Lock lock(mutex_);
   const bool was_quiet = engine_.quiet();
-  engine_.add_buffer(buffer, address & -address, allocated);
+  engine_.add_buffer(buffer, address & -address, allocated, now());
   send_orders();
   if (was_quiet) await(lock, [this] { return engine_.quiet(); });
   return buffers_[buffer.id] = buffer;
@@ -78,7 +88,7 @@ KernelId Session::add_kernel(KernelSource source) {
   KernelHistory history = store::load_history(key);
   Lock lock(mutex_);
   throw_failure();
-  const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history));
+  const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history), now());
   send_orders();
   await(lock, [&] { return !kernel.pending(); });
   try {
@@ -101,7 +111,7 @@ void Session::remove_kernel(KernelId kernel) {
 
 void Session::store_history(KernelId kernel) {
   const KernelHistory& history = engine_.kernel(kernel).history();
-  if (learns_ && !history.empty()) store::save_history(kernel_keys_.at(kernel), history);
+  if (options_.learns && !history.empty()) store::save_history(kernel_keys_.at(kernel), history);
 }
 
 void Session::forget(Lock& lock, const Forget& what) {
@@ -120,44 +130,44 @@ void Session::launch(Launch launch) {
   Lock lock(mutex_);
   if (!engine_.failure()) {
     engine_.kernel(launch.kernel).prepare(launch);
-    if (try_short_path(launch)) return;
-    leave_short_path();
-    submit(std::move(launch));
+    if (!try_short_path(launch)) {
+      leave_short_path();
+      submit(std::move(launch));
+    }
   }
   const bool backed_up = engine_.submitted() - engine_.completed() > most_queued;
   if (backed_up || engine_.failure()) settle(lock, backed_up ? engine_.submitted() - most_queued / 2 : 0);
   throw_failure();
 }
 
+ThreadWorker& Session::local_worker(DeviceId device) { return static_cast<ThreadWorker&>(*workers_[index(device)]); }
+
 bool Session::try_short_path(const Launch& launch) {
-  const auto found = engine_.short_path(launch);
-  if (!found || short_device_.value_or(found->first) != found->first) return false;
-  const double start = now();
+  const auto found = engine_.short_path(launch, now());
+  if (!found) return false;
   short_device_ = found->first;
+  send_orders();
   try {
-    workers_[index(found->first)]->enqueue(found->second);
+    local_worker(found->first).enqueue(found->second);
   } catch (const Error& error) {
-    // Nothing has run unless the launch came in several boxes, so the long path can find out who is at fault.
-    if (launch.range.divides_evenly()) return false;
-    engine_.abort(error);
-    return false;
+    engine_.short_path_failed(error, now());
+    short_launches_ = most_short_launches;
   }
-  engine_.took_short_path(found->first, found->second, start);
   // A driver's queue grows without bound.
-  if (++short_launches_ == most_short_launches) leave_short_path();
+  if (++short_launches_ >= most_short_launches) leave_short_path();
   return true;
 }
 
 void Session::leave_short_path() {
   if (!short_device_) return;
-  const DeviceId device = *std::exchange(short_device_, std::nullopt);
   short_launches_ = 0;
   try {
-    workers_[index(device)]->finish();
+    local_worker(*std::exchange(short_device_, std::nullopt)).finish();
   } catch (const Error& error) {
-    engine_.abort({Fault::failed, fmt::format("{} failed: {}", describe(devices_[index(device)].facts), error.what())});
+    engine_.short_path_failed(error, now());
   }
   engine_.left_short_path(now());
+  send_orders();
 }
 
 void Session::request(const HostAccess& access) {
@@ -185,6 +195,8 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   if (condition()) return;
   awaited_ = std::move(condition);
   while (!changed_.wait_for(lock, std::chrono::milliseconds(100), awaited_)) {
+    engine_.tick(now());
+    send_orders();
     if (on_progress) on_progress(engine_.progress());
   }
   awaited_ = {};
@@ -203,6 +215,19 @@ void Session::handle(DeviceId device, Event event) {
   const Lock lock(mutex_);
   if (closing_) return;
   engine_.handle(device, std::move(event), now());
+  pass_on_news();
+}
+
+void Session::notice_losses() {
+  const Lock lock(mutex_);
+  for (std::size_t i = 0; i < devices_.size() && !closing_; ++i) {
+    if (const std::string reason = cluster_.why_lost(devices_[i].facts); !reason.empty())
+      engine_.lose(device_at(i), reason, now());
+  }
+  pass_on_news();
+}
+
+void Session::pass_on_news() {
   send_orders();
   // Waking the program for every chunk would take a core from a CPU device.
   if (awaited_ && awaited_()) changed_.notify_all();
@@ -210,21 +235,22 @@ void Session::handle(DeviceId device, Event event) {
 
 void Session::send_orders() {
   for (const Chore& chore : engine_.take_chores()) {
-    const auto& [argument, partial] = std::get<Combine>(chore);
-    combine({cluster_.memory().find(argument.buffer), partial.size()}, std::as_bytes(std::span(partial)), argument.type,
-            argument.access);
+    try {
+      chores_.carry_out(chore);
+    } catch (const Error& error) {
+      engine_.abort(error);
+    }
   }
   for (Order& order : engine_.take_orders()) {
     const DeviceFacts& facts = devices_[index(order.device)].facts;
     if (facts.rank != 0) {
-      cluster_.send(facts, std::move(order.command));
+      cluster_.send(facts, std::move(order.command), options_.isolate);
       continue;
     }
     std::unique_ptr<Worker>& worker = workers_[index(order.device)];
     if (!worker) {
-      worker = std::make_unique<Worker>(facts, cluster_.memory(), false, [this, device = order.device](Event event) {
-        handle(device, std::move(event));
-      });
+      worker = make_worker(facts, cluster_.memory(), false, options_.isolate,
+                           [this, device = order.device](Event event) { handle(device, std::move(event)); });
     }
     worker->send(std::move(order.command));
   }
@@ -232,7 +258,9 @@ void Session::send_orders() {
 
 Summary Session::summary() {
   const Lock lock(mutex_);
-  return engine_.summary();
+  Summary summary = engine_.summary();
+  summary.checkpoint_seconds += chores_.seconds();
+  return summary;
 }
 
 std::string Session::failure() {

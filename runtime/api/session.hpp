@@ -5,6 +5,7 @@
 #include <map>
 
 #include "api/cluster.hpp"
+#include "api/head_chores.hpp"
 #include "engine/engine.hpp"
 #include "worker/worker.hpp"
 
@@ -55,6 +56,9 @@ class Session {
   using Lock = std::unique_lock<std::mutex>;
 
   void handle(DeviceId device, Event event);
+  void notice_losses();
+  void pass_on_news();
+  ThreadWorker& local_worker(DeviceId device);
   void submit(Operation operation);
   void send_orders();
   bool try_short_path(const Launch& launch);
@@ -67,11 +71,12 @@ class Session {
 
   Cluster& cluster_;
   std::vector<Device> devices_;
-  bool learns_;
+  EngineOptions options_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::function<bool()> awaited_;
   Engine engine_;
+  HeadChores chores_;
   std::map<BufferId, BufferRef> buffers_;
   std::map<KernelId, std::string> kernel_keys_;
   std::optional<DeviceId> short_device_;

@@ -22,6 +22,10 @@ std::string summary_text(const Summary& summary, const std::vector<std::string>&
   if (summary.predicted_seconds > 0) text += fmt::format(", predicted {}", format_seconds(summary.predicted_seconds));
   text += fmt::format(", {} moved\n", format_bytes(static_cast<double>(summary.bytes_moved)));
 
+  if (summary.launches_replayed > 0)
+    text += fmt::format("{} launches ran again from a checkpoint\n", summary.launches_replayed);
+  if (summary.spot_checks > 0) text += fmt::format("{} chunks were checked on another device\n", summary.spot_checks);
+
   double work_groups = 0;
   for (const DeviceSummary& device : summary.devices) work_groups += static_cast<double>(device.work_groups);
   text += fmt::format("  {:<20} {:>4} {:>7} {:>6} {:>9}  {}\n", "device", "rank", "chunks", "share", "busy", "name");

@@ -1,5 +1,7 @@
 #include "api/survey.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -21,12 +23,17 @@ void probe_host(Cluster& cluster, const std::vector<Device*>& devices, ProbeDevi
   std::map<std::string, const Profile*> probed;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     Device& device = *devices[i];
-    const auto [twin, is_first] = probed.try_emplace(state_key(device.facts), &device.profile);
     request.device = device.facts;
     request.budget_seconds = may_measure ? (end - now()) / static_cast<double>(devices.size() - i) : 0;
-    device.profile = !is_first                ? *twin->second
-                     : device.facts.rank == 0 ? probe_local_device(request)
-                                              : std::get<Profile>(cluster.ask(device.facts.rank, request).get());
+    const auto twin = probed.find(state_key(device.facts));
+    try {
+      device.profile = twin != probed.end()     ? *twin->second
+                       : device.facts.rank == 0 ? probe_local_device(request)
+                                                : std::get<Profile>(cluster.ask(device.facts.rank, request).get());
+      probed.try_emplace(state_key(device.facts), &device.profile);
+    } catch (const RankLost& lost) {
+      device.profile = {.failure = lost.what()};
+    }
   }
 }
 
@@ -42,7 +49,13 @@ Survey discover(Cluster& cluster) {
   std::vector<std::future<Message>> answers;
   for (int rank = 1; rank < cluster.ranks(); ++rank) answers.push_back(cluster.ask(rank, ListDevices{}));
   std::vector<Inventory> parts{list_local_devices(false)};
-  for (auto& answer : answers) parts.push_back(std::get<Inventory>(answer.get()));
+  for (auto& answer : answers) {
+    try {
+      parts.push_back(std::get<Inventory>(answer.get()));
+    } catch (const RankLost& lost) {
+      parts.push_back({{}, {{"all", lost.what(), ""}}});
+    }
+  }
   return survey_of(merge(parts));
 }
 
@@ -83,8 +96,12 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
                                : "probing some devices would have cost more than 1% of the expected run time";
       }
       if (device->facts.rank == 0) continue;
-      if (!link) link = measure_link(cluster, device->facts.rank, host, lazily);
-      device->link = *link;
+      try {
+        if (!link) link = measure_link(cluster, device->facts.rank, host, lazily);
+        device->link = *link;
+      } catch (const RankLost& lost) {
+        device->profile = {.failure = lost.what()};
+      }
     }
   }
   survey.probe_seconds += now() - start;
@@ -94,6 +111,13 @@ Choice choose(const Survey& survey, const SelectionOptions& options) {
   const Selection selection = select(survey.devices, options);
   require_usable(selection, survey.devices, survey.skipped, options);
   Choice choice;
+  for (const Skipped& skipped : survey.skipped) {
+    if (skipped.driver == "all") choice.warnings.push_back(skipped.reason);
+  }
+  for (const Device& device : survey.devices) {
+    if (!device.profile.failure.empty())
+      choice.warnings.push_back(fmt::format("{} is left out: {}", describe(device.facts), device.profile.failure));
+  }
   for (const std::size_t i : selection.ranked) {
     choice.devices.push_back(survey.devices[i]);
     if (!selection.verdicts[i].warning.empty()) choice.warnings.push_back(selection.verdicts[i].warning);

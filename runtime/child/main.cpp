@@ -1,9 +1,14 @@
-// The process in which clsel first meets a driver, and in which it probes a device.
+// The process in which clsel first meets a driver, probes a device, or drives an isolated one.
+
+#include <unistd.h>
 
 #include "opencl/drivers.hpp"
 #include "opencl/facts.hpp"
 #include "probes/probe.hpp"
+#include "transport/channel.hpp"
 #include "transport/child.hpp"
+#include "transport/process.hpp"
+#include "worker/worker.hpp"
 
 namespace {
 
@@ -26,11 +31,28 @@ Message answer(const Message& request) {
   return probe(wanted.device, wanted.depth, std::min(0.2, wanted.budget_seconds / 8), announce_step);
 }
 
+[[noreturn]] void drive() {
+  const DeviceFacts device = std::get<Drive>(receive_message(parent_channel).value()).device;
+  HostMemory mirror;
+  ThreadWorker worker(device, mirror, true, [&](Event event) {
+    std::fflush(stdout);
+    const auto downloads = mirror.spans(downloads_of(event));
+    send_message(parent_channel, FromWorker{{}, std::move(event)}, downloads);
+  });
+  while (std::optional<Message> message = receive_message(parent_channel)) {
+    Command& command = std::get<ToWorker>(*message).command;
+    if (!receive_bytes(parent_channel, mirror.spans(uploads_of(command)))) break;
+    worker.send(std::move(command));
+  }
+  _exit(0);
+}
+
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
   try {
-    answer_parent(answer);
+    become_child();
+    argc > 1 ? drive() : answer_parent(answer);
   } catch (const std::exception&) {
     return 1;
   }

@@ -28,10 +28,6 @@ double copy_rate(const Device& device) {
   return plain * std::min(3.0, std::sqrt(static_cast<double>(staging_threads(device.facts))));
 }
 
-double rate_to_head(const Device& device) {
-  return device.link.bytes_per_second > 0 ? device.link.bytes_per_second : copy_rate(device);
-}
-
 struct Traffic {
   double setup_bytes = 0;  // Whole buffers, needed once.
   double in_bytes = 0;
@@ -40,6 +36,7 @@ struct Traffic {
   double sliced_bytes = 0;   // Inputs that a device with memory of its own must hold.
   double partial_bytes = 0;  // For each chunk.
   double guarded_bytes = 0;
+  double copied_bytes = 0;   // That the head holds twice while their chunk is under way.
   double fetch_seconds = 0;  // For what must first come back from other devices.
 };
 
@@ -47,11 +44,12 @@ Traffic traffic_of(const Launch& launch, Chunk part, bool cut, DeviceId device, 
                    const Roster& roster, const Memories& memories) {
   Traffic traffic;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (cut && argument.reduces() && !argument.sliced()) {
+    if (cut && argument.shares_result()) {
       traffic.partial_bytes += static_cast<double>(argument.buffer.bytes);
       return;
     }
     const Footprint bytes = footprint(argument, launch.range, part);
+    if (roster.options.spot_share > 0) traffic.copied_bytes += 2 * static_cast<double>(bytes.writes.size());
     const Place& place = lodgings.places[position_of(lodgings.places, argument.buffer.id)];
     const MemoryId memory = memories.memory_at(device, place);
     double in = 0;
@@ -66,6 +64,7 @@ Traffic traffic_of(const Launch& launch, Chunk part, bool cut, DeviceId device, 
       in = static_cast<double>(bytes.needs.size());
     } else if (memory == head_memory) {
       traffic.guarded_bytes += static_cast<double>(intersect(bytes.needs, bytes.writes).size());
+      traffic.copied_bytes += static_cast<double>(intersect(bytes.needs, bytes.writes).size());
       return;
     } else {
       // The head will want again what it holds now; what it left on devices last time will stay there.
@@ -85,6 +84,10 @@ std::uint64_t whole_layers(double layers, std::uint64_t most) {
 }
 
 }  // namespace
+
+double rate_to_head(const Device& device) {
+  return device.link.bytes_per_second > 0 ? device.link.bytes_per_second : copy_rate(device);
+}
 
 Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceId device, const Lodgings& lodgings,
                              const KernelState& kernel, const Roster& roster, const Memories& memories) {
@@ -129,8 +132,8 @@ Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceI
   double streamed_bytes = is_cpu ? 0 : std::clamp(moved / 16, least_streamed_bytes, longest);
   if (remote) {
     const double rate = known.link.bytes_per_second > 0 ? known.link.bytes_per_second : usual_copy_rate;
-    candidate.round_trip_seconds = known.link.latency_seconds + polling_seconds;
-    candidate.link_setup_seconds = traffic.setup_bytes / rate * (roster.remote_devices > longest_chain ? tree_cost : 1);
+    candidate.round_trip_seconds = known.link.latency_seconds + (roster.linked(device) ? polling_seconds : 0);
+    candidate.link_setup_seconds = traffic.setup_bytes / rate * (roster.linked_devices > longest_chain ? tree_cost : 1);
     // A network carries both directions at once. Within a host, every byte is a copy made by a core.
     const double on_link = known.link.same_host ? moved : std::max(traffic.in_bytes, traffic.out_bytes);
     candidate.link_seconds = on_link * per_layer / rate;
@@ -144,9 +147,9 @@ Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceI
   const double items_to_fill = is_cpu ? kernel_threads(known) * static_cast<double>(launch.range.group_size())
                                       : known.facts.compute_units * gpu_items_per_unit;
 
-  const bool guards = roster.size() > 1 && traffic.guarded_bytes > most_guarded_bytes;
+  const bool guards = roster.size() > 1 && traffic.copied_bytes > most_guarded_bytes;
   const std::uint64_t guardable =
-      guards ? whole_layers(most_guarded_bytes / (traffic.guarded_bytes * per_layer), layers) : Lodgings::unlimited;
+      guards ? whole_layers(most_guarded_bytes / (traffic.copied_bytes * per_layer), layers) : Lodgings::unlimited;
   candidate.most_layers = std::min(lodgings.most_layers, guardable);
   candidate.most_foreign_layers = std::min(lodgings.most_foreign_layers, guardable);
   candidate.fill_layers = whole_layers(items_to_fill / layer_items, std::min(layers, candidate.most_layers));

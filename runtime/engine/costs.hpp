@@ -11,6 +11,9 @@ namespace clsel {
 Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceId device, const Lodgings& lodgings,
                              const KernelState& kernel, const Roster& roster, const Memories& memories);
 
+/// Bytes a second between a device and the head.
+double rate_to_head(const Device& device);
+
 /// Transfers below this size gain nothing from being overlapped with kernels.
 constexpr double least_streamed_bytes = 4 << 20;
 

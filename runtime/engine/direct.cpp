@@ -40,40 +40,52 @@ std::optional<std::pair<DeviceId, Run>> Engine::direct_run(const Launch& launch)
 void Engine::count_direct_run(DeviceId device, const Run& run) {
   const Launch& launch = run.launch;
   KernelState& state = kernel(launch.kernel);
+  log(launch);
+  std::vector<Extent> overwritten;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    memories_.coherence.wrote({argument.buffer, footprint(argument, launch.range, run.chunk).writes},
-                              memories_.memory_at(device, run.places[position_of(run.places, argument.buffer.id)]));
+    const Extent writes{argument.buffer, footprint(argument, launch.range, run.chunk).writes};
+    const MemoryId memory = memories_.memory_at(device, run.places[position_of(run.places, argument.buffer.id)]);
+    memories_.coherence.wrote(writes, memory);
+    if (memory == head_memory && roster_.size() > 1) overwritten.push_back(writes);
   });
+  const std::uint64_t work_groups = run.chunk.count * launch.range.groups_per_layer();
+  memories_.journal.accepted(device, memories_.journal.guard(device, overwritten, true, false), run.chunk, work_groups);
+  direct_device_ = device;
   count_launch(state, false, state.habit.seconds());
   state.habit.follow();
   state.spend(state.habit.seconds());
   ++roster_.tally(device).chunks;
-  roster_.tally(device).work_groups += run.chunk.count * launch.range.groups_per_layer();
+  roster_.tally(device).work_groups += work_groups;
 }
 
-std::optional<std::pair<DeviceId, Run>> Engine::short_path(const Launch& launch) {
-  if (failure_ || !queue_.empty() || !quiet()) return std::nullopt;
+std::optional<std::pair<DeviceId, Run>> Engine::short_path(const Launch& launch, double now) {
+  roster_.worked_seconds = roster_.summary.seconds + now - busy_since_.value_or(now);
+  if (failure_ || recovering_ || !queue_.empty() || !quiet() || memories_.journal.checkpoint_due()) return std::nullopt;
   auto found = direct_run(launch);
-  return found && !roster_.remote(found->first) ? std::move(found) : std::nullopt;
-}
-
-void Engine::took_short_path(DeviceId device, const Run& run, double now) {
+  if (!found || roster_.remote(found->first) || (on_short_path_ && found->first != direct_device_)) return std::nullopt;
   set_busy(true, now);
-  count_direct_run(device, run);
-  short_device_ = device;
+  on_short_path_ = true;
+  count_direct_run(found->first, found->second);
+  return found;
 }
 
 void Engine::left_short_path(double now) {
-  if (busy_since_) roster_.tally(short_device_).busy_seconds += now - *busy_since_;
+  on_short_path_ = false;
+  if (busy_since_) roster_.tally(direct_device_).busy_seconds += now - *busy_since_;
   set_busy(false, now);
+  if (!recovering_ && !failure_) memories_.journal.commit(false);
 }
 
 bool Engine::start_batch() {
   Batch batch;
   DeviceId device{};
   double seconds = 0;
+  bool all_known = true;
   // The last launch before a read is better off bringing its results along.
-  for (std::size_t i = 0; i + 1 < queue_.size() && i < most_batch_launches && seconds < batch_seconds; ++i) {
+  for (std::size_t i = 0; i + 1 < queue_.size() &&
+                          i < (replay_left_ > 0 ? std::min(replay_left_, most_batch_launches) : most_batch_launches) &&
+                          seconds < batch_seconds;
+       ++i) {
     const auto* launch = std::get_if<Launch>(&queue_[i]);
     auto found =
         launch != nullptr && std::holds_alternative<Launch>(queue_[i + 1]) ? direct_run(*launch) : std::nullopt;
@@ -81,10 +93,12 @@ bool Engine::start_batch() {
     device = found->first;
     const double rate = kernel(launch->kernel).learned_rate(device);
     seconds += rate > 0 ? launch->range.work_items() / rate : batch_seconds / 8;
+    all_known = all_known && kernel(launch->kernel).habit.seconds_if_same(*launch) > 0;
     count_direct_run(device, found->second);
     batch.runs.push_back(std::move(found->second));
   }
   batch_launches_ = batch.runs.size();
+  batch_seconds_ = all_known ? seconds : 0;
   if (batch.runs.empty()) return false;
   batch.attempt = roster_.new_attempt();
   roster_.send(device, std::move(batch));
@@ -93,7 +107,9 @@ bool Engine::start_batch() {
 
 void Engine::end_batch(DeviceId device, const Finished& event) {
   roster_.tally(device).busy_seconds += event.timing.busy_seconds;
+  if (recovering_) return;
   for (; batch_launches_ > 0; --batch_launches_) pop();
+  memories_.journal.commit(false);
 }
 
 }  // namespace clsel

@@ -6,17 +6,17 @@
 
 namespace clsel {
 
-Engine::Engine(const std::vector<Device>& devices, EngineOptions options) : options_(options), roster_(devices) {
-  roster_.tracing = options.trace;
-}
+Engine::Engine(const std::vector<Device>& devices, EngineOptions options) : roster_(devices, options) {}
 
-void Engine::add_buffer(BufferRef buffer, std::uint64_t alignment, bool allocated) {
+void Engine::add_buffer(BufferRef buffer, std::uint64_t alignment, bool allocated, double now) {
+  roster_.now = now;
   memories_.add(buffer, alignment, allocated);
   if (queue_.empty() && !failure_ && !busy_since_) memories_.pin_if_due(device_at(0), buffer);
 }
 
-KernelState& Engine::add_kernel(KernelId id, KernelSource source, KernelHistory history) {
-  const bool everywhere = options_.scheduler != Scheduler::adaptive;
+KernelState& Engine::add_kernel(KernelId id, KernelSource source, KernelHistory history, double now) {
+  roster_.now = now;
+  const bool everywhere = options_.scheduler != Scheduler::adaptive || options_.spot_share > 0;
   return kernels_.try_emplace(id, id, std::move(source), std::move(history), roster_, memories_, everywhere)
       .first->second;
 }
@@ -30,29 +30,47 @@ std::uint64_t Engine::submit(Operation operation, double now) {
   const std::uint64_t ticket = submitted();
   if (reads) ++reads_queued_;
   if (reads && run_) run_->want(wanted_next());
-  if (queue_.size() == 1) advance(now);
+  if (queue_.size() == 1) step(now, [] {});
   return ticket;
 }
 
-void Engine::handle(DeviceId device, Event event, double now) {
+void Engine::step(double now, const std::function<void()>& change) {
+  roster_.now = now;
+  roster_.worked_seconds = roster_.summary.seconds + now - busy_since_.value_or(now);
   try {
-    dispatch(device, std::move(event), now);
+    change();
+    if (run_ && run_->outvoted() && !recovering_) {
+      mark_failed(run_->outvoted()->first, run_->outvoted()->second);
+      begin_recovery();
+    }
+    advance(now);
   } catch (const Error& error) {
     abort(error);
   }
-  advance(now);
+  if (queue_.empty() && !on_short_path_) set_busy(false, now);
+}
+
+void Engine::handle(DeviceId device, Event event, double now) {
+  step(now, [&] { dispatch(device, std::move(event), now); });
 }
 
 void Engine::dispatch(DeviceId device, Event event, double now) {
+  if (roster_[device].gone) return;
+  if (const auto* crashed = std::get_if<Crashed>(&event)) {
+    roster_.members[index(device)].crashed = true;
+    return give_up_on(device, crashed->reason, now);
+  }
   if (const auto* built = std::get_if<Built>(&event)) {
-    if (built->device_failed) mark_failed(device, built->error);
+    if (built->device_failed) handle_failure(device, {{}, built->error}, now);
     if (built->error.empty()) roster_.members[index(device)].in_place_alignment = built->in_place_alignment;
     if (kernels_.contains(built->kernel)) kernel(built->kernel).built(device, *built);
     if (run_) run_->resume(now);
     return;
   }
-  if (roster_.unanswered.erase(attempt_of(event)) == 0 || failure_) return;
+  if (!roster_.answered(attempt_of(event)) || failure_) return;
   if (auto* finished = std::get_if<Finished>(&event)) {
+    // What a failed device still reports is no longer to be had from it.
+    if (roster_.failed(device)) return handle_failure(device, {finished->attempt, "", false, true}, now);
     return batch_launches_ > 0 ? end_batch(device, *finished) : run_->finished(std::move(*finished), now);
   }
   if (const auto* moved = std::get_if<Moved>(&event)) {
@@ -60,55 +78,44 @@ void Engine::dispatch(DeviceId device, Event event, double now) {
     if (run_ && memory) *memory == head_memory ? run_->resume(now) : run_->resume(owner_of(*memory), now);
     return;
   }
-  const auto& failed = std::get<Failed>(event);
-  if (failed.bad_input) throw Error(Fault::bad_input, failed.error);
-  mark_failed(device, failed.error);
-  if (batch_launches_ > 0)
-    fail(Fault::failed, "{} failed: {}", clsel::describe(roster_[device].device.facts), failed.error);
-  if (run_) run_->failed(device, failed, now);
-  if (run_) run_->resume(now);
-}
-
-void Engine::mark_failed(DeviceId device, const std::string& error) {
-  DeviceSummary& tally = roster_.tally(device);
-  if (std::exchange(tally.failed, true)) return;
-  tally.note = error;
-  memories_.lose(device);
+  handle_failure(device, std::get<Failed>(event), now);
 }
 
 void Engine::abort(const Error& error) {
   if (!failure_) failure_ = error;
   run_.reset();
   placement_.reset();
-  completed_ += queue_.size();
+  completed_ = submitted();
+  replay_left_ = batch_launches_ = 0;
   queue_.clear();
 }
 
 void Engine::pop() {
   queue_.pop_front();
-  ++completed_;
+  replay_left_ > 0 ? --replay_left_ : ++completed_;
 }
 
 void Engine::advance(double now) {
-  if (queue_.empty()) return;
-  try {
-    set_busy(true, now);
-    while (!queue_.empty() && std::visit([&](const auto& next) { return advance(next, now); }, queue_.front())) pop();
-  } catch (const Error& error) {
-    abort(error);
+  if (!queue_.empty()) set_busy(true, now);
+  while (!queue_.empty() && (!recovering_ || recover())) {
+    if (!std::visit([&](const auto& next) { return advance(next, now); }, queue_.front())) return;
+    pop();
   }
-  if (queue_.empty()) set_busy(false, now);
+}
+
+void Engine::log(const Launch& launch) {
+  if (replay_left_ == 0) {
+    keep_open_writes();
+    open_writes_.clear();
+  }
+  memories_.journal.log(launch);
 }
 
 bool Engine::advance(const Launch& launch, double now) {
-  while (!run_ || run_->untouched_and_stuck()) {
+  while (!run_ || run_->stuck()) {
     if (!start_run(launch, now)) return false;
   }
-  if (run_->stuck()) {
-    const auto culprit = std::ranges::find(roster_.summary.devices, true, &DeviceSummary::failed);
-    fail(Fault::failed, "no device is left to finish {}; {} ({}) failed: {}", kernel(launch.kernel).source().name,
-         culprit->name, culprit->id, culprit->note);
-  }
+
   if (!run_->done() || !quiet()) return false;
   conclude(launch, now);
   return true;
@@ -118,12 +125,17 @@ bool Engine::advance(const Launch& launch, double now) {
 bool Engine::start_run(const Launch& launch, double now) {
   if (!quiet()) return false;
   if (run_) {
+    // Devices that were not among its candidates may finish it.
+    resumed_chunks_ = run_->accepted();
     run_.reset();
     placement_.reset();
   }
   if (!placement_) {
-    if (start_batch()) return false;
-    placement_ = placer_.place(launch, kernel(launch.kernel), queue_.size() - 1 - reads_queued_);
+    if (!front_logged_ && (checkpoint_start_ || memories_.journal.checkpoint_due()) && !checkpoint(now)) return false;
+    if (!front_logged_ && resumed_chunks_.empty() && start_batch()) return false;
+    const KernelState& state = kernel(launch.kernel);
+    placement_ = resumed_chunks_.empty() ? placer_.place(launch, state, queue_.size() - 1 - reads_queued_)
+                                         : placer_.place_rest(launch, state, resumed_chunks_);
     run_start_ = now;
   }
   const std::vector<Candidate>& candidates = placement_->work.candidates;
@@ -138,6 +150,10 @@ bool Engine::start_run(const Launch& launch, double now) {
                     [&](const BufferArgument& argument) { memories_.pin_if_due(candidate.device, argument.buffer); });
   }
   if (!quiet()) return false;
+  if (!std::exchange(front_logged_, true)) {
+    log(launch);
+    if (!resumed_chunks_.empty()) memories_.journal.resume(resumed_chunks_);
+  }
   run_ =
       std::make_unique<LaunchRun>(launch, options_.scheduler, *placement_, kernel(launch.kernel), roster_, memories_);
   run_->want(wanted_next());
@@ -149,15 +165,35 @@ bool Engine::start_run(const Launch& launch, double now) {
 bool Engine::advance(const HostAccess& access, double now) {
   if ((access.reads && !memories_.transfers.bring_to_head(access.extent, now)) || !quiet()) return false;
   if (access.reads) --reads_queued_;
+  if (access.reads && replay_left_ == 0 && relocated_.contains(access.extent.buffer.id)) {
+    mirror_open_writes();
+    roster_.chores.emplace_back(Mirror{access.extent, true});
+  }
+  memories_.journal.commit(access.reads);
+  memories_.journal.log(access);
   if (!access.writes) return true;
+  // A program that keeps writing without a launch needs no more than one entry.
+  const auto same = [&](const Extent& open) {
+    return open.buffer.id == access.extent.buffer.id && open.range == access.extent.range;
+  };
+  if (std::ranges::none_of(open_writes_, same)) open_writes_.push_back(access.extent);
   memories_.coherence.wrote(access.extent, head_memory);
   if (2 * access.extent.range.size() > access.extent.buffer.bytes) placer_.forget(access.extent.buffer.id);
   return true;
 }
 
-bool Engine::advance(const Forget& forget, double /*now*/) {
+bool Engine::advance(const Restore& write, double /*now*/) {
+  memories_.journal.log(write);
+  memories_.coherence.wrote(write.saved.extent, head_memory);
+  return true;
+}
+
+bool Engine::advance(const Forget& forget, double now) {
+  if (!prepare_to_forget(forget, now)) return false;
   if (const auto* buffer = std::get_if<BufferId>(&forget.what)) {
     if (!memories_.remove(*buffer)) return false;
+    std::erase_if(open_writes_, [&](const Extent& open) { return open.buffer.id == *buffer; });
+    relocated_.erase(*buffer);
     placer_.forget(*buffer);
   } else {
     kernels_.erase(std::get<KernelId>(forget.what));
@@ -199,6 +235,9 @@ void Engine::conclude(const Launch& launch, double now) {
   KernelState& state = kernel(launch.kernel);
   const LaunchRun::Outcome outcome = run_->conclude();
   run_.reset();
+  front_logged_ = false;
+  resumed_chunks_.clear();
+  memories_.journal.commit(false);
   const Placement placement = std::exchange(placement_, std::nullopt).value_or(Placement{});
   const bool split = outcome.contributions.size() > 1;
   const double predicted = outcome.predicted_end - run_start_ - outcome.compile_seconds;
@@ -210,6 +249,10 @@ void Engine::conclude(const Launch& launch, double now) {
 }
 
 void Engine::count_launch(KernelState& state, bool split, double predicted_seconds) {
+  if (launches_counted_ > 0) {
+    --launches_counted_;
+    return;
+  }
   Summary& summary = roster_.summary;
   ++summary.launches;
   ++state.tally().launches;
@@ -225,7 +268,9 @@ void Engine::set_busy(bool busy, double now) {
 }
 
 double Engine::progress() const {
-  return static_cast<double>(roster_.summary.launches - batch_launches_) + (run_ ? run_->fraction_done() : 0);
+  return std::max(0.0, static_cast<double>(roster_.summary.launches) -
+                           static_cast<double>(batch_launches_ + launches_counted_)) +
+         (run_ ? run_->fraction_done() : 0);
 }
 
 Summary Engine::summary() const {

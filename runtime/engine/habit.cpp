@@ -24,15 +24,19 @@ bool Habit::covers(const Launch& launch) const {
   return streak_ >= 2 || scalars_of(launch) == scalars_;
 }
 
+double Habit::seconds_if_same(const Launch& launch) const {
+  return launch.range == range_ && (streak_ >= 2 || scalars_of(launch) == scalars_) ? seconds_ : 0;
+}
+
 void Habit::follow() {
   if (launches_left_ > 0) --launches_left_;
 }
 
 void Habit::confirm(const Launch& launch, DeviceId device, double seconds) {
-  if (seconds > longest_seconds) return drop();
   const bool as_before = streak_ > 0 && device == device_ && launch.range == range_ && seconds < 4 * seconds_;
   streak_ = as_before ? streak_ + 1 : 1;
   launches_left_ = 1U << (2 * std::min(streak_ - 1, 5U));
+  if (seconds > longest_seconds) streak_ = launches_left_ = 0;
   device_ = device;
   range_ = launch.range;
   scalars_ = scalars_of(launch);

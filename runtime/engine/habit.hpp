@@ -18,6 +18,8 @@ class Habit {
   void drop() { *this = {}; }
 
   double seconds() const { return seconds_; }
+  /// What the last launch took, however long, if this one has the same size and scalars. Else 0.
+  double seconds_if_same(const Launch& launch) const;
 
  private:
   DeviceId device_{};

@@ -13,6 +13,7 @@ namespace {
 
 // A device that is slower than this adds so little that its compiler runs only if a launch turns out to be long.
 constexpr double peer_ratio = 20;
+constexpr double build_patience = 3;
 constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 }  // namespace
@@ -50,18 +51,38 @@ void KernelState::start_first_builds(double slowest_ratio) {
 
 void KernelState::build_on(DeviceId device) {
   builds_[index(device)].stage = Stage::building;
+  builds_[index(device)].start = roster_.now;
   roster_.send(device, Build{id_, source_});
 }
 
 void KernelState::built(DeviceId device, const Built& event) {
   DeviceBuild& build = builds_[index(device)];
   build.stage = event.error.empty() ? Stage::built : Stage::refused;
+  build.end = roster_.now;
   build.signature = event.signature;
   build.error = event.error;
   // Some drivers do not name the parameters, so prefer one that does.
   const auto named = [](const KernelSignature& s) { return !s.parameters.empty() && !s.parameters[0].type.empty(); };
   if (event.error.empty() && (!first_built_ || (!named(signature()) && named(event.signature)))) first_built_ = device;
-  if (build.first && --first_builds_ == 0 && !first_built_) start_first_builds(unlimited);
+  if (std::exchange(build.first, false) && --first_builds_ == 0 && !first_built_) start_first_builds(unlimited);
+}
+
+void KernelState::lose(DeviceId device) {
+  if (stage(device) == Stage::building) built(device, {id_, roster_.tally(device).note});
+}
+
+void KernelState::hurry() {
+  for (std::size_t i = 0; i < builds_.size() && pending(); ++i) {
+    if (!builds_[i].first || build_seconds(device_at(i)) < build_patience * roster_.options.patience_seconds) continue;
+    if (!first_built_) return start_first_builds(unlimited);
+    builds_[i].first = false;
+    --first_builds_;
+  }
+}
+
+double KernelState::build_seconds(DeviceId device) const {
+  const DeviceBuild& build = builds_[index(device)];
+  return (build.stage == Stage::building ? roster_.now : build.end) - build.start;
 }
 
 void KernelState::require_built() const {
@@ -69,8 +90,7 @@ void KernelState::require_built() const {
   for (std::size_t i = 0; i < builds_.size(); ++i) {
     if (!roster_.failed(device_at(i))) throw Error(Fault::bad_input, builds_[i].error);
   }
-  const DeviceSummary& first = roster_.summary.devices.front();
-  fail(Fault::failed, "every device has failed; {} ({}): {}", first.name, first.id, first.note);
+  roster_.fail_for_lack_of_devices(source_.name);
 }
 
 void KernelState::prepare(Launch& launch) const {
@@ -92,7 +112,9 @@ void KernelState::prepare(Launch& launch) const {
       if (!reason) return;
       reasons += fmt::format("\n  {}: {}", describe(roster_.members[i].device.facts), *reason);
     }
-    reject("no device can run it:{}", reasons);
+    // With devices lost, the launch is not at fault.
+    const bool lost = std::ranges::any_of(roster_.summary.devices, &DeviceSummary::failed);
+    fail(lost ? Fault::failed : Fault::bad_input, "no device {} run it:{}", lost ? "is left to" : "can", reasons);
   } catch (const Error& error) {
     fail(error.fault(), "cannot launch {}: {}", source_.name, error.what());
   }

@@ -19,6 +19,12 @@ class KernelState {
 
   void build_on(DeviceId device);
   void built(DeviceId device, const Built& event);
+  /// The device will never answer.
+  void lose(DeviceId device);
+  /// Stops waiting for first builds that take far too long.
+  void hurry();
+  /// So far, if the build is still under way.
+  double build_seconds(DeviceId device) const;
 
   /// Whether the first builds are still under way.
   bool pending() const { return first_builds_ > 0; }
@@ -61,6 +67,8 @@ class KernelState {
     Stage stage = Stage::unbuilt;
     bool first = false;
     bool has_run = false;
+    double start = 0;
+    double end = 0;
     KernelSignature signature;
     std::string error;
   };

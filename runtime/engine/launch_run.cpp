@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "model/error.hpp"
-
 namespace clsel {
 namespace {
 
@@ -33,7 +31,8 @@ LaunchRun::LaunchRun(Launch launch, Scheduler scheduler, const Placement& placem
       roster_(roster),
       memories_(memories),
       slots_(schedule_.work().candidates.size()),
-      slots_left_(slots_.size()) {
+      slots_left_(slots_.size()),
+      accepted_(placement.work.done) {
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) slot_of_[device_of(slot)] = slot;
   if (edge_layers(launch_) > 0) keep_together();
 }
@@ -42,7 +41,8 @@ void LaunchRun::start(double now) { assign(schedule_.start(now), now); }
 
 Chunk LaunchRun::in_range(Chunk chunk) const {
   const std::uint64_t layers = schedule_.work().layers;
-  return layers == 1 ? launch_.range.whole() : Chunk{chunk.first + (launch_.range.layers() - layers) / 2, chunk.count};
+  if (layers == 1) return roster_.options.only.count > 0 ? roster_.options.only : launch_.range.whole();
+  return Chunk{chunk.first + (launch_.range.layers() - layers) / 2, chunk.count};
 }
 
 bool LaunchRun::can_run(std::size_t slot) const {
@@ -51,12 +51,13 @@ bool LaunchRun::can_run(std::size_t slot) const {
 
 void LaunchRun::assign(const std::vector<Assignment>& assignments, double now) {
   for (const auto& [slot, chunk] : assignments) {
-    slots_[slot].waiting.push_back(chunk);
+    if (!start_spot_check(slot, chunk, now)) slots_[slot].waiting.push_back({chunk});
     if (!std::exchange(slots_[slot].used, true)) ++slots_used_;
     // A worker takes its commands in order, so halos must be asked for before their holders start their own chunks.
-    if (assignments.size() > 1 && can_run(slot)) inputs_at_hand(slot, chunk, now);
+    if (assignments.size() > 1 && !stopped_ && can_run(slot)) inputs_at_hand(slot, slots_[slot].waiting.back(), now);
   }
   for (const Assignment& assignment : assignments) send_waiting(assignment.slot, now);
+  if (!checks_.empty()) resume(now);
 }
 
 void LaunchRun::resume(double now) {
@@ -72,8 +73,8 @@ void LaunchRun::resume(DeviceId device, double now) {
 
 void LaunchRun::send_waiting(std::size_t slot, double now) {
   const DeviceId device = device_of(slot);
-  std::deque<Chunk>& waiting = slots_[slot].waiting;
-  if (waiting.empty()) return;
+  std::deque<Task>& waiting = slots_[slot].waiting;
+  if (waiting.empty() || stopped_) return;
   if (const auto reason = kernel_.why_unfit(launch_, device)) {
     roster_.tally(device).note = *reason;
     return give_up(slot, {}, now);
@@ -92,13 +93,18 @@ void LaunchRun::send_waiting(std::size_t slot, double now) {
   if (!waiting.empty()) held_up_.insert(slot);
 }
 
-bool LaunchRun::inputs_at_hand(std::size_t slot, Chunk chunk, double now) {
+std::vector<Place> LaunchRun::places_for(std::size_t slot, const Task& task) const {
+  if (task.purpose == Purpose::work) return places_of(lodgings_[slot], launch_, in_range(task.chunk));
+  return private_places_of(lodgings_[slot], launch_, task.chunk, kernel_.signature(device_of(slot)).shiftable);
+}
+
+bool LaunchRun::inputs_at_hand(std::size_t slot, const Task& task, double now) {
   const DeviceId device = device_of(slot);
-  const std::vector<Place> places = places_of(lodgings_[slot], launch_, in_range(chunk));
+  const std::vector<Place> places = places_for(slot, task);
   Transfers& transfers = memories_.transfers;
   bool at_hand = true;
   for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    const Footprint bytes = footprint(argument, launch_.range, in_range(chunk));
+    const Footprint bytes = footprint(argument, launch_.range, in_range(task.chunk));
     const Extent needs{argument.buffer, bytes.needs};
     const Place& place = place_of(places, argument);
     if (memories_.memory_at(device, place) == head_memory
@@ -122,6 +128,8 @@ void LaunchRun::add_copies(DeviceId device, const BufferArgument& argument, Run&
   if (place.lodging == Lodging::passing) {
     add_once(run.uploads, {argument.buffer, bytes.needs});
     add_once(run.downloads, {argument.buffer, bytes.writes});
+  } else if (place.lodging == Lodging::partial) {
+    if (!argument.shares_result()) add_once(run.uploads, {argument.buffer, bytes.needs});
   } else if (memory != head_memory) {
     for (const Gap& gap : memories_.coherence.gaps({argument.buffer, bytes.needs}, memory)) {
       run.uploads.push_back({argument.buffer, gap.range});
@@ -131,17 +139,37 @@ void LaunchRun::add_copies(DeviceId device, const BufferArgument& argument, Run&
       if (wanted.buffer.id == argument.buffer.id)
         add_once(run.downloads, {argument.buffer, intersect(wanted.range, bytes.writes)});
     }
-  } else if (place.lodging == Lodging::in_place && slots_used_ > 1) {
-    // Alone, a device works in place without a guard: the copy would make it slower than a plain program.
-    add_once(run.guarded, {argument.buffer, bytes_at_risk(launch_, argument, run.chunk)});
   }
 }
 
-void LaunchRun::send(std::size_t slot, Chunk chunk, double now) {
+Journal::Guard LaunchRun::guard(DeviceId device, const Run& run) {
+  std::vector<Extent> overwritten;
+  bool in_place = false;
+  bool complete = true;
+  for_each_buffer(launch_, [&](const BufferArgument& argument) {
+    const Extent writes{argument.buffer, footprint(argument, launch_.range, run.chunk).writes};
+    const Lodging lodging = place_of(run.places, argument).lodging;
+    if (writes.range.empty()) return;
+    if (lodging == Lodging::in_place && !roster_.remote(device)) {
+      in_place = true;
+      return add_once(overwritten, writes);
+    }
+    complete = complete && std::ranges::any_of(run.downloads, [&](const Extent& download) {
+                 return download.buffer.id == writes.buffer.id && download.range == writes.range;
+               });
+  });
+  for (const Extent& download : run.downloads) add_once(overwritten, download);
+  // Chunks that share a result cannot be taken back one by one.
+  for_each_buffer(launch_, [&](const BufferArgument& argument) { complete = complete && !argument.shares_result(); });
+  return memories_.journal.guard(device, overwritten, in_place,
+                                 complete && schedule_.work().layers == launch_.range.layers());
+}
+
+void LaunchRun::send(std::size_t slot, const Task& task, double now) {
   const DeviceId device = device_of(slot);
-  Run run{roster_.new_attempt(), launch_, in_range(chunk), places_of(lodgings_[slot], launch_, in_range(chunk))};
+  Run run{roster_.new_attempt(), launch_, in_range(task.chunk), places_for(slot, task)};
   for_each_buffer(launch_, [&](const BufferArgument& argument) { add_copies(device, argument, run); });
-  attempts_[run.attempt] = {slot, chunk, run.places, now, total_bytes(run.uploads), slots_used_ > 1};
+  attempts_[run.attempt] = {slot, task, run.places, now, total_bytes(run.uploads), guard(device, run)};
   roster_.summary.bytes_moved += total_bytes(run.uploads);
   for (const Extent& extent : run.uploads) roster_.note_copy(device, extent, true);
   roster_.send(device, std::move(run));
@@ -152,11 +180,11 @@ void LaunchRun::accept(const Attempt& attempt, Finished& event) {
   auto partial = event.partials.begin();
   for_each_buffer(launch_, [&](const BufferArgument& argument) {
     const Place& place = place_of(attempt.places, argument);
-    memories_.coherence.wrote({argument.buffer, footprint(argument, launch_.range, in_range(attempt.chunk)).writes},
-                              memories_.memory_at(device, place));
+    const Extent writes{argument.buffer, footprint(argument, launch_.range, in_range(attempt.task.chunk)).writes};
+    memories_.coherence.wrote(writes, memories_.memory_at(device, place));
     if (place.lodging != Lodging::partial) return;
-    roster_.summary.bytes_moved += partial->size();
-    roster_.chores.emplace_back(Combine{argument, std::move(*partial++)});
+    memories_.journal.guard(device, {writes}, false, false);
+    roster_.chores.emplace_back(Deposit{argument, 0, std::move(*partial++)});
   });
   for (const Extent& extent : event.downloads) {
     memories_.coherence.copied(extent, head_memory);
@@ -167,17 +195,25 @@ void LaunchRun::accept(const Attempt& attempt, Finished& event) {
 
 void LaunchRun::finished(Finished event, double now) {
   const Attempt attempt = std::move(attempts_.extract(event.attempt).mapped());
+  for (const std::string& partial : event.partials) roster_.summary.bytes_moved += partial.size();
+  if (attempt.task.purpose == Purpose::vote) return voted(attempt, event, now);
+  if (attempt.task.purpose == Purpose::timing) return timed(attempt, event);
   accept(attempt, event);
-  const Chunk chunk = in_range(attempt.chunk);
+  count(attempt, event.timing, total_bytes(event.downloads), now);
+}
+
+void LaunchRun::count(const Attempt& attempt, const ChunkTiming& timing, std::uint64_t bytes_down, double now) {
+  const Chunk chunk = in_range(attempt.task.chunk);
   const DeviceId device = device_of(attempt.slot);
-  const ChunkTiming& timing = event.timing;
+  accepted_.push_back(chunk);
+  memories_.journal.accepted(device, attempt.guard, chunk, chunk.count * launch_.range.groups_per_layer());
   DeviceSummary& tally = roster_.tally(device);
   ++tally.chunks;
   tally.work_groups += chunk.count * launch_.range.groups_per_layer();
   tally.busy_seconds += timing.busy_seconds;
-  if (roster_.tracing) {
-    roster_.trace.push_back({device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up,
-                             total_bytes(event.downloads), timing});
+  if (roster_.options.trace) {
+    roster_.trace.push_back(
+        {device, kernel_.source().name, chunk, attempt.sent, now, attempt.bytes_up, bytes_down, timing});
   }
 
   Slot& slot = slots_[attempt.slot];
@@ -190,34 +226,52 @@ void LaunchRun::finished(Finished event, double now) {
   effort.seconds +=
       std::max(timing.busy_seconds - schedule_.work().candidates[attempt.slot].launch_seconds, timing.busy_seconds / 4);
   slot.compile_seconds += timing.compile_seconds;
-  const Sample sample{attempt.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
+  slot.slowest_layer_seconds =
+      std::max(slot.slowest_layer_seconds, timing.busy_seconds / static_cast<double>(attempt.task.chunk.count));
+  if (stopped_) return;
+  const Sample sample{attempt.task.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
   assign(schedule_.finished(attempt.slot, sample, now), now);
   if (schedule_.unassigned() == 0) resume(now);
 }
 
-void LaunchRun::failed(DeviceId device, const Failed& event, double now) {
-  const auto found = attempts_.extract(event.attempt);
-  if (!found) {
-    if (slot_of_.contains(device)) give_up(slot_of_.at(device), {}, now);
-    return;
+bool LaunchRun::damaged_by(const Failed& event) const {
+  const auto found = attempts_.find(event.attempt);
+  if (found == attempts_.end() || !event.wrote_head) return false;
+  const Attempt& attempt = found->second;
+  if (attempt.guard.missing) {
+    if (std::ranges::count(roster_.summary.devices, false, &DeviceSummary::failed) > 0) roster_.fail_for_loss();
+    return true;
   }
-  const Attempt& attempt = found.mapped();
+  bool damaged = !attempt.guard.saves.empty();
   for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    const Lodging lodging = place_of(attempt.places, argument).lodging;
-    const bool intact = lodging == Lodging::partial || (attempt.guarded && lodging == Lodging::in_place);
-    if (event.wrote_head && !intact && !bytes_at_risk(launch_, argument, in_range(attempt.chunk)).empty()) {
-      fail(Fault::failed, "{} failed while it updated a buffer in place: {}", describe(roster_[device].device.facts),
-           event.error);
-    }
+    const bool at_risk = !bytes_at_risk(launch_, argument, in_range(attempt.task.chunk)).empty();
+    damaged = damaged || (at_risk && place_of(attempt.places, argument).lodging != Lodging::partial);
   });
-  give_up(attempt.slot, {attempt.chunk}, now);
+  return damaged;
+}
+
+void LaunchRun::failed(DeviceId device, AttemptId attempt, double now) {
+  const auto found = attempts_.extract(attempt);
+  if (stopped_) return;
+  if (found) memories_.journal.release(found.mapped().guard);
+  const bool had_work = found && found.mapped().task.purpose == Purpose::work;
+  if (slot_of_.contains(device))
+    give_up(slot_of_.at(device), had_work ? std::vector{found.mapped().task.chunk} : std::vector<Chunk>{}, now);
+  resume(now);
 }
 
 void LaunchRun::give_up(std::size_t slot, std::vector<Chunk> chunks, double now) {
-  const std::deque<Chunk> waiting = std::exchange(slots_[slot].waiting, {});
-  chunks.insert(chunks.end(), waiting.begin(), waiting.end());
+  for (const Task& task : std::exchange(slots_[slot].waiting, {})) {
+    if (task.purpose == Purpose::work) chunks.push_back(task.chunk);
+  }
   if (!std::exchange(slots_[slot].lost, true)) --slots_left_;
-  assign(schedule_.lost(slot, chunks, now), now);
+  // The schedule must know before a check that ends now asks it for more.
+  for (const auto& [id, check] : checks_) {
+    if (check.owner == slot) chunks.push_back(check.chunk);
+  }
+  const std::vector<Assignment> assignments = schedule_.lost(slot, chunks, now);
+  withdraw_from_checks(slot, now);
+  assign(assignments, now);
 }
 
 double LaunchRun::fraction_done() const {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "engine/placement.hpp"
+#include "engine/spot_check.hpp"
 #include "schedule/schedule.hpp"
 
 namespace clsel {
@@ -24,17 +25,27 @@ class LaunchRun {
   void keep_together() { schedule_.keep_together(); }
 
   void finished(Finished event, double now);
-  /// Throws when the attempt has destroyed its own inputs.
-  void failed(DeviceId device, const Failed& event, double now);
+  /// Whether the failure has spoiled the head's memory in a way that running the chunk again would not mend. Throws
+  /// if that cannot be undone.
+  bool damaged_by(const Failed& event) const;
+  /// The device takes no further part. `attempt` need not be one of this launch.
+  void failed(DeviceId device, AttemptId attempt, double now);
+  /// Whether a device that has been silent for `excess_seconds` beyond all patience must be taken for hung.
+  bool overdue(DeviceId device, double excess_seconds, double now);
+  /// From now on it only accepts results.
+  void stop() { stopped_ = true; }
+  /// A device that a spot check has found wrong, and why. The run has stopped then.
+  const std::optional<std::pair<DeviceId, std::string>>& outvoted() const { return outvoted_; }
   /// Sends the chunks that waited for a build or a transfer.
   void resume(double now);
   /// The same, when only what one device holds has changed.
   void resume(DeviceId device, double now);
 
   bool done() const { return schedule_.done(); }
-  /// No device is left, and none has changed anything.
-  bool untouched_and_stuck() const { return stuck() && schedule_.layers_done() == 0; }
+  /// None of its candidates is left.
   bool stuck() const { return slots_left_ == 0 && attempts_.empty() && !done(); }
+  /// The chunks that are done, those from before a rollback included.
+  const std::vector<Chunk>& accepted() const { return accepted_; }
   double fraction_done() const;
 
   struct Outcome {
@@ -46,22 +57,31 @@ class LaunchRun {
   Outcome conclude();
 
  private:
+  enum class Purpose : std::uint8_t { work, vote, timing };
+  struct Task {
+    Chunk chunk;
+    Purpose purpose = Purpose::work;
+    std::uint64_t check = 0;  // A vote's spot check, or the slot for which it is timed.
+  };
   struct Slot {
-    std::deque<Chunk> waiting;
+    std::deque<Task> waiting;
     bool used = false;
     bool lost = false;
     Effort first;  // Warms caches and pages, so it counts only if nothing follows.
     Effort later;
     double moment = 0;  // The sum of its chunks' work times their position.
     double compile_seconds = 0;
+    double slowest_layer_seconds = 0;
+    double witnessed_layer_seconds = 0;  // What a witness allows it.
   };
   struct Attempt {
     std::size_t slot = 0;
-    Chunk chunk;
+    Task task;
     std::vector<Place> places;
     double sent = 0;
     std::uint64_t bytes_up = 0;
-    bool guarded = false;
+    Journal::Guard guard;
+    std::optional<std::size_t> witness;
   };
 
   DeviceId device_of(std::size_t slot) const { return schedule_.work().candidates[slot].device; }
@@ -69,12 +89,27 @@ class LaunchRun {
   void assign(const std::vector<Assignment>& assignments, double now);
   bool can_run(std::size_t slot) const;
   void send_waiting(std::size_t slot, double now);
-  bool inputs_at_hand(std::size_t slot, Chunk chunk, double now);
+  std::vector<Place> places_for(std::size_t slot, const Task& task) const;
+  bool inputs_at_hand(std::size_t slot, const Task& task, double now);
   void add_copies(DeviceId device, const BufferArgument& argument, Run& run);
-  void send(std::size_t slot, Chunk chunk, double now);
+  Journal::Guard guard(DeviceId device, const Run& run);
+  void send(std::size_t slot, const Task& task, double now);
   void accept(const Attempt& attempt, Finished& event);
+  void count(const Attempt& attempt, const ChunkTiming& timing, std::uint64_t bytes_down, double now);
   void give_up(std::size_t slot, std::vector<Chunk> chunks, double now);
   std::map<DeviceId, Effort> efforts() const;
+
+  // In witnesses.cpp.
+  bool fits_privately(std::size_t slot, Chunk chunk) const;
+  std::optional<std::size_t> find_witness(const std::function<bool(std::size_t)>& suits) const;
+  bool add_witness(SpotCheck& check);
+  bool start_spot_check(std::size_t slot, Chunk chunk, double now);
+  void voted(const Attempt& attempt, const Finished& event, double now);
+  void settle_spot_check(std::uint64_t id, double now);
+  void withdraw_from_checks(std::size_t slot, double now);
+  double allowed_ratio(std::size_t slot, std::size_t other, double slack) const;
+  bool ask_for_timing(std::size_t slot, Attempt& attempt, double now);
+  void timed(const Attempt& attempt, const Finished& event);
 
   Launch launch_;
   Schedule schedule_;
@@ -91,6 +126,11 @@ class LaunchRun {
   std::size_t slots_left_ = 0;
   std::unordered_map<AttemptId, Attempt> attempts_;
   std::vector<Extent> wanted_;
+  std::vector<Chunk> accepted_;
+  bool stopped_ = false;
+  std::map<std::uint64_t, SpotCheck> checks_;
+  std::uint64_t checks_started_ = 0;
+  std::optional<std::pair<DeviceId, std::string>> outvoted_;
 };
 
 }  // namespace clsel

@@ -200,8 +200,18 @@ std::vector<Place> places_of(const Lodgings& lodgings, const Launch& launch, Chu
   // Alone in a launch, an attempt can accumulate into the buffer itself. So can one that owns its slice.
   if (chunk == launch.range.whole()) return places;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (argument.reduces() && !argument.sliced())
-      places[position_of(places, argument.buffer.id)].lodging = Lodging::partial;
+    if (argument.shares_result()) places[position_of(places, argument.buffer.id)].lodging = Lodging::partial;
+  });
+  return places;
+}
+
+std::vector<Place> private_places_of(const Lodgings& lodgings, const Launch& launch, Chunk chunk, bool shiftable) {
+  std::vector<Place> places = places_of(lodgings, launch, chunk);
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (!argument.writes()) return;
+    const ByteRange window = window_for(launch, argument.buffer.id, chunk);
+    places[position_of(places, argument.buffer.id)] = {
+        argument.buffer, Lodging::partial, {shiftable ? window.begin : 0, window.end}};
   });
   return places;
 }

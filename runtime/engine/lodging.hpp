@@ -35,5 +35,7 @@ struct Lodgings {
 Lodgings lodge(const Launch& launch, Chunk home, bool cut, const Room& room);
 
 std::vector<Place> places_of(const Lodgings& lodgings, const Launch& launch, Chunk chunk);
+/// The same, but all that the chunk writes is private to it.
+std::vector<Place> private_places_of(const Lodgings& lodgings, const Launch& launch, Chunk chunk, bool shiftable);
 
 }  // namespace clsel

@@ -30,6 +30,7 @@ bool Memories::remove(BufferId buffer) {
   }
   if (!roster_.quiet()) return false;
   coherence.remove(buffer);
+  journal.forget(buffer);
   buffers_.erase(buffer);
   return true;
 }

@@ -10,7 +10,11 @@ namespace clsel {
 /// Keeps track of the buffers: where they lie, and what they take up on each device.
 class Memories {
  public:
-  explicit Memories(Roster& roster) : transfers(roster, coherence), roster_(roster), holdings_(roster.size()) {}
+  explicit Memories(Roster& roster)
+      : journal(roster, coherence, roster.options.spot_share > 0),
+        transfers(roster, coherence, journal),
+        roster_(roster),
+        holdings_(roster.size()) {}
 
   /// `alignment` is that of the buffer's address in the head's memory. One that clsel has `allocated` is pinned
   /// at once, and any other when it has been staged a few times.
@@ -37,6 +41,7 @@ class Memories {
   void lose(DeviceId device);
 
   Coherence coherence;
+  Journal journal;
   Transfers transfers;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/error.hpp"
 #include "schedule/policy.hpp"
 
 namespace clsel {
@@ -10,7 +11,22 @@ struct EngineOptions {
   bool trace = false;
   /// Below 1, a launch that may be split runs only this part of its layers, from the middle. For timing only.
   double sample = 1;
-  bool learns = true;  ///< Whether the run's rates are worth storing.
+  bool learns = true;           ///< Whether the run's rates are worth storing.
+  bool isolate = false;         ///< Each device has a process of its own.
+  double patience_seconds = 8;  ///< The least silence that counts as a hang.
+  double spot_share = 0;        ///< Of each device's chunks, the part that another device runs too.
+  double tolerance = 0;         ///< For comparing those; 0 picks one by type.
+  /// If not empty, a launch that must stay in one piece runs only these layers. For finding wrong declarations.
+  Chunk only;
+  std::uint64_t first_attempt = 0;  ///< Attempts count up from here.
 };
+
+inline void check(const EngineOptions& options) {
+  if (!(options.patience_seconds >= 1 && options.patience_seconds <= 1e6))
+    reject("the patience is 1 to 1,000,000 seconds, not {}", options.patience_seconds);
+  if (!(options.spot_share >= 0 && options.spot_share <= 1))
+    reject("the share of spot checks is 0 to 1, not {}", options.spot_share);
+  if (!(options.tolerance >= 0)) reject("the tolerance is 0 or more, not {}", options.tolerance);
+}
 
 }  // namespace clsel

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "engine/costs.hpp"
-#include "model/error.hpp"
+
 #include "schedule/deal.hpp"
 
 namespace clsel {
@@ -47,12 +47,8 @@ Placement Placer::describe_all(const Launch& launch, const KernelState& kernel, 
   std::vector<DeviceId> devices(roster_.size());
   for (std::size_t i = 0; i < devices.size(); ++i) devices[i] = device_at(i);
   Placement placement = describe(launch, kernel, devices, cut);
-  if (!placement.work.candidates.empty()) return placement;
-  std::string refusals;
-  for (const DeviceId device : devices) {
-    refusals += fmt::format("\n  {}: {}", clsel::describe(roster_[device].device.facts), roster_.tally(device).note);
-  }
-  fail(Fault::failed, "no device is left to run {}:{}", kernel.source().name, refusals);
+  if (placement.work.candidates.empty()) roster_.fail_for_lack_of_devices(kernel.source().name);
+  return placement;
 }
 
 // A device that cannot hold the whole launch may still hold its home, and it streams only what the home lacks.
@@ -75,7 +71,8 @@ void Placer::settle_homes(const Launch& launch, const KernelState& kernel, Place
 std::optional<Placement> Placer::by_partition(const Launch& launch, const KernelState& kernel, std::uint64_t queued) {
   const bool use_all = options_.scheduler == Scheduler::learned;
   Partition* partition = partitions_.find(launch);
-  if (partition == nullptr || roster_.size() == 1 || (!use_all && options_.scheduler != Scheduler::adaptive))
+  // A spot check needs witnesses, so it needs all devices among the candidates.
+  if (partition == nullptr || options_.spot_share > 0 || (!use_all && options_.scheduler != Scheduler::adaptive))
     return std::nullopt;
   const auto unfit = [&](DeviceId device) { return kernel.why_unfit(launch, device).has_value(); };
   const double seconds = partition->seconds();
@@ -106,6 +103,15 @@ std::optional<Placement> Placer::by_partition(const Launch& launch, const Kernel
     placement.predicted_seconds = partition->seconds();
     placement.moves_in = changed;
   }
+  return placement;
+}
+
+Placement Placer::place_rest(const Launch& launch, const KernelState& kernel, std::vector<Chunk> done) const {
+  Placement placement = describe_all(launch, kernel, true);
+  deal(options_.scheduler, false, placement.work);
+  placement.work.homes.clear();
+  placement.work.done = std::move(done);
+  placement.basis = Placement::Basis::rest;
   return placement;
 }
 
@@ -142,7 +148,8 @@ Placement Placer::place(const Launch& launch, const KernelState& kernel, std::ui
 
 // Another kernel may have spread the data meanwhile.
 bool Placer::follows_habit(const Launch& launch, const KernelState& kernel) const {
-  if (!kernel.habit.covers(launch) || kernel.why_unfit(launch, kernel.habit.device())) return false;
+  if (options_.spot_share > 0 || !kernel.habit.covers(launch) || kernel.why_unfit(launch, kernel.habit.device()))
+    return false;
   const Partition* partition = roster_.size() > 1 ? partitions_.find(launch) : nullptr;
   return partition == nullptr || partition->devices().size() == 1;
 }
@@ -159,6 +166,7 @@ std::optional<DeviceId> Placer::settled_device(const Launch& launch, const Kerne
 
 void Placer::ran(const Launch& launch, KernelState& kernel, const Placement& placement,
                  const std::vector<Contribution>& contributions, double seconds) {
+  if (placement.basis == Placement::Basis::rest) return;
   const bool may_stay = (options_.scheduler == Scheduler::adaptive || roster_.size() == 1) && options_.chunks == 0;
   if (placement.basis == Placement::Basis::habit) {
     kernel.habit.follow();

@@ -13,7 +13,7 @@ struct Placement {
   Work work;
   std::vector<Lodgings> lodgings;  ///< For each candidate.
   std::string reason;              ///< Why it stays on one device, if that is settled.
-  enum class Basis { scheduler, habit, partition } basis = Basis::scheduler;
+  enum class Basis { scheduler, habit, partition, rest } basis = Basis::scheduler;
   double predicted_seconds = 0;  ///< Unless the scheduler is the basis.
   bool moves_in = false;         ///< It is the first launch of a changed partition.
 };
@@ -21,11 +21,12 @@ struct Placement {
 /// Decides what can be decided before a launch starts, and remembers how it went.
 class Placer {
  public:
-  Placer(const EngineOptions& options, Roster& roster, const Memories& memories)
-      : options_(options), roster_(roster), memories_(memories) {}
+  Placer(Roster& roster, const Memories& memories) : options_(roster.options), roster_(roster), memories_(memories) {}
 
   /// `queued` launches wait behind this one. Throws when no device is left that can run it.
   Placement place(const Launch& launch, const KernelState& kernel, std::uint64_t queued);
+  /// For what is left of a launch after a rollback.
+  Placement place_rest(const Launch& launch, const KernelState& kernel, std::vector<Chunk> done) const;
   void ran(const Launch& launch, KernelState& kernel, const Placement& placement,
            const std::vector<Contribution>& contributions, double seconds);
   /// The buffer's slices no longer lie where launches left them.

@@ -36,9 +36,15 @@ struct Summary {
   std::uint64_t bytes_between_ranks = 0;  ///< Those of `bytes_moved` that never passed the head.
   std::uint64_t launches = 0;
   std::uint64_t launches_split = 0;
+  std::uint64_t launches_replayed = 0;
+  std::uint64_t checkpoints = 0;
+  std::uint64_t checkpoint_bytes = 0;
+  double checkpoint_seconds = 0;
+  std::uint64_t spot_checks = 0;
   std::vector<DeviceSummary> devices;
   std::map<std::string, KernelSummary> kernels;
-  CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, bytes_between_ranks, launches, launches_split, devices, kernels)
+  CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, bytes_between_ranks, launches, launches_split,
+               launches_replayed, checkpoints, checkpoint_bytes, checkpoint_seconds, spot_checks, devices, kernels)
 };
 
 /// One chunk or transfer, for a trace. `sent` and `received` are on the head's clock.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "model/error.hpp"
 #include "predict/forecast.hpp"
 
 namespace clsel {
@@ -24,12 +23,6 @@ void for_each_piece(const Extent& extent, std::uint64_t size, Visit&& visit) {
 
 }  // namespace
 
-void Transfers::fail_for_loss() const {
-  const auto culprit = std::ranges::find(roster_.summary.devices, true, &DeviceSummary::failed);
-  fail(Fault::failed, "the only copy of some results was lost with {} ({}): {}", culprit->name, culprit->id,
-       culprit->note);
-}
-
 bool Transfers::awaited(const Extent& extent, MemoryId memory) const {
   const auto found = by_target_.find({extent.buffer.id, memory});
   return found != by_target_.end() && std::ranges::any_of(found->second, [&](AttemptId attempt) {
@@ -48,7 +41,7 @@ bool Transfers::touch(const Extent& extent) const {
 bool Transfers::bring_to_head(const Extent& extent, double now) {
   const std::vector<Gap> gaps = coherence_.gaps(extent, head_memory);
   for (const Gap& gap : gaps) {
-    if (!gap.source) fail_for_loss();
+    if (!gap.source) roster_.fail_for_loss();
     const Extent missing{extent.buffer, gap.range};
     if (awaited(missing, head_memory)) continue;
     // In pieces, another rank's download overlaps with its link.
@@ -61,13 +54,14 @@ bool Transfers::bring_to_head(const Extent& extent, double now) {
 bool Transfers::bring_to(DeviceId device, ByteRange window, const Extent& extent, bool shared, double now) {
   bool at_hand = true;
   for (const Gap& gap : coherence_.gaps(extent, memory_of(device))) {
-    if (!gap.source) fail_for_loss();
+    if (!gap.source) roster_.fail_for_loss();
     const Extent missing{extent.buffer, gap.range};
     const bool from_head = *gap.source == head_memory;
-    const bool relayed = shared && roster_.remote_devices > 1 && gap.range.size() >= least_broadcast_bytes;
+    const bool relayed = shared && roster_.linked_devices > 1 && gap.range.size() >= least_broadcast_bytes;
     if (awaited(missing, memory_of(device))) {
       at_hand = false;
-    } else if (!roster_.remote(device) || (from_head ? !relayed : !roster_.remote(owner_of(*gap.source)))) {
+    } else if (through_head_ || !roster_.linked(device) ||
+               (from_head ? !relayed : !roster_.linked(owner_of(*gap.source)))) {
       at_hand = bring_to_head(missing, now) && at_hand;
     } else if (relayed) {
       broadcast(device, window, missing, *gap.source, now);
@@ -92,7 +86,7 @@ void Transfers::broadcast(DeviceId device, ByteRange window, const Extent& exten
     AttemptId after = own.size() >= pieces_ahead ? own[own.size() - pieces_ahead] : AttemptId{};
     if (!line.empty()) {
       const auto [parent, parents_attempt] =
-          line[(line.size() - 1) / (roster_.remote_devices <= longest_chain ? 1 : 2)];
+          line[(line.size() - 1) / (roster_.linked_devices <= longest_chain ? 1 : 2)];
       after = parents_attempt;
       if (pending_.contains(after) || coherence_.holds(piece, memory_of(parent))) from = memory_of(parent);
     }
@@ -122,7 +116,10 @@ void Transfers::start(AttemptId attempt, double now) {
   const MemoryId from = transfer.from;
   transfer.sent = now;
   if (from == head_memory) return roster_.send(owner_of(transfer.to), Load{attempt, transfer.extent, transfer.window});
-  if (transfer.to == head_memory) return roster_.send(owner_of(from), Fetch{attempt, transfer.extent});
+  if (transfer.to == head_memory) {
+    journal_.guard(owner_of(from), {transfer.extent}, false, false);
+    return roster_.send(owner_of(from), Fetch{attempt, transfer.extent});
+  }
   const DeviceFacts& target = roster_[owner_of(transfer.to)].device.facts;
   roster_.send(owner_of(from), Fetch{attempt, transfer.extent, target.id, target.rank, transfer.window});
 }
@@ -137,7 +134,7 @@ std::optional<MemoryId> Transfers::arrived(AttemptId attempt, double now) {
   const DeviceId device = owner_of(inward ? transfer.from : transfer.to);
   if (inward) roster_.note_copy(device, transfer.extent, false);
   if (!inward && transfer.from != head_memory) roster_.summary.bytes_between_ranks += bytes;
-  if (roster_.tracing) {
+  if (roster_.options.trace) {
     roster_.trace.push_back({.device = device,
                              .sent = transfer.sent,
                              .received = now,
@@ -150,17 +147,31 @@ std::optional<MemoryId> Transfers::arrived(AttemptId attempt, double now) {
   return transfer.to;
 }
 
-void Transfers::lose(DeviceId device) {
-  std::vector<AttemptId> doomed;
+void Transfers::drop(const std::function<bool(const Transfer&)>& doomed) {
+  std::vector<AttemptId> attempts;
   for (const auto& [attempt, transfer] : pending_) {
-    if (transfer.from == memory_of(device) || transfer.to == memory_of(device)) doomed.push_back(attempt);
+    if (doomed(transfer)) attempts.push_back(attempt);
   }
-  for (std::size_t i = 0; i < doomed.size(); ++i) {
-    if (!pending_.contains(doomed[i])) continue;
-    const Transfer transfer = remove(doomed[i]);
-    doomed.insert(doomed.end(), transfer.followers.begin(), transfer.followers.end());
+  std::ranges::sort(attempts);
+  for (std::size_t i = 0; i < attempts.size(); ++i) {
+    if (!pending_.contains(attempts[i])) continue;
+    const Transfer transfer = remove(attempts[i]);
+    // Nobody may ever answer for it, and if it does arrive, it may be out of date by then.
+    if (between_ranks(transfer) && roster_.answered(attempts[i]))
+      roster_.send(owner_of(transfer.to), Cancel{attempts[i]});
+    attempts.insert(attempts.end(), transfer.followers.begin(), transfer.followers.end());
   }
   lines_.clear();
+}
+
+void Transfers::lose(DeviceId device) {
+  drop(
+      [&](const Transfer& transfer) { return transfer.from == memory_of(device) || transfer.to == memory_of(device); });
+}
+
+void Transfers::go_through_head() {
+  through_head_ = true;
+  drop([&](const Transfer& transfer) { return between_ranks(transfer); });
 }
 
 }  // namespace clsel

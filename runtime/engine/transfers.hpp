@@ -1,11 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "coherence/coherence.hpp"
-#include "engine/roster.hpp"
+#include "engine/journal.hpp"
 
 namespace clsel {
 
@@ -15,7 +15,8 @@ namespace clsel {
 /// each passes a piece on as soon as it has it.
 class Transfers {
  public:
-  Transfers(Roster& roster, Coherence& coherence) : roster_(roster), coherence_(coherence) {}
+  Transfers(Roster& roster, Coherence& coherence, Journal& journal)
+      : roster_(roster), coherence_(coherence), journal_(journal) {}
 
   /// Whether the head holds the extent. If not, it is under way; ask again after an arrival. Throws when the only
   /// copy was lost.
@@ -28,9 +29,11 @@ class Transfers {
   std::optional<MemoryId> arrived(AttemptId attempt, double now);
   /// Drops the transfers that depend on the device.
   void lose(DeviceId device);
+  /// Drops those from rank to rank, and makes no more.
+  void go_through_head();
 
   bool touch(const Extent& extent) const;
-  bool idle() const { return pending_.empty(); }
+
   /// The launch is over, and with it its broadcasts.
   void end_broadcasts() { lines_.clear(); }
 
@@ -51,10 +54,15 @@ class Transfers {
   void start(AttemptId attempt, double now);
   void broadcast(DeviceId device, ByteRange window, const Extent& extent, MemoryId root, double now);
   Transfer remove(AttemptId attempt);
-  [[noreturn]] void fail_for_loss() const;
+  void drop(const std::function<bool(const Transfer&)>& doomed);
+  bool between_ranks(const Transfer& transfer) const {
+    return transfer.from != head_memory && transfer.to != head_memory;
+  }
 
   Roster& roster_;
   Coherence& coherence_;
+  Journal& journal_;
+  bool through_head_ = false;
 
   std::unordered_map<AttemptId, Transfer> pending_;
   std::map<std::pair<BufferId, MemoryId>, std::set<AttemptId>> by_target_;

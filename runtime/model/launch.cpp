@@ -74,7 +74,7 @@ std::optional<std::string> why_whole(const Launch& launch) {
     const auto* written = std::get_if<BufferArgument>(&arguments[i]);
     if (written == nullptr || !written->writes()) continue;
     if (written->access == Access::undeclared) return fmt::format("argument {} declares no access", i);
-    if (written->reduces() && !written->sliced() && written->buffer.bytes > most_reduced_bytes) {
+    if (written->shares_result() && written->buffer.bytes > most_reduced_bytes) {
       return fmt::format("argument {} is a reduction into more than {} MiB", i, most_reduced_bytes >> 20);
     }
     if (!written->sliced() && !written->reduces()) return fmt::format("argument {} is written and has no slice", i);

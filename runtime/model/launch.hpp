@@ -58,6 +58,8 @@ struct BufferArgument {
   bool sliced() const { return slice != 0 || group_slice != 0; }
   bool writes() const { return access != Access::read; }
   bool reduces() const { return access >= Access::sum; }
+  /// Whether all chunks accumulate into the same elements.
+  bool shares_result() const { return reduces() && !sliced(); }
 };
 
 /// Each attempt has a private copy of what it reduces into, which travels back with its result.

@@ -23,7 +23,7 @@ enum class Lodging : std::uint8_t {
   in_place,  ///< In the host memory of the worker's process.
   resident,  ///< In an allocation that the device keeps.
   passing,   ///< In one that serves this chunk only.
-  partial,   ///< The same, but it starts at a reduction's identity and comes back within the result.
+  partial,   ///< The same, but it comes back within the result. For a shared result, it starts at the identity.
 };
 
 /// Where a kernel finds a buffer. Only the bytes of `window` are there.
@@ -48,8 +48,7 @@ struct Run {
   std::vector<Place> places;  ///< One for each buffer.
   std::vector<Extent> uploads;
   std::vector<Extent> downloads;
-  std::vector<Extent> guarded;  ///< In-place inputs that must be as before if the attempt fails.
-  CLSEL_FIELDS(attempt, launch, chunk, places, uploads, downloads, guarded)
+  CLSEL_FIELDS(attempt, launch, chunk, places, uploads, downloads)
 };
 
 /// Whole launches that need no transfer, back to back.
@@ -98,7 +97,18 @@ struct Forget {
   CLSEL_FIELDS(what)
 };
 
-using Command = std::variant<Build, Run, Batch, Load, Fetch, Pin, Evict, Forget>;
+/// For the rank, at once: a Load that another rank may still send must have no effect. No answer.
+struct Cancel {
+  AttemptId load{};
+  CLSEL_FIELDS(load)
+};
+
+/// At once: the head has given up on the device, which must start and answer nothing more.
+struct Abandon {
+  CLSEL_FIELDS()
+};
+
+using Command = std::variant<Build, Run, Batch, Load, Fetch, Pin, Evict, Forget, Cancel, Abandon>;
 
 // Events, from a worker to the head.
 
@@ -155,7 +165,13 @@ struct Failed {
   CLSEL_FIELDS(attempt, error, bad_input, wrote_head)
 };
 
-using Event = std::variant<Built, Finished, Moved, Failed>;
+/// The process of an isolated device has ended.
+struct Crashed {
+  std::string reason;
+  CLSEL_FIELDS(reason)
+};
+
+using Event = std::variant<Built, Finished, Moved, Failed, Crashed>;
 
 /// The attempt that a command starts or an event ends. Zero for none.
 template <class... Kinds>
@@ -197,7 +213,8 @@ struct Echo {
 struct ToWorker {
   std::string device;
   Command command;
-  CLSEL_FIELDS(device, command)
+  bool isolate = false;
+  CLSEL_FIELDS(device, command, isolate)
 };
 
 /// The bytes of the event's downloads follow it.
@@ -209,10 +226,17 @@ struct FromWorker {
 
 /// The head's last message to a rank, and the rank's last answer.
 struct Goodbye {
-  CLSEL_FIELDS()
+  bool all_present = true;  ///< No rank was lost, so MPI can end properly.
+  CLSEL_FIELDS(all_present)
 };
 
-using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye>;
+/// The first message to the process of an isolated device.
+struct Drive {
+  DeviceFacts device;
+  CLSEL_FIELDS(device)
+};
+
+using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye, Drive>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

@@ -46,7 +46,8 @@ struct Work {
   std::vector<Candidate> candidates;
   /// Empty, or for each candidate the chunks that it takes first. Together they are all layers.
   std::vector<std::vector<Chunk>> homes;
-  bool fixed = false;  ///< Nobody works in another's home unless that one is lost.
+  bool fixed = false;       ///< Nobody works in another's home unless that one is lost.
+  std::vector<Chunk> done;  ///< Before a rollback. There are no homes then.
 };
 
 struct Sample {

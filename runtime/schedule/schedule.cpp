@@ -47,7 +47,15 @@ Schedule::Schedule(Scheduler scheduler, Work work)
       progress_{0, work_.layers, 0, std::vector<Progress::Slot>(work_.candidates.size())},
       homes_(work_.candidates.size()),
       has_homes_(!work_.homes.empty()) {
-  if (!has_homes_) make_homeless({0, work_.layers});
+  std::ranges::sort(work_.done, std::greater{}, &Chunk::first);
+  std::uint64_t end = work_.layers;
+  for (const Chunk& chunk : work_.done) {
+    if (chunk.end() < end) make_homeless({chunk.end(), end - chunk.end()});
+    end = chunk.first;
+    layers_done_ += chunk.count;
+    progress_.unassigned -= chunk.count;
+  }
+  if (!has_homes_ && end > 0) make_homeless({0, end});
   for (std::size_t slot = 0; slot < work_.homes.size(); ++slot) {
     for (const Chunk& chunk : work_.homes[slot]) add_to_home(slot, chunk);
   }

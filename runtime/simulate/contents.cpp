@@ -53,7 +53,7 @@ void Contents::allocate(DeviceId device, const Place& place) {
   require(bytes <= facts.memory_bytes, "a device's memory has overflowed");
 }
 
-std::string Contents::run(DeviceId device, const Run& run, Finished& event) {
+std::string Contents::run(DeviceId device, const Run& run, bool wrong, Finished& event) {
   const bool local = devices_[index(device)].facts.rank == 0;
   std::vector<std::vector<std::byte>> scratch(run.places.size());
   std::vector<std::span<std::byte>> views;
@@ -75,12 +75,17 @@ std::string Contents::run(DeviceId device, const Run& run, Finished& event) {
     const auto* buffer = std::get_if<BufferArgument>(&argument);
     const std::size_t position = buffer != nullptr ? position_of(run.places, buffer->buffer.id) : 0;
     arguments.push_back(buffer != nullptr ? views[position] : std::span<std::byte>{});
-    if (buffer == nullptr || run.places[position].lodging != Lodging::partial) continue;
+    if (buffer == nullptr || run.places[position].lodging != Lodging::partial || !buffer->shares_result()) continue;
     const std::string element = identity(buffer->type, buffer->access);
     for (std::size_t i = 0; i < views[position].size(); ++i)
       views[position][i] = static_cast<std::byte>(element[i % element.size()]);
   }
   kernel_(run.launch, run.chunk, arguments);
+  for_each_buffer(run.launch, [&](const BufferArgument& argument) {
+    const ByteRange writes = footprint(argument, run.launch.range, run.chunk).writes;
+    if (wrong && !writes.empty())
+      views[position_of(run.places, argument.buffer.id)][writes.begin] ^= std::byte{1} << index(device);
+  });
 
   const auto text = [&](BufferId buffer, ByteRange range) {
     return std::string(reinterpret_cast<const char*>(views[position_of(run.places, buffer)].data()) + range.begin,
@@ -105,9 +110,46 @@ void Contents::evict(DeviceId device, BufferId buffer) {
   copies_.erase({memory_of(device), buffer});
 }
 
+void Contents::spoil(DeviceId device, const Command& command) {
+  const auto overwrite = [&](const Extent& extent) {
+    scatter(head_memory, {extent}, std::string(extent.range.size(), '?'));
+  };
+  const auto spoil_run = [&](const Run& run) {
+    std::ranges::for_each(run.downloads, overwrite);
+    for_each_buffer(run.launch, [&](const BufferArgument& argument) {
+      const bool in_place = run.places[position_of(run.places, argument.buffer.id)].lodging == Lodging::in_place;
+      if (in_place && devices_[index(device)].facts.rank == 0)
+        overwrite({argument.buffer, footprint(argument, run.launch.range, run.chunk).writes});
+    });
+  };
+  std::visit(Overloaded{spoil_run, [&](const Batch& batch) { std::ranges::for_each(batch.runs, spoil_run); },
+                        [&](const Fetch& fetch) { fetch.to_device.empty() ? overwrite(fetch.extent) : void(); },
+                        [](const auto&) {}},
+             command);
+}
+
+std::span<std::byte> Contents::program(BufferRef buffer) {
+  const auto found = programs_.find(buffer.id);
+  return found != programs_.end() ? found->second : head(buffer);
+}
+
 void Contents::carry_out(const Chore& chore) {
-  const auto& [argument, partial] = std::get<Combine>(chore);
-  combine(head(argument.buffer), std::as_bytes(std::span(partial)), argument.type, argument.access);
+  const auto relocate = [&](const Relocate& move) {
+    programs_.try_emplace(move.buffer.id, head(move.buffer).begin(), head(move.buffer).end());
+  };
+  const auto mirror = [&](const Mirror& wish) {
+    const BufferRef buffer = wish.extent.buffer;
+    wish.to_program ? copy_range(program(buffer), head(buffer), wish.extent.range)
+                    : copy_range(head(buffer), program(buffer), wish.extent.range);
+  };
+  std::visit(
+      Overloaded{
+          [&](const Deposit& result) { deposit(result, head(result.argument.buffer)); },
+          [&](const Save& save) { saves_[save.id] = gather(head_memory, {save.extent}); },
+          [&](const Restore& restore) { scatter(head_memory, {restore.saved.extent}, saves_.at(restore.saved.id)); },
+          [&](const Discard& discard) { require(saves_.erase(discard.id) == 1, "a save is discarded twice"); },
+          relocate, mirror},
+      chore);
 }
 
 }  // namespace clsel

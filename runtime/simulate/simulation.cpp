@@ -6,6 +6,11 @@ namespace clsel {
 namespace {
 
 constexpr std::uint64_t short_message_bytes = 16 << 10;
+constexpr double tick_seconds = 2;
+constexpr double an_hour = 3600;
+constexpr double seconds_to_notice = 8;
+
+using Kind = SimulatedDevice::Fault;
 
 std::vector<Device> as_told(const std::vector<SimulatedDevice>& devices) {
   std::vector<Device> told(devices.size());
@@ -45,15 +50,15 @@ Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions optio
 
 BufferRef Simulation::add_buffer(std::uint64_t bytes) {
   const BufferRef buffer{BufferId{++last_id_}, bytes};
-  engine_.add_buffer(buffer, 4096, false);
+  engine_.add_buffer(buffer, 4096, false, now_);
   return buffer;
 }
 
 KernelId Simulation::add_kernel(std::size_t parameter_count, KernelHistory history) {
   const KernelId id{++last_id_};
   parameter_counts_[id] = parameter_count;
-  engine_.add_kernel(id, {.name = "kernel"}, std::move(history));
-  run();
+  engine_.add_kernel(id, {.name = "kernel"}, std::move(history), now_);
+  run_until([&] { return !engine_.kernel(id).pending(); });
   return id;
 }
 
@@ -67,16 +72,26 @@ void Simulation::read(BufferRef buffer) { engine_.submit(HostAccess{{buffer, buf
 std::span<std::byte> Simulation::access(const HostAccess& access) {
   engine_.submit(access, now_);
   run();
-  return contents_->head(access.extent.buffer);
+  return contents_->program(access.extent.buffer);
 }
 
 void Simulation::run() {
+  run_until([&] { return engine_.completed() == engine_.submitted(); });
+}
+
+void Simulation::run_until(const std::function<bool()>& done) {
   while (true) {
     for (const Chore& chore : engine_.take_chores()) {
       if (contents_) contents_->carry_out(chore);
     }
     for (Order& order : engine_.take_orders()) carry_out(std::move(order));
-    if (agenda_.empty()) return;
+    if (agenda_.empty() || done()) return;
+    if (agenda_.begin()->first > next_tick_) {
+      now_ = std::max(now_, next_tick_);
+      next_tick_ = now_ + tick_seconds;
+      engine_.tick(now_);
+      continue;
+    }
     const auto next = agenda_.extract(agenda_.begin());
     now_ = next.key();
     next.mapped()();
@@ -101,7 +116,7 @@ void Simulation::answer(DeviceId device, Event event, std::string bytes) {
   double& arrival = states_[index(device)].answered_at;
   arrival = std::max(arrival, over_link(device, rank_of(device), 0, total_bytes(downloads_of(event))));
   agenda_.emplace(arrival, [this, device, event = std::move(event), bytes = std::move(bytes)]() mutable {
-    if (contents_) contents_->scatter(head_memory, downloads_of(event), bytes);
+    if (contents_ && !states_[index(device)].abandoned) contents_->scatter(head_memory, downloads_of(event), bytes);
     engine_.handle(device, std::move(event), now_);
   });
 }
@@ -126,14 +141,41 @@ ChunkTiming Simulation::work(DeviceId device, const Run& run, double arrival) {
 void Simulation::pass_on(DeviceId device, const Fetch& fetch, std::string bytes) {
   const DeviceId target = ids_.at(fetch.to_device);
   const Load load{fetch.attempt, fetch.extent, fetch.to_window};
-  agenda_.emplace(over_link(device, rank_of(device), fetch.to_rank, fetch.extent.range.size()),
+  const double arrival = over_link(device, rank_of(device), fetch.to_rank, fetch.extent.range.size());
+  agenda_.emplace(arrival + (shows(device, Kind::cut_link) ? an_hour : 0),
                   [this, target, load, bytes = std::move(bytes)] {
+                    if (cancelled_.contains(load.attempt) || shows(target, Kind::death)) return;
                     if (contents_) contents_->load(target, load, bytes);
                     answer(target, Moved{load.attempt});
                   });
 }
 
+bool Simulation::shows(DeviceId device, Kind fault) const {
+  const SimulatedDevice& simulated = devices_[index(device)];
+  return simulated.fault == fault && simulated.failing_command != 0 &&
+         states_[index(device)].commands >= simulated.failing_command;
+}
+
+// Returns whether a fault takes the place of the command.
+bool Simulation::breaks(DeviceId device, const Command& command) {
+  State& state = states_[index(device)];
+  const AttemptId attempt = attempt_of(command);
+  if (attempt == AttemptId{} || std::holds_alternative<Load>(command)) return shows(device, Kind::death);
+  const bool first = ++state.commands == devices_[index(device)].failing_command;
+  const bool hangs = first && shows(device, Kind::hang);
+  const bool dies = shows(device, Kind::death);
+  const bool spoils = first && (dies || shows(device, Kind::late_error));
+  if (spoils && contents_) agenda_.emplace(state.free_at, [=, this] { contents_->spoil(device, command); });
+  if (hangs) state.free_at += an_hour;
+  if (dies && first)
+    agenda_.emplace(state.free_at + seconds_to_notice, [=, this] { engine_.lose(device, "a simulated death", now_); });
+  if (!shows(device, Kind::error) && !shows(device, Kind::late_error)) return dies;
+  agenda_.emplace(state.free_at, [=, this] { answer(device, Failed{attempt, "a simulated fault", false, spoils}); });
+  return true;
+}
+
 void Simulation::carry_out(Order order) {
+  if (std::holds_alternative<Abandon>(order.command)) states_[index(order.device)].abandoned = true;
   double& arrival = states_[index(order.device)].ordered_at;
   arrival =
       std::max(arrival, over_link(order.device, 0, rank_of(order.device), total_bytes(uploads_of(order.command))));
@@ -145,15 +187,17 @@ void Simulation::begin(DeviceId device, const Command& command) {
   const SimulatedDevice& simulated = devices_[index(device)];
   State& state = states_[index(device)];
   state.free_at = std::max(now_, state.free_at);
-  const auto then = [&](std::function<void()> effect) { agenda_.emplace(state.free_at, std::move(effect)); };
+  const auto then = [&](std::function<void()> effect) {
+    agenda_.emplace(state.free_at, [&state, local = rank_of(device) == 0, effect = std::move(effect)] {
+      if (!local || !state.abandoned) effect();
+    });
+  };
   const AttemptId attempt = attempt_of(command);
+  if (const auto* cancel = std::get_if<Cancel>(&command)) cancelled_.insert(cancel->load);
+  if (breaks(device, command)) return;
   if (const auto* load = std::get_if<Load>(&command)) {
     if (contents_) contents_->load(device, *load, contents_->gather(head_memory, {load->extent}));
     return answer(device, Moved{attempt});
-  }
-  if (std::holds_alternative<Run>(command)) ++state.chunks;
-  if (simulated.failing_chunk != 0 && state.chunks >= simulated.failing_chunk && attempt != AttemptId{}) {
-    return then([=, this] { answer(device, Failed{attempt, "a simulated fault"}); });
   }
   const auto on_build = [&](const Build& build) {
     state.free_at += simulated.build_seconds;
@@ -168,10 +212,10 @@ void Simulation::begin(DeviceId device, const Command& command) {
     double busy_seconds = 0;
     for (const Run& run : runs) busy_seconds += (event.timing = work(device, run, now_)).busy_seconds;
     event.timing.busy_seconds = busy_seconds;
-    then([this, device, event = std::move(event),
+    then([this, device, wrong = shows(device, Kind::wrong), event = std::move(event),
           kept = contents_ ? std::vector(runs.begin(), runs.end()) : std::vector<Run>{}]() mutable {
       std::string bytes;
-      for (const Run& run : kept) bytes = contents_->run(device, run, event);
+      for (const Run& run : kept) bytes = contents_->run(device, run, wrong, event);
       answer(device, std::move(event), std::move(bytes));
     });
   };

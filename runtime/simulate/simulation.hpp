@@ -14,7 +14,15 @@ struct SimulatedDevice {
   /// For a work-item of weight 1 in a chunk that starts at the given time.
   std::function<double(double)> item_seconds = [](double) { return 1e-9; };
   double build_seconds = 0;
-  std::uint64_t failing_chunk = 0;  ///< The first of its chunks to return an error, counted from 1. 0 for none.
+  enum class Fault : std::uint8_t {
+    error,       ///< Before anything is written.
+    late_error,  ///< After half of the chunk has run, or half of its bytes have come back.
+    death,       ///< Like that, but without a word. The head is told some seconds later.
+    hang,        ///< For an hour, after which it goes on.
+    cut_link,    ///< What it sends to ranks other than the head arrives an hour late.
+    wrong,       ///< Its results have a flipped bit.
+  } fault = Fault::error;
+  std::uint64_t failing_command = 0;  ///< The first of its answered commands to show the fault, from 1. 0 for none.
 };
 
 /// A plausible device whose probe time is proportional to `item_seconds`. Rank 0 is local; any other is a host of its
@@ -38,7 +46,7 @@ class Simulation {
   void read(BufferRef buffer);
   /// Runs until the program may use the bytes, and returns the head's whole buffer.
   std::span<std::byte> access(const HostAccess& access);
-  /// Runs until nothing is left to happen.
+  /// Runs until all operations are over.
   void run();
 
   Engine& engine() { return engine_; }
@@ -48,7 +56,8 @@ class Simulation {
     double free_at = 0;
     double ordered_at = 0;
     double answered_at = 0;
-    std::uint64_t chunks = 0;
+    std::uint64_t commands = 0;
+    bool abandoned = false;
   };
   struct Link {
     double out_free = 0;
@@ -58,6 +67,9 @@ class Simulation {
   void carry_out(Order order);
   void begin(DeviceId device, const Command& command);
   ChunkTiming work(DeviceId device, const Run& run, double arrival);
+  bool shows(DeviceId device, SimulatedDevice::Fault fault) const;
+  bool breaks(DeviceId device, const Command& command);
+  void run_until(const std::function<bool()>& done);
   void pass_on(DeviceId device, const Fetch& fetch, std::string bytes);
   double over_link(DeviceId device, std::int32_t from, std::int32_t to, std::uint64_t bytes);
   void answer(DeviceId device, Event event, std::string bytes = {});
@@ -73,7 +85,9 @@ class Simulation {
   std::unique_ptr<Contents> contents_;
   std::map<KernelId, std::size_t> parameter_counts_;
   std::multimap<double, std::function<void()>> agenda_;
+  std::set<AttemptId> cancelled_;
   double now_ = 0;
+  double next_tick_ = 0;
   std::uint64_t last_id_ = 0;
 };
 

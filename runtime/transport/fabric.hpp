@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,7 +11,33 @@
 
 namespace clsel {
 
-using Payload = std::vector<std::span<std::byte>>;
+/// Lets the owner of some memory take it back from transfers that may never end. MPI cannot do that, so bytes behind
+/// a gate take one more copy.
+class Gate {
+ public:
+  /// Afterwards, no transfer touches the memory.
+  void close() {
+    const std::lock_guard lock(mutex_);
+    open_ = false;
+  }
+  /// Calls `use` and returns true, unless the gate is closed.
+  template <class Use>
+  bool pass(Use&& use) {
+    const std::lock_guard lock(mutex_);
+    if (open_) use();
+    return open_;
+  }
+
+ private:
+  std::mutex mutex_;
+  bool open_ = true;
+};
+
+struct Payload {
+  std::vector<std::span<std::byte>> parts;
+  std::vector<std::shared_ptr<std::byte>> owners;  ///< Kept for as long as the parts are needed.
+  std::shared_ptr<Gate> gate;                      ///< May be null.
+};
 
 /// What to do with the bytes that follow a header.
 struct Delivery {
@@ -18,20 +45,29 @@ struct Delivery {
   std::function<void()> arrived;
 };
 
-/// Carries messages between ranks: a header, then bytes that go from memory to memory without a copy in between.
-/// Messages from one rank arrive in order. Destroying it waits for what was sent.
+/// Carries messages between ranks: a header, then bytes. Messages from one rank arrive in order. The head and each
+/// other rank exchange heartbeats, whatever their devices are doing. Destroying it waits for what was sent, unless
+/// that has stalled.
 class Fabric {
  public:
-  /// Runs on the fabric's thread, like `arrived`. Neither may block for long or throw.
-  using Receiver = std::function<Delivery(int rank, std::string_view header)>;
+  /// These run on the fabric's thread, like `arrived`. None may block for long or throw.
+  struct Listener {
+    std::function<Delivery(int rank, std::string_view header)> receive;
+    /// Nothing more comes from the rank, or goes to it.
+    std::function<void(int rank, const std::string& reason)> lost;
+  };
 
   virtual ~Fabric() = default;
   virtual int rank() const = 0;
   virtual int size() const = 0;
   /// Call once, before sending.
-  virtual void listen(Receiver receiver) = 0;
+  virtual void listen(Listener listener) = 0;
   /// Thread-safe, and returns at once. The payload must stay as it is until the other rank has answered.
   virtual void send(int rank, std::string header, Payload payload) = 0;
+  /// On the head: the silence after which a rank is lost.
+  virtual void set_patience(double seconds) = 0;
+  /// A rank is missing, so ending MPI, which needs all, would hang.
+  virtual void skip_farewell() = 0;
 };
 
 struct FabricOptions {

@@ -1,77 +1,67 @@
-// The MPI plug-in. One thread makes all MPI calls. It polls, because Open MPI's blocking calls burn a core.
+// The MPI plug-in. One thread makes all MPI calls. It polls, because Open MPI's blocking calls burn a core, and never
+// return when a rank has died.
 
-#include <mpi.h>
+#include <fmt/core.h>
 
-#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <future>
 #include <list>
 #include <map>
-#include <mutex>
+#include <set>
 #include <thread>
 #include <utility>
 
-#include "transport/fabric.hpp"
+#include "transport/mpi_stream.hpp"
 
 namespace clsel {
 namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
 constexpr int header_tag = 1;
 constexpr int payload_tag = 2;
-// Far below MPI's limit of 2^31, and small enough for a transfer to show its progress.
-constexpr std::size_t piece_bytes = 1 << 20;
-// Open MPI works on all posted messages at once. A few at a time arrive in order, and keep its queues short.
-constexpr std::size_t pieces_in_flight = 8;
+// A header of this size is a heartbeat, and holds the head's patience.
+constexpr std::size_t heartbeat_bytes = sizeof(double);
+constexpr auto heartbeat_period = 400ms;
+constexpr auto farewell_patience = 5s;
 
-// The pieces that travel to or from one rank, in order.
-class Stream {
- public:
-  void add(std::span<std::byte> bytes) {
-    for (std::size_t done = 0; done < bytes.size(); done += piece_bytes) {
-      waiting_.push_back({bytes.subspan(done, std::min(piece_bytes, bytes.size() - done)), {}});
-    }
-  }
-  // `done` runs when everything that was added before it has travelled.
-  void mark(std::function<void()> done) { waiting_.push_back({{}, std::move(done)}); }
-
-  // Returns whether anything was completed.
-  template <class Post>
-  bool advance(Post&& post) {
-    for (bool completed = false;; completed = true) {
-      for (; !waiting_.empty() && posted_.size() < pieces_in_flight; waiting_.pop_front()) {
-        Piece& piece = posted_.emplace_back(std::move(waiting_.front()));
-        if (!piece.bytes.empty()) post(piece.bytes.data(), static_cast<int>(piece.bytes.size()), &piece.request);
-      }
-      int done = 0;
-      if (!posted_.empty()) MPI_Test(&posted_.front().request, &done, MPI_STATUS_IGNORE);
-      if (done == 0) return completed;
-      if (posted_.front().done) posted_.front().done();
-      posted_.pop_front();
-    }
-  }
-
-  bool empty() const { return posted_.empty() && waiting_.empty(); }
-
- private:
-  struct Piece {
-    std::span<std::byte> bytes;
-    std::function<void()> done;
-    MPI_Request request = MPI_REQUEST_NULL;
-  };
-  std::deque<Piece> waiting_;
-  std::deque<Piece> posted_;
+struct Header {
+  std::string bytes;
+  MPI_Request request = MPI_REQUEST_NULL;
 };
+
+// All that is under way to and from one rank.
+struct Traffic {
+  Traffic(MPI_Comm communicator, int rank)
+      : out(communicator, rank, payload_tag, true), in(communicator, rank, payload_tag, false) {}
+  bool idle() const { return headers_out.empty() && headers_in.empty() && out.empty() && in.empty(); }
+
+  std::deque<Header> headers_out;
+  std::deque<Header> headers_in;
+  Stream out;
+  Stream in;
+  bool broken = false;
+};
+
+// Whether the oldest header has travelled.
+bool has_travelled(std::deque<Header>& headers, bool& broken) {
+  int done = 0;
+  if (!headers.empty() && MPI_Test(&headers.front().request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS) broken = true;
+  return done != 0 && !broken;
+}
 
 class MpiFabric final : public Fabric {
  public:
   MpiFabric(MPI_Comm parent, bool finalize) : finalize_(finalize) {
     MPI_Comm_dup(parent, &communicator_);
+    MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN);
     MPI_Comm_rank(communicator_, &rank_);
     MPI_Comm_size(communicator_, &size_);
+    for (int other = rank_ == 0 ? 1 : 0; other < (rank_ == 0 ? size_ : 1); ++other) heard_[other] = Clock::now();
   }
 
   ~MpiFabric() override {
@@ -81,15 +71,25 @@ class MpiFabric final : public Fabric {
     }
     changed_.notify_one();
     if (thread_.joinable()) thread_.join();
+    while (!traffic_.empty()) bury(traffic_.begin()->first);
+    if (abrupt_) return;
     MPI_Comm_free(&communicator_);
-    if (finalize_) MPI_Finalize();
+    if (!finalize_) return;
+    // A rank may die even now.
+    std::packaged_task<int()> finalize(MPI_Finalize);
+    const std::future<int> finalized = finalize.get_future();
+    std::thread waiter(std::move(finalize));
+    finalized.wait_for(farewell_patience + Seconds(patience_.load())) == std::future_status::ready ? waiter.join()
+                                                                                                   : waiter.detach();
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  void set_patience(double seconds) override { patience_ = seconds; }
+  void skip_farewell() override { abrupt_ = true; }
 
-  void listen(Receiver receiver) override {
-    receiver_ = std::move(receiver);
+  void listen(Listener listener) override {
+    listener_ = std::move(listener);
     thread_ = std::thread([this] { serve(); });
   }
 
@@ -106,97 +106,147 @@ class MpiFabric final : public Fabric {
     int rank = 0;
     std::string header;
     Payload payload;
-    MPI_Request request = MPI_REQUEST_NULL;
   };
 
   void serve() {
-    Clock::time_point last_activity = Clock::now();
+    last_activity_ = last_beat_ = Clock::now();
     while (true) {
-      const bool sent = start_sends();
-      const bool received = start_receives();
-      const bool moved = advance_streams();
-      if (sent || received || moved) {
-        last_activity = Clock::now();
-        continue;
-      }
-      const bool in_transfer = !sending_.empty() || !receiving_.empty() || !headers_.empty();
-      const Clock::duration quiet = Clock::now() - last_activity;
+      const Clock::time_point before = last_activity_;
+      start_sends();
+      const bool more = start_receive();
+      advance();
+      if (Clock::now() - last_beat_ > heartbeat_period) beat();
+      if (more || last_activity_ != before) continue;
+      const Clock::duration quiet = Clock::now() - last_activity_;
       std::unique_lock lock(mutex_);
-      if (closing_ && !in_transfer && outbox_.empty()) return;
+      if (closing_ && outbox_.empty() && (traffic_.empty() || quiet > (abrupt_ ? 1s : farewell_patience))) return;
       // News tends to come in bursts, so the naps grow with the silence.
-      const Clock::duration longest = in_transfer ? 500us : quiet < 1s ? 1ms : 4ms;
+      const Clock::duration longest = quiet > 1s ? 4ms : traffic_.empty() ? 1ms : 500us;
       changed_.wait_for(lock, std::clamp<Clock::duration>(quiet / 2, 50us, longest), [&] { return !outbox_.empty(); });
     }
   }
 
-  bool start_sends() {
-    std::list<Outgoing> fresh;
-    {
-      const std::lock_guard lock(mutex_);
-      fresh.swap(outbox_);
-    }
-    const bool any = !fresh.empty();
-    for (Outgoing& message : fresh) {
-      MPI_Isend(message.header.data(), static_cast<int>(message.header.size()), MPI_BYTE, message.rank, header_tag,
-                communicator_, &message.request);
-      for (const auto part : message.payload) sending_[message.rank].add(part);
-    }
-    headers_.splice(headers_.end(), fresh);
-    headers_.remove_if([](Outgoing& message) {
-      int done = 0;
-      MPI_Test(&message.request, &done, MPI_STATUS_IGNORE);
-      return done != 0;
-    });
-    return any;
+  Traffic& traffic_with(int rank) {
+    std::unique_ptr<Traffic>& traffic = traffic_[rank];
+    if (!traffic) traffic = std::make_unique<Traffic>(communicator_, rank);
+    return *traffic;
   }
 
-  bool start_receives() {
+  void post(Outgoing message) {
+    if (lost_.contains(message.rank)) return;
+    Traffic& traffic = traffic_with(message.rank);
+    Header& header = traffic.headers_out.emplace_back(Header{std::move(message.header)});
+    if (MPI_Isend(header.bytes.data(), static_cast<int>(header.bytes.size()), MPI_BYTE, message.rank, header_tag,
+                  communicator_, &header.request) != MPI_SUCCESS) {
+      traffic.broken = true;
+    }
+    traffic.out.add(std::move(message.payload), {});
+  }
+
+  void start_sends() {
+    std::unique_lock lock(mutex_);
+    std::list<Outgoing> fresh = std::exchange(outbox_, {});
+    lock.unlock();
+    if (!fresh.empty()) last_activity_ = Clock::now();
+    for (Outgoing& message : fresh) post(std::move(message));
+  }
+
+  bool start_receive() {
     int found = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status;
     // A probe looks before it polls the network, so what has just come in shows only the second time.
     for (int i = 0; i < 2 && found == 0; ++i)
       MPI_Improbe(MPI_ANY_SOURCE, header_tag, communicator_, &found, &message, &status);
-    if (found == 0) return false;
+    if (found == 0 || lost_.contains(status.MPI_SOURCE)) return found != 0;
     int bytes = 0;
     MPI_Get_count(&status, MPI_BYTE, &bytes);
-    std::string header(static_cast<std::size_t>(bytes), '\0');
-    MPI_Mrecv(header.data(), bytes, MPI_BYTE, &message, MPI_STATUS_IGNORE);
-    Delivery delivery = receiver_(status.MPI_SOURCE, header);
-    Stream& stream = receiving_[status.MPI_SOURCE];
-    for (const auto part : delivery.into) stream.add(part);
-    stream.mark(std::move(delivery.arrived));
+    Header& header = traffic_with(status.MPI_SOURCE)
+                         .headers_in.emplace_back(Header{std::string(static_cast<std::size_t>(bytes), '\0')});
+    MPI_Imrecv(header.bytes.data(), bytes, MPI_BYTE, &message, &header.request);
+    hear(status.MPI_SOURCE);
     return true;
   }
 
-  bool advance_streams() {
-    const auto advance = [&](std::map<int, Stream>& streams, auto call) {
-      bool moved = false;
-      for (auto& entry : streams) {
-        const auto post = [&](std::byte* data, int bytes, MPI_Request* request) {
-          call(data, bytes, MPI_BYTE, entry.first, payload_tag, communicator_, request);
-        };
-        moved = entry.second.advance(post) || moved;
+  void hear(int rank) {
+    if (const auto watched = heard_.find(rank); watched != heard_.end()) watched->second = Clock::now();
+  }
+
+  void advance(int rank, Traffic& traffic) {
+    while (has_travelled(traffic.headers_out, traffic.broken)) traffic.headers_out.pop_front();
+    for (; has_travelled(traffic.headers_in, traffic.broken); traffic.headers_in.pop_front()) {
+      const std::string& header = traffic.headers_in.front().bytes;
+      if (header.size() != heartbeat_bytes) {
+        Delivery delivery = listener_.receive(rank, header);
+        traffic.in.add(std::move(delivery.into), std::move(delivery.arrived));
+        last_activity_ = Clock::now();
+      } else if (double seconds = 0; rank == 0) {
+        std::memcpy(&seconds, header.data(), sizeof seconds);
+        patience_ = seconds;
       }
-      std::erase_if(streams, [](const auto& entry) { return entry.second.empty(); });
-      return moved;
-    };
-    const bool sent = advance(sending_, MPI_Isend);
-    return advance(receiving_, MPI_Irecv) || sent;
+    }
+    const bool sent = traffic.out.advance();
+    const bool received = traffic.in.advance();
+    // Heartbeats may wait behind the bytes on a slow link.
+    if (received) hear(rank);
+    if (sent || received) last_activity_ = Clock::now();
+  }
+
+  void advance() {
+    std::vector<int> broken;
+    for (const auto& [rank, traffic] : traffic_) {
+      advance(rank, *traffic);
+      if (traffic->broken || traffic->in.broken() || traffic->out.broken()) broken.push_back(rank);
+    }
+    for (const int rank : broken) lose(rank, "MPI cannot reach it");
+    std::erase_if(traffic_, [](const auto& entry) { return entry.second->idle(); });
+  }
+
+  void beat() {
+    const Clock::time_point now = Clock::now();
+    // If this process was stopped, so was its hearing.
+    const Clock::duration deaf = now - std::exchange(last_beat_, now) - heartbeat_period;
+    const double patience = patience_;
+    std::vector<int> silent;
+    for (auto& [rank, heard] : heard_) {
+      if (deaf > heartbeat_period) heard = std::min(now, heard + deaf);
+      // The head gives up first, so that a rank never leaves a head that still counts on it.
+      if (Seconds(now - heard).count() > patience + (rank_ == 0 ? 0 : 1)) silent.push_back(rank);
+      const bool backed_up = traffic_.contains(rank) && !traffic_.at(rank)->headers_out.empty();
+      if (!backed_up && !closing_) post({rank, std::string(reinterpret_cast<const char*>(&patience), heartbeat_bytes)});
+    }
+    for (const int rank : silent) lose(rank, fmt::format("it was silent for {:g} s", patience));
+  }
+
+  // MPI may yet touch the memory of requests that never ended, so it stays for good.
+  void bury(int rank) {
+    static auto& graveyard = *new std::vector<std::unique_ptr<Traffic>>;
+    if (auto traffic = traffic_.extract(rank)) graveyard.push_back(std::move(traffic.mapped()));
+    abrupt_ = true;
+  }
+
+  void lose(int rank, const std::string& reason) {
+    bury(rank);
+    lost_.insert(rank);
+    if (heard_.erase(rank) > 0 && !closing_) listener_.lost(rank, reason);
   }
 
   bool finalize_;
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 0;
-  Receiver receiver_;
+  Listener listener_;
+  std::atomic<double> patience_ = 8;
+  std::atomic<bool> abrupt_ = false;
+  std::atomic<bool> closing_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Outgoing> outbox_;
-  bool closing_ = false;
-  std::list<Outgoing> headers_;
-  std::map<int, Stream> sending_;
-  std::map<int, Stream> receiving_;
+  std::map<int, std::unique_ptr<Traffic>> traffic_;
+  std::map<int, Clock::time_point> heard_;
+  std::set<int> lost_;
+  Clock::time_point last_activity_;
+  Clock::time_point last_beat_;
   std::thread thread_;
 };
 

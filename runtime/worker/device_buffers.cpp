@@ -1,6 +1,5 @@
 #include "worker/device_buffers.hpp"
 
-#include <algorithm>
 #include <array>
 
 namespace clsel {

@@ -99,7 +99,7 @@ Views Executor::upload(const Run& command) {
   copier_.copy(copies_of(command.uploads, command, views), true);
   for_each_buffer(command.launch, [&](const BufferArgument& argument) {
     const std::size_t position = position_of(command.places, argument.buffer.id);
-    if (command.places[position].lodging != Lodging::partial) return;
+    if (command.places[position].lodging != Lodging::partial || !argument.shares_result()) return;
     const std::uint64_t bytes = command.places[position].window.size();
     std::string filled = identities(argument, bytes);
     copier_.copy({{views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);

@@ -2,6 +2,11 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
 #include "model/error.hpp"
 #include "model/text.hpp"
 
@@ -16,16 +21,43 @@ std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes) {
   return {static_cast<std::byte*>(pages), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
+struct HostMemory::Buffers {
+  struct Buffer {
+    std::shared_ptr<std::byte> data;
+    std::byte* adopted = nullptr;
+  };
+  std::mutex mutex;
+  std::unordered_map<BufferId, Buffer> known;
+  std::vector<std::shared_ptr<std::byte>> left_behind;  // A hung driver may still write there.
+};
+
+HostMemory::HostMemory() : buffers_(std::make_shared<Buffers>()) {}
+
 void HostMemory::adopt(BufferId buffer, std::byte* data) {
-  const std::lock_guard lock(mutex_);
-  buffers_[buffer] = {data, [](std::byte*) {}};
+  const std::lock_guard lock(buffers_->mutex);
+  buffers_->known[buffer] = {{data, [](std::byte*) {}}, data};
 }
 
-std::byte* HostMemory::find(BufferRef buffer) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<std::byte>& data = buffers_[buffer.id];
+std::shared_ptr<std::byte> HostMemory::hold(BufferRef buffer) {
+  const std::lock_guard lock(buffers_->mutex);
+  std::shared_ptr<std::byte>& data = buffers_->known[buffer.id].data;
   if (!data) data = allocate_pages(buffer.bytes);
-  return data.get();
+  return data;
+}
+
+void HostMemory::relocate(BufferRef buffer) {
+  std::shared_ptr<std::byte> copy = allocate_pages(buffer.bytes);
+  std::memcpy(copy.get(), find(buffer), buffer.bytes);
+  const std::lock_guard lock(buffers_->mutex);
+  buffers_->left_behind.push_back(std::exchange(buffers_->known[buffer.id].data, std::move(copy)));
+}
+
+void HostMemory::mirror(const Extent& extent, bool to_adopted) {
+  const std::lock_guard lock(buffers_->mutex);
+  const Buffers::Buffer& buffer = buffers_->known.at(extent.buffer.id);
+  std::byte* copy = buffer.data.get() + extent.range.begin;
+  std::byte* adopted = buffer.adopted + extent.range.begin;
+  std::memcpy(to_adopted ? adopted : copy, to_adopted ? copy : adopted, extent.range.size());
 }
 
 std::vector<std::span<std::byte>> HostMemory::spans(const std::vector<Extent>& extents) {
@@ -37,8 +69,8 @@ std::vector<std::span<std::byte>> HostMemory::spans(const std::vector<Extent>& e
 }
 
 void HostMemory::forget(BufferId buffer) {
-  const std::lock_guard lock(mutex_);
-  buffers_.erase(buffer);
+  const std::lock_guard lock(buffers_->mutex);
+  buffers_->known.erase(buffer);
 }
 
 }  // namespace clsel

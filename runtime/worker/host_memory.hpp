@@ -2,9 +2,7 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "model/buffer.hpp"
@@ -15,19 +13,27 @@ namespace clsel {
 std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes);
 
 /// Where this process keeps each buffer. On the head that is the program's memory. On another rank it is a mirror,
-/// of which only the pages that a device has used take up room. Thread-safe.
+/// of which only the pages that a device has used take up room. Copies refer to the same buffers. Thread-safe.
 class HostMemory {
  public:
+  HostMemory();
+
   /// The memory stays the caller's.
   void adopt(BufferId buffer, std::byte* data);
   /// A buffer that is not there yet starts as zeros.
-  std::byte* find(BufferRef buffer);
+  std::byte* find(BufferRef buffer) { return hold(buffer).get(); }
   std::vector<std::span<std::byte>> spans(const std::vector<Extent>& extents);
+  /// Keeps the pages of a mirror from going away.
+  std::shared_ptr<std::byte> hold(BufferRef buffer);
   void forget(BufferId buffer);
 
+  /// From now on `find` gives a copy of the buffer, and only `mirror` touches the adopted memory.
+  void relocate(BufferRef buffer);
+  void mirror(const Extent& extent, bool to_adopted);
+
  private:
-  std::mutex mutex_;
-  std::unordered_map<BufferId, std::shared_ptr<std::byte>> buffers_;
+  struct Buffers;
+  std::shared_ptr<Buffers> buffers_;
 };
 
 }  // namespace clsel

@@ -1,7 +1,7 @@
 #include "worker/worker.hpp"
 
 #include <atomic>
-#include <cstring>
+
 #include <optional>
 #include <utility>
 
@@ -11,6 +11,10 @@
 
 namespace clsel {
 namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<bool> stuck = false;
 
 // A command on its way through the stages.
 struct Task {
@@ -48,10 +52,10 @@ bool works_in_place(const Run& run) { return std::ranges::count(run.places, Lodg
 
 }  // namespace
 
-class Worker::Pipeline {
+class ThreadWorker::Pipeline {
  public:
-  Pipeline(DeviceFacts facts, HostMemory& host, bool mirror, std::function<void(Event)> report)
-      : facts_(std::move(facts)), host_(host), mirror_(mirror), report_(std::move(report)) {
+  Pipeline(DeviceFacts facts, HostMemory host, bool mirror, std::function<void(Event)> report)
+      : facts_(std::move(facts)), host_(std::move(host)), mirror_(mirror), report_(std::move(report)) {
     // On a CPU, copies and kernels want the same cores, so overlap would gain nothing.
     if (overlaps()) {
       last_.emplace([this](Task task) { download(std::move(task)); });
@@ -62,14 +66,39 @@ class Worker::Pipeline {
     }
   }
 
-  void push(Command command) { first_->push({.command = std::move(command), .received = now()}); }
+  void push(Command command) {
+    if (std::holds_alternative<Abandon>(command)) abandoned_ = true;
+    const std::lock_guard lock(mutex_);
+    ++unfinished_;
+    first_->push({.command = std::move(command), .received = now()});
+  }
+
+  // Returns whether all commands are done. Nothing is reported afterwards.
+  bool wind_down() {
+    std::unique_lock lock(mutex_);
+    const bool done = changed_.wait_for(lock, abandoned_ ? 100ms : 20s, [&] { return unfinished_ == 0; });
+    lock.unlock();
+    const std::lock_guard reporting(report_mutex_);
+    abandoned_ = true;
+    return done;
+  }
   Executor& executor() { return *executor_; }
 
  private:
   bool overlaps() const { return facts_.type != DeviceType::cpu; }
 
-  void drain() const {
-    while (const std::size_t count = under_way_.load()) under_way_.wait(count);
+  void drain() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return under_way_ == 0; });
+  }
+
+  void count_down(std::size_t& count) {
+    const std::lock_guard lock(mutex_);
+    if (--count == 0) changed_.notify_all();
+  }
+
+  void check_abandoned(Task& task) const {
+    if (abandoned_) task.error = Error(Fault::failed, "it was given up");
   }
 
   // Memory is given back even after a failure, since the program may free its own next.
@@ -97,6 +126,7 @@ class Worker::Pipeline {
 
   Task upload(Task task) {
     release(task.command);
+    check_abandoned(task);
     const auto pin = [&](const Pin& command) {
       if (command.on) executor_->pin(command.buffer);
     };
@@ -106,14 +136,16 @@ class Worker::Pipeline {
       if (!executor_) executor_.emplace(facts_, host_, mirror_);
       step(command);
     });
+    const std::lock_guard lock(mutex_);
     ++under_way_;
     return task;
   }
 
   Task compute(Task task) {
+    check_abandoned(task);
     task.timing.kernel = timed(task, compute_error_,
                                Overloaded{[&](const Build& build) { task.signature = executor_->build(build); },
-                                          [&](const Run& run) { run_guarded(run, task); },
+                                          [&](const Run& run) { run_chunk(run, task); },
                                           [&](const Batch& batch) { run_batch(batch, task); }, nothing});
     task.timing.kernel.begin += task.timing.compile_seconds;
     return task;
@@ -130,34 +162,33 @@ class Worker::Pipeline {
     executor_->finish();
   }
 
-  void run_guarded(const Run& run, Task& task) {
-    const auto guarded = host_.spans(run.guarded);
-    saved_.clear();
-    for (const auto bytes : guarded) saved_.insert(saved_.end(), bytes.begin(), bytes.end());
+  void run_chunk(const Run& run, Task& task) {
     bool started = false;
     try {
       task.timing.compile_seconds = executor_->run(run, task.views, started).compile_seconds;
     } catch (const Error&) {
       task.wrote_host = started && works_in_place(run);
-      const std::byte* from = saved_.data();
-      for (const auto bytes : guarded)
-        std::memcpy(bytes.data(), std::exchange(from, from + bytes.size()), bytes.size());
       throw;
     }
+    task.wrote_host = works_in_place(run);
   }
 
   void download(Task task) {
+    check_abandoned(task);
     const auto bring_back = [&](const Run& run) {
-      task.wrote_host = !run.downloads.empty() || works_in_place(run);
+      task.wrote_host = task.wrote_host || !run.downloads.empty();
       task.partials = executor_->download(run, task.views);
     };
     task.timing.download =
         timed(task, download_error_,
               Overloaded{bring_back, [&](const Fetch& fetch) { executor_->fetch(fetch.extent); }, nothing});
     task.views.clear();
-    --under_way_;
-    under_way_.notify_all();
-    if (std::optional<Event> event = answer_to(task)) report_(std::move(*event));
+    count_down(under_way_);
+    if (std::optional<Event> event = answer_to(task)) {
+      const std::lock_guard lock(report_mutex_);
+      if (!abandoned_) report_(std::move(*event));
+    }
+    count_down(unfinished_);
   }
 
   std::optional<Event> answer_to(Task& task) const {
@@ -189,12 +220,16 @@ class Worker::Pipeline {
   }
 
   DeviceFacts facts_;
-  HostMemory& host_;
+  HostMemory host_;
   bool mirror_;
   std::function<void(Event)> report_;
   std::optional<Executor> executor_;
-  std::vector<std::byte> saved_;
-  std::atomic<std::size_t> under_way_ = 0;  // Tasks behind the first stage.
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t unfinished_ = 0;
+  std::size_t under_way_ = 0;  // Tasks behind the first stage.
+  std::mutex report_mutex_;
+  std::atomic<bool> abandoned_ = false;
   std::optional<Error> upload_error_;
   std::optional<Error> compute_error_;
   std::optional<Error> download_error_;
@@ -204,13 +239,19 @@ class Worker::Pipeline {
   std::optional<Stage<Task>> first_;
 };
 
-Worker::Worker(DeviceFacts facts, HostMemory& host, bool mirror, std::function<void(Event)> report)
-    : pipeline_(std::make_unique<Pipeline>(std::move(facts), host, mirror, std::move(report))) {}
+ThreadWorker::ThreadWorker(DeviceFacts facts, HostMemory host, bool mirror, std::function<void(Event)> report)
+    : pipeline_(std::make_unique<Pipeline>(std::move(facts), std::move(host), mirror, std::move(report))) {}
 
-Worker::~Worker() = default;
+ThreadWorker::~ThreadWorker() {
+  if (pipeline_->wind_down()) return;
+  [[maybe_unused]] const Pipeline* left_behind = pipeline_.release();
+  stuck = true;
+}
 
-void Worker::send(Command command) { pipeline_->push(std::move(command)); }
-void Worker::enqueue(const Run& run) { pipeline_->executor().enqueue(run); }
-void Worker::finish() { pipeline_->executor().finish(); }
+void ThreadWorker::send(Command command) { pipeline_->push(std::move(command)); }
+void ThreadWorker::enqueue(const Run& run) { pipeline_->executor().enqueue(run); }
+void ThreadWorker::finish() { pipeline_->executor().finish(); }
+
+bool any_worker_stuck() { return stuck; }
 
 }  // namespace clsel

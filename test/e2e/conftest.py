@@ -4,7 +4,10 @@ import ctypes.util
 import json
 import os
 import shutil
+import signal
 import subprocess
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,24 @@ LIBRARIES = {
 
 def installed(driver):
     return ctypes.util.find_library(LIBRARIES[driver].removeprefix("lib").split(".so")[0]) is not None
+
+
+def members_of(session):
+    """The live processes of a session."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, _, _, own, *_ = path.read_text().rpartition(")")[2].split()
+            if int(own) == session and state != "Z":
+                found.append(int(path.parent.name))
+    return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Node:
@@ -65,6 +86,22 @@ class Node:
         done = subprocess.run(words, cwd=self.folder, env=self.env | env, capture_output=True, text=True, timeout=400)
         assert code is None or done.returncode == code, done.stdout + done.stderr
         return done
+
+    @contextmanager
+    def start(self, *command):
+        """The process leads a session of its own, whose members are killed at the end."""
+        with open(self.folder / "log", "w") as log:
+            words = [str(word) for word in command]
+            process = subprocess.Popen(
+                words, cwd=self.folder, env=self.env, stdout=log, stderr=log, start_new_session=True
+            )
+        try:
+            yield process
+        finally:
+            for pid in members_of(process.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            process.wait()
 
     def json(self, *arguments, **options):
         return json.loads(self.run("clsel", *arguments, "--json", **options).stdout)

@@ -7,8 +7,9 @@
 #include <map>
 #include <sstream>
 
-#include "command/job.hpp"
+#include "command/checkpoint.hpp"
 #include "command/report.hpp"
+#include "files/io.hpp"
 #include "model/error.hpp"
 #include "opencl/includes.hpp"
 #include "opencl/shifting.hpp"
@@ -54,6 +55,18 @@ void read_selection(const std::string& bytes) {
   bytes.size() % 2 == 0 ? void(parse_requirements(bytes)) : void(find_named(bytes, devices));
 }
 
+// The input takes the place of a true checkpoint's tail, or of all of it.
+void read_checkpoint(const std::string& bytes) {
+  static std::array<std::byte, 20> data{};
+  static const command::Job job{{}, {{{"k"}}, {data}, {{{}, {}, {BufferArgument{{BufferId{0}, data.size()}}}}}}, 9};
+  static const command::CheckpointFile file(fmt::format("folder-{}", getpid()), job);
+  static const std::string whole = (file.save(3), files::read_text(file.path()));
+  std::ofstream(file.path(), std::ios::binary)
+      << whole.substr(0, bytes.empty() ? 0 : static_cast<unsigned char>(bytes[0]) % 128)
+      << bytes.substr(bytes.empty() ? 0 : 1);
+  file.load();
+}
+
 const std::map<std::string, void (*)(const std::string&)> parsers{
     {"npy", read_array},
     {"image", read_array},
@@ -62,6 +75,7 @@ const std::map<std::string, void (*)(const std::string&)> parsers{
     {"source", read_source},
     {"catalogue", read_catalogue},
     {"selection", read_selection},
+    {"checkpoint", read_checkpoint},
     {"message",
      [](const std::string& bytes) { decode(encode(Goodbye{}).substr(0, encode(Goodbye{}).find('\n') + 1) + bytes); }},
 };

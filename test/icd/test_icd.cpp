@@ -9,6 +9,10 @@
 //   fail_late=N  the same, but after the kernel has run
 //   wrong=1      reads return a flipped bit
 //   abort=1      launches abort the process
+//   signal=S     launch number `at` sends the signal to the process
+//   stall=S      launch number `at` waits for so many seconds, and then runs
+//   full=1       buffers cannot be allocated
+//   rank=R       only MPI rank R has these faults
 
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
@@ -16,6 +20,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <deque>
 #include <fstream>
@@ -144,6 +149,10 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   Card& card = owner_of(queue);
   const std::uint64_t number = ++card.launches;
   if (card.has("abort")) std::abort();
+  if (number == card.number("at")) {
+    if (card.has("signal")) std::raise(static_cast<int>(card.number("signal")));
+    std::this_thread::sleep_for(std::chrono::seconds(card.number("stall")));
+  }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
   std::size_t items = 1;
   for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
@@ -188,6 +197,11 @@ void fill_table() {
     if (owner_of(context).has("delay")) properties = 0;
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
+  table.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t bytes, void* host, cl_int* status) {
+    if (!owner_of(context).has("full")) return pocl->clCreateBuffer(context, flags, bytes, host, status);
+    *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return cl_mem{};
+  };
   table.clCreateProgramWithSource = [](cl_context context, auto... rest) {
     return adopt(pocl->clCreateProgramWithSource(context, rest...), owner_of(context));
   };
@@ -218,6 +232,10 @@ void read_cards() {
     std::istringstream pairs(line);
     for (std::string pair; std::getline(pairs, pair, ';');)
       card.settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+    const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+    if (card.has("rank") && card.settings.at("rank") != (rank != nullptr ? rank : "0")) {
+      for (const char* fault : {"fail", "fail_late", "wrong", "abort", "at", "full"}) card.settings.erase(fault);
+    }
   }
 }
 

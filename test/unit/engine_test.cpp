@@ -172,7 +172,7 @@ TEST_CASE("every layer is accepted exactly once, whatever the policy and whichev
     const std::size_t survivor = random() % seconds.size();
     // A remote device's first chunk may start before the read is known, and then has no second copy to spare.
     for (std::size_t i = 0; i < seconds.size(); ++i) {
-      if (i != survivor && random() % 2 == 0) scenario.devices[i].failing_chunk = i == 0 ? 1 + random() % 4 : 1;
+      if (i != survivor && random() % 2 == 0) scenario.devices[i].failing_command = i == 0 ? 1 + random() % 4 : 1;
     }
     INFO("round ", round);
     std::vector<TraceEntry> trace;
@@ -187,6 +187,6 @@ TEST_CASE("every layer is accepted exactly once, whatever the policy and whichev
 
 TEST_CASE("when no device is left, the error names the cause") {
   Scenario scenario{taking({1, 1})};
-  for (SimulatedDevice& device : scenario.devices) device.failing_chunk = 2;
+  for (SimulatedDevice& device : scenario.devices) device.failing_command = 2;
   check_says(refusal([&] { scenario.run(); }), "a simulated fault");
 }

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "command/compare.hpp"
+#include "model/compare.hpp"
 #include "probes/power.hpp"
 #include "refusal.hpp"
 
@@ -36,8 +36,7 @@ TEST_CASE("wide alignment is assumed only where a pointer may need it") {
 TEST_CASE("results are compared within rounding, and no further") {
   const auto differs = [](const std::vector<float>& actual, const std::vector<float>& expected,
                           ElementType type = ElementType::float32) {
-    return command::difference(type, std::as_bytes(std::span(actual)), std::as_bytes(std::span(expected)), 0)
-        .value_or("same");
+    return difference(type, std::as_bytes(std::span(actual)), std::as_bytes(std::span(expected)), 0).value_or("same");
   };
   CHECK(differs({1.00001F, 1e-7F, 2, NAN}, {1, -1e-7F, 2, -NAN}) == "same");
   check_says(differs({1, 1.01F, 1, 1e30F}, {1, 1, 1, 1e30F}), "element 1");

@@ -77,11 +77,20 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
     const SelectionOptions selection = c::selection_options(given);
     const Scheduler scheduler =
         parse_scheduler(setting(given.scheduler != nullptr ? given.scheduler : "", "CLSEL_SCHEDULER", "adaptive"));
+    const EngineOptions engine{
+        .scheduler = scheduler,
+        .chunks = given.chunks,
+        .isolate = given.isolate != 0,
+        .patience_seconds = given.patience_seconds != 0 ? given.patience_seconds : EngineOptions{}.patience_seconds,
+        .spot_share = given.spot_check,
+        .tolerance = given.tolerance};
+    check(engine);
+    cluster.set_patience(engine.patience_seconds);
     Survey survey = discover(cluster);
     measure(cluster, survey, selection, Measuring::when_needed);
     Choice choice = choose(survey, selection);
     opened->warnings = std::move(choice.warnings);
-    opened->shared->session.emplace(cluster, std::move(choice.devices), EngineOptions{scheduler, given.chunks});
+    opened->shared->session.emplace(cluster, std::move(choice.devices), engine);
     *runtime = opened.release();
   });
   if (status != CLSEL_OK || *runtime != nullptr) return status;

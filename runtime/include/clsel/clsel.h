@@ -55,7 +55,11 @@ typedef struct clsel_options {
   const char* scheduler;   /* "adaptive", "greedy", "even" or "learned". */
   uint64_t chunks;         /* For each launch. */
   clsel_mpi mpi;
-  int64_t communicator; /* MPI_Comm_c2f(comm), for CLSEL_MPI_COMMUNICATOR. */
+  int64_t communicator;    /* MPI_Comm_c2f(comm), for CLSEL_MPI_COMMUNICATOR. */
+  int64_t isolate;         /* Not 0 gives each device a process, so that a driver's crash costs only that device. */
+  double patience_seconds; /* The silence after which a rank is lost, and the least for a device: 8. */
+  double spot_check;       /* The share of each device's chunks that another device runs too, from 0 to 1. */
+  double tolerance;        /* How far floating-point results may differ there, relatively. The default goes by type. */
 } clsel_options;
 
 /* ---- Launches, which Pick and Dispatch both use ---- */

@@ -1,4 +1,4 @@
-#include "command/compare.hpp"
+#include "model/compare.hpp"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 
 #include "model/reduce.hpp"
 
-namespace clsel::command {
+namespace clsel {
 namespace {
 
 template <class T>
@@ -46,7 +46,7 @@ double typical_size(ElementType type, std::span<const std::byte> bytes) {
 
 std::optional<std::string> difference(ElementType type, std::span<const std::byte> actual,
                                       std::span<const std::byte> expected, double tolerance) {
-  if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return std::nullopt;
+  if (actual.empty() || std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return std::nullopt;
   if (tolerance == 0) tolerance = type == ElementType::float64 ? 1e-10 : type == ElementType::float32 ? 1e-4 : 4e-3;
   const double typical = typical_size(type, expected);
   const std::size_t size = size_of(type);
@@ -65,4 +65,4 @@ std::optional<std::string> difference(ElementType type, std::span<const std::byt
   return fmt::format("{} of {} elements differ; {}", wrong, actual.size() / size, first);
 }
 
-}  // namespace clsel::command
+}  // namespace clsel

@@ -1,0 +1,105 @@
+#include "command/execute.hpp"
+
+#include <unistd.h>
+
+#include "command/commands.hpp"
+#include "opencl/clock.hpp"
+
+namespace clsel::command {
+namespace {
+
+constexpr double checkpoint_share = 0.03;
+constexpr double shortest_gap_seconds = 1;
+constexpr double usual_disk_rate = 3e8;
+
+class ProgressLine {
+ public:
+  ProgressLine(Session& session, double launches) : session_(session) {
+    if (isatty(STDERR_FILENO) == 0) return;
+    session.on_progress = [this, launches](double done) {
+      fmt::print(stderr, "\r[{:<40}] {:3.0f}%", std::string(static_cast<std::size_t>(40 * done / launches), '#'),
+                 100 * done / launches);
+      shown_ = true;
+    };
+  }
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    session_.on_progress = {};
+    if (shown_) std::fputs("\r\033[K", stderr);
+  }
+
+ private:
+  Session& session_;
+  bool shown_ = false;
+};
+
+// Launches return at once, so it waits now and then to learn how far the job really is.
+class Checkpointer {
+ public:
+  Checkpointer(Session& session, const std::vector<BufferRef>& buffers, const Execution& how)
+      : session_(session),
+        buffers_(buffers),
+        file_(*how.checkpoint),
+        given_gap_(how.checkpoint_seconds),
+        cost_seconds_(static_cast<double>(file_.bytes()) / usual_disk_rate) {}
+
+  void after(std::uint64_t launches) {
+    if (++since_look_ < stride_) return;
+    session_.wait();
+    const double launch_seconds = (now() - looked_) / static_cast<double>(since_look_);
+    stride_ =
+        static_cast<std::uint64_t>(std::clamp(gap() / 4 / launch_seconds, 1.0, 4.0 * static_cast<double>(stride_)));
+    if (now() - saved_ >= gap()) save(launches);
+    since_look_ = 0;
+    looked_ = now();
+  }
+
+ private:
+  double gap() const {
+    return given_gap_ > 0 ? given_gap_ : std::max(shortest_gap_seconds, cost_seconds_ / checkpoint_share);
+  }
+
+  void save(std::uint64_t launches) {
+    const double start = now();
+    for (const std::size_t i : file_.buffers()) session_.request({{buffers_[i], buffers_[i].whole()}, true, false});
+    session_.wait();
+    try {
+      file_.save(launches);
+    } catch (const Failure& failure) {
+      note(fmt::format("warning: {}; the job goes on, and an earlier checkpoint stands", failure.what()));
+    }
+    saved_ = now();
+    cost_seconds_ = saved_ - start;
+  }
+
+  Session& session_;
+  const std::vector<BufferRef>& buffers_;
+  const CheckpointFile& file_;
+  double given_gap_;
+  double cost_seconds_;
+  double saved_ = now();
+  double looked_ = now();
+  std::uint64_t stride_ = 1;
+  std::uint64_t since_look_ = 0;
+};
+
+}  // namespace
+
+void execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
+  const BoundWorkload bound = bind(workload, session);
+  const ProgressLine progress(session, static_cast<double>(job.launches() - how.first_launch));
+  std::optional<Checkpointer> checkpointer;
+  if (how.checkpoint != nullptr) checkpointer.emplace(session, bound.buffers, how);
+  for (std::uint64_t done = how.first_launch; done < job.launches(); ++done) {
+    session.launch(bound.launches[done % bound.launches.size()]);
+    if (checkpointer && done + 1 < job.launches()) checkpointer->after(done + 1);
+  }
+  for (std::size_t i = 0; i < bound.buffers.size(); ++i) {
+    if (how.all_buffers || !job.buffers[i].save.empty())
+      session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
+  }
+  session.wait();
+}
+
+}  // namespace clsel::command

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "command/checkpoint.hpp"
+
+namespace clsel::command {
+
+struct Execution {
+  bool all_buffers = false;  ///< Bring back all, and not only those that are saved.
+  std::uint64_t first_launch = 0;
+  const CheckpointFile* checkpoint = nullptr;
+  double checkpoint_seconds = 0;  ///< Between two; 0 keeps their cost below a share of the run.
+};
+
+/// Runs a job's launches on `workload`, which is its own or a copy, and shows the progress on a terminal.
+void execute(Session& session, const Job& job, const Workload& workload, const Execution& how);
+
+}  // namespace clsel::command

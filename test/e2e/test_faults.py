@@ -1,0 +1,240 @@
+"""Injected faults. Cards of one name are not probed, so their launches count from the job's first."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import jobs
+import numpy as np
+import pytest
+from conftest import BUILD, ROOT, members_of, wait_until
+
+RECOVERY = ["mpirun", "--oversubscribe", "--enable-recovery"]
+RUN = ["clsel", "run", "job.json", "--summary", "summary.json", "--patience", 2]
+STEPS = """
+__kernel void step(__global const uint* a, __global uint* b, __global uint* total) {
+  const int i = get_global_id(0), n = get_global_size(0);
+  b[i] = 3 * b[i] + a[max(i - 1, 0)] + 5 * a[min(i + 1, n - 1)] + i;
+  atomic_add(total, b[i]);
+}"""
+
+
+def steps(node, rounds=20):
+    """Halos, in-place updates and a reduction, all of which go wrong if a chunk counts twice or not at all."""
+
+    def launch(source, target):
+        read = {"buffer": source, "access": "read", "slice": 1, "halo": 1}
+        rest = [{"buffer": target, "access": "update", "slice": 1}, {"buffer": "total", "access": "sum"}]
+        return {"kernel": "step", "global": [1024], "local": [16], "args": [read, *rest]}
+
+    buffers = {name: {"type": "uint32", "shape": [1024], "save": f"{name}.npy"} for name in "ab"}
+    total = {"type": "uint32", "shape": [1], "save": "total.npy"}
+    node.write_job(STEPS, buffers | {"total": total}, launch("a", "b"), launch("b", "a"), repeat=rounds)
+    a, b, added = np.zeros(1024, np.uint32), np.zeros(1024, np.uint32), 0
+    for _ in range(2 * rounds):
+        around = np.pad(a, 1, mode="edge")
+        a, b = 3 * b + around[:-2] + 5 * around[2:] + np.arange(1024, dtype=np.uint32), a
+        added += int(a.sum())
+    return [a.tolist(), b.tolist(), [added % 2**32]]
+
+
+def results(node):
+    return [np.load(node.folder / f"{name}.npy").tolist() for name in ["a", "b", "total"]]
+
+
+def failures(node):
+    summary = node.read_json("summary.json")
+    assert summary["status"] == "ok", summary
+    return {number: device["note"] for number, device in enumerate(summary["devices"]) if device["failed"]}
+
+
+def cards(node, *lines):
+    node.drivers()
+    node.fake(*lines)
+
+
+def ended_well(node):
+    return (node.folder / "summary.json").exists() and node.read_json("summary.json")["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "fault, options, cause",
+    [
+        ("fail=25", [], "CL_OUT_OF_RESOURCES"),
+        ("fail_late=25;type=cpu", [], "clWaitForEvents"),
+        ("full=1", [], "CL_MEM_OBJECT_ALLOCATION_FAILURE"),
+        ("at=25;stall=600", [], "it hung"),
+        ("at=1;stall=600;type=cpu", [], "it hung"),
+        ("at=25;signal=11", ["--isolate"], "its process crashed (Segmentation fault)"),
+        ("at=25;signal=19;type=cpu", ["--isolate"], "it hung"),
+    ],
+)
+def test_others_redo_a_failed_devices_work(node, fault, options, cause):
+    cards(node, "type=cpu", fault, "")
+    expected = steps(node)
+    node.run(*RUN, "--scheduler", "even", *options)
+    assert results(node) == expected
+    assert cause in failures(node).pop(1) and len(failures(node)) == 1
+    summary = node.read_json("summary.json")
+    assert (summary["launches"], sum(device["work_groups"] for device in summary["devices"])) == (40, 40 * 64)
+
+
+def test_resident_data_survives_its_only_device(node):
+    cards(node, "fail=300", "")
+    expected = steps(node, 400)
+    node.run(*RUN)
+    assert results(node) == expected and list(failures(node)) == [0]
+    assert node.read_json("summary.json")["launches_replayed"] > 0
+
+
+def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
+    cards(node, "type=cpu;delay=20000", "type=cpu;at=9;stall=7")
+    expected = steps(node, 200)
+    node.run(*RUN, "--scheduler", "even")
+    assert results(node) == expected and list(failures(node)) == [1]
+
+
+def test_a_kernel_that_crashes_every_device_is_named(node):
+    cards(node, "abort=1", "abort=1")
+    jobs.increment(node)
+    assert "increment crashed every device" in node.run(*RUN, "--isolate", code=1).stderr
+    assert node.read_json("summary.json")["status"] == "failed"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_killed_or_stopped_rank_costs_only_time(node, number):
+    cards(node, f"type=cpu;rank=2;at=25;signal={number.value}")
+    expected = steps(node)
+    with node.start(*RECOVERY, "-np", 4, *RUN, "--scheduler", "even") as job:
+        wait_until(lambda: ended_well(node))
+        if number == signal.SIGKILL:
+            job.wait(60)
+    assert results(node) == expected
+    assert failures(node) == {2: "rank 2 is lost: it was silent for 2 s"}
+
+
+def test_heartbeats_tell_a_long_kernel_from_a_dead_rank(node):
+    cards(node, "type=cpu;delay=2500000")
+    expected = jobs.increment(node)
+    node.run(*RUN, "--scheduler", "even", ranks=2)
+    assert np.array_equal(jobs.output(node), expected) and not failures(node)
+
+
+def test_a_rank_that_dies_while_drivers_are_met_is_left_out(node):
+    expected = jobs.increment(node)
+    node.fake("hang")
+    os.rename(node.vendors / "test.icd", node.folder / "test.icd")
+    doomed = ["timeout", "--foreground", "-s", "KILL", 3, "env", "OCL_ICD_VENDORS=./", "clsel", "worker"]
+    node.run(*RECOVERY, "-np", 2, *RUN, "--scheduler", "even", ":", "-np", 1, *doomed, code=None)
+    assert np.array_equal(jobs.output(node), expected)
+    assert "rank 2 is lost" in node.read_json("summary.json")["warnings"][0]
+
+
+def test_workers_leave_when_the_head_is_gone(node):
+    cards(node, "type=cpu;rank=0;at=25;signal=9")
+    steps(node)
+    with node.start(*RECOVERY, "-np", 3, *RUN, "--scheduler", "even") as job:
+        job.wait(60)
+        assert not members_of(job.pid)
+    assert "the head is lost" in (node.folder / "log").read_text()
+    assert node.read_json("summary.json")["status"] == "failed"
+
+
+def test_a_cut_link_between_hosts_costs_only_time(node):
+    if subprocess.run([ROOT / "scripts/hosts", "1", "1gbit", "true"], capture_output=True).returncode == 77:
+        pytest.skip("network namespaces are not allowed here")
+    cards(node, "type=cpu;delay=20000")
+    expected = steps(node, 200)
+    cut = '(until [ -e state/checkpoint ]; do sleep 0.05; done; ip link set eth0 down) & exec "$@"'
+    third = f'if [ "$(hostname)" = host3 ]; then {cut}; else exec "$@"; fi'
+    options = ["--scheduler", "even", "--checkpoint", "state", "--checkpoint-every", 0.1]
+    with node.start(ROOT / "scripts/hosts", 3, "1gbit", "--enable-recovery", "sh", "-c", third, "sh", *RUN, *options):
+        wait_until(lambda: ended_well(node))
+    assert results(node) == expected and list(failures(node)) == [2]
+
+
+def test_a_job_resumes_after_its_head_was_killed(node):
+    cards(node, "type=cpu;delay=5000;at=150;signal=9")
+    expected = steps(node, 100)
+    options = [*RUN, "--checkpoint", "state", "--checkpoint-every", 0.05]
+    node.run(*options, code=-9)
+    assert "give --resume" in node.run(*options, code=2).stderr
+
+    saved = node.folder / "state/checkpoint"
+    whole = saved.read_bytes()
+    for damage, cause in [(whole[:-9], "cut off"), (whole[:-20] + bytes([whole[-20] ^ 1]) + whole[-19:], "damaged")]:
+        saved.write_bytes(damage)
+        assert cause in node.run(*options, "--resume", code=2).stderr
+    saved.write_bytes(whole)
+    (node.folder / "kernel.cl").write_text(STEPS.replace("3 *", "4 *"))
+    assert "another job" in node.run(*options, "--resume", code=2).stderr
+    (node.folder / "kernel.cl").write_text(STEPS)
+
+    node.run(*options, "--resume", "--check")
+    assert results(node) == expected and not saved.exists()
+    assert node.read_json("summary.json")["launches"] == 200 - json.loads(whole.split(b"\n")[0])["launches"]
+
+
+def test_a_wrong_device_is_outvoted(node):
+    cards(node, "", "wrong=1", "type=cpu")
+    expected = steps(node)
+    node.run(*RUN, "--scheduler", "greedy", "--chunks", 6, "--spot-check", 0.2)
+    assert results(node) == expected
+    assert list(failures(node)) == [1] and "outvoted" in failures(node)[1]
+
+    cards(node, "", "wrong=1")
+    assert "no majority" in node.run(*RUN, "--scheduler", "even", "--spot-check", 0.2, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "body, access, verdict",
+    [
+        ("y[i] = x[min(i + 2, 255)]", "write", 'argument 0 (buffer "x") is read outside its slice and halo'),
+        ("y[i] = x[i]; x[i] = 9", "write", 'argument 0 (buffer "x") is declared "read", but is written'),
+        ("y[255 - i] = x[i]", "write", 'argument 1 (buffer "y") is written outside its slice'),
+        ("y[i] += x[i]", "write", 'argument 1 (buffer "y") is declared "write", but is read'),
+        ("y[i] = x[i]", "sum", 'argument 1 (buffer "y") is declared a reduction'),
+    ],
+)
+def test_the_check_names_the_wrong_declaration(node, body, access, verdict):
+    np.save(node.folder / "in.npy", np.arange(1, 257, dtype=np.int32))
+    written = {"buffer": "y", "access": access} | ({} if access == "sum" else {"slice": 1})
+    arguments = [{"buffer": "x", "access": "read", "slice": 1, "halo": 1}, written]
+    node.write_job(
+        f"__kernel void k(__global int* x, __global int* y) {{ const int i = get_global_id(0); {body}; }}",
+        {"x": {"file": "in.npy"}, "y": {"file": "in.npy"}},
+        {"kernel": "k", "global": [256], "local": [8], "args": arguments},
+    )
+    assert verdict in node.run(*RUN, "--scheduler", "even", "--check", ranks=3, code=1).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_the_run_and_spares_the_earlier_output(node, number):
+    cards(node, "at=1;stall=600")
+    jobs.increment(node)
+    (node.folder / "out.npy").write_text("earlier")
+    with node.start("env", "--default-signal", *RUN, "--isolate") as job:
+        wait_until(lambda: (node.folder / "summary.json").exists() and len(members_of(job.pid)) > 1)
+        job.send_signal(number)
+        assert job.wait(30) == -number
+        wait_until(lambda: not members_of(job.pid), 30)
+    assert (node.folder / "out.npy").read_text() == "earlier" and not list(node.folder.glob(".clsel*"))
+
+
+def test_an_output_that_cannot_fit_is_found_before_the_work(node):
+    cards(node, "abort=1")
+    jobs.increment(node, 1 << 20)
+    assert "out.npy: it needs 4194304 bytes" in node.run("prlimit", "--fsize=100000", *RUN, code=2).stderr
+
+
+def test_ranks_of_different_versions_refuse_each_other(node):
+    jobs.increment(node)
+    other = node.folder / "other"
+    shutil.copytree(BUILD / "lib", other / "lib", symlinks=True)
+    (other / "bin").mkdir()
+    (other / "bin/clsel").write_bytes((BUILD / "bin/clsel").read_bytes().replace(b" protocol ", b" protocoL "))
+    (other / "bin/clsel").chmod(0o755)
+    done = node.run("mpirun", "--oversubscribe", "-np", 1, *RUN, ":", "-np", 1, other / "bin/clsel", "worker", code=1)
+    assert "install one version on all nodes" in done.stderr

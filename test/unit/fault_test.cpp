@@ -1,0 +1,98 @@
+// Seeded fault schedules. CLSEL_FAULT_SCHEDULES sets their number.
+
+#include <cstdlib>
+
+#include "refusal.hpp"
+#include "simulated_sequence.hpp"
+
+using namespace clsel;
+using Kind = SimulatedDevice::Fault;
+
+namespace {
+
+unsigned schedules() {
+  const char* given = std::getenv("CLSEL_FAULT_SCHEDULES");
+  return given != nullptr ? static_cast<unsigned>(std::stoul(given)) : 1000;
+}
+
+// One launch of about a second on each of the devices, of which the last layers are `skew` times as heavy.
+Summary one_launch(std::vector<SimulatedDevice> devices, Scheduler scheduler, double skew) {
+  Simulation simulation(std::move(devices), {.scheduler = scheduler});
+  simulation.weight = [skew](Chunk chunk) {
+    return 1 + (skew - 1) * static_cast<double>(intersect({chunk.first, chunk.end()}, {512, 1024}).size()) /
+                   static_cast<double>(chunk.count);
+  };
+  const BufferRef data = simulation.add_buffer(1024);
+  simulation.launch({simulation.add_kernel(1),
+                     {1, {1024, 1, 1}, {1, 1, 1}, {}, 0},
+                     {BufferArgument{.buffer = data, .access = Access::update, .slice = 1}}});
+  simulation.read(data);
+  simulation.run();
+  REQUIRE(!simulation.engine().failure());
+  return simulation.engine().summary();
+}
+
+}  // namespace
+
+TEST_CASE("whatever fails, the result is exact, or no device is left") {
+  std::uint64_t replayed = 0;
+  std::uint64_t survived = 0;
+  for (unsigned seed = 0; seed < schedules(); ++seed) {
+    INFO("seed ", seed);
+    std::mt19937 random(seed);
+    const sequences::Shape shape = sequences::random_shape(random);
+    std::vector<SimulatedDevice> devices = sequences::random_devices(random, shape);
+    // Only a device that can hold everything is sure to finish alone.
+    const bool first_lasts = random() % 4 != 0;
+    if (first_lasts) std::swap(devices[0].device.profile, devices.back().device.profile);
+    for (std::size_t i = first_lasts ? 1 : 0; i < devices.size(); ++i) {
+      devices[i].fault = static_cast<Kind>(random() % 5);
+      if (devices[i].fault == Kind::death && devices[i].device.facts.rank == 0) devices[i].fault = Kind::late_error;
+      devices[i].failing_command = random() % 4 == 0 ? 0 : 1 + random() % (random() % 2 == 0 ? 6 : 80);
+    }
+    const sequences::Verdict verdict = sequences::simulate(devices, shape, random);
+    if (!verdict.right) {
+      REQUIRE_MESSAGE(!first_lasts, verdict.failure);
+      REQUIRE_MESSAGE(verdict.failure.find("no device is left") != std::string::npos, "[", verdict.failure, "]");
+      REQUIRE_MESSAGE(verdict.summary.devices[0].failed, verdict.failure);
+    }
+    replayed += verdict.summary.launches_replayed > 0 ? 1 : 0;
+    survived += verdict.right && std::ranges::any_of(verdict.summary.devices, &DeviceSummary::failed) ? 1 : 0;
+  }
+  CHECK(replayed > schedules() / 10);
+  CHECK(survived > schedules() / 4);
+}
+
+TEST_CASE("a device with wrong results is outvoted, and nothing of its work remains") {
+  for (unsigned seed = 0; seed < schedules() / 10; ++seed) {
+    INFO("seed ", seed);
+    std::mt19937 random(seed);
+    std::vector<SimulatedDevice> devices;
+    for (int i = 0; i < 4; ++i)
+      devices.push_back(simulated_device(i, i == 0 ? 1e-5 : 1e-4, static_cast<std::int32_t>(i * random() % 3)));
+    const std::size_t liar = 1 + random() % 3;
+    devices[liar].fault = Kind::wrong;
+    devices[liar].failing_command = 1;
+    const sequences::Verdict verdict =
+        sequences::simulate(devices, sequences::random_shape(random), random, {.spot_share = 0.3});
+    REQUIRE_MESSAGE(verdict.right, verdict.failure);
+    for (std::size_t i = 0; i < devices.size(); ++i) REQUIRE((!verdict.summary.devices[i].failed || i == liar));
+    REQUIRE(verdict.summary.devices[liar].work_groups == 0);
+  }
+}
+
+TEST_CASE("a hung device is given up soon, and one with heavy layers is not") {
+  for (const Scheduler scheduler : {Scheduler::adaptive, Scheduler::even, Scheduler::greedy}) {
+    for (const std::size_t hung : {0, 1}) {
+      INFO(std::string(name_of(scheduler)), ", device ", hung);
+      std::vector devices{simulated_device(0, 2e-4, 0), simulated_device(1, 2e-4, 1)};
+      CHECK(std::ranges::none_of(one_launch(devices, scheduler, 5000).devices, &DeviceSummary::failed));
+      devices[hung].fault = Kind::hang;
+      devices[hung].failing_command = 1;
+      const Summary summary = one_launch(devices, scheduler, 1);
+      check_says(summary.devices[hung].note, "it hung");
+      CHECK(summary.seconds < 20);
+      CHECK(summary.devices[1 - hung].work_groups == 1024);
+    }
+  }
+}
