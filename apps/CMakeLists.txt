@@ -15,7 +15,6 @@ clsel_module(command clsel SOURCES checkpoint.cpp declarations.cpp devices.cpp e
 clsel_embed(clsel_command clsel/report.css)
 add_executable(clsel-command clsel/main.cpp)
 target_link_libraries(clsel-command PRIVATE clsel_command)
-target_compile_definitions(clsel-command PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
 set_target_properties(clsel-command PROPERTIES OUTPUT_NAME clsel)
 
 add_executable(clsel-gemm gemm.cpp)

@@ -1,5 +1,7 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp compare.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp USES fmt::fmt)
+clsel_module(model model SOURCES buffer.cpp compare.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp
+                                 version.cpp
+             USES fmt::fmt)
 clsel_module(protocol protocol SOURCES encoding.cpp USES clsel_model)
 clsel_module(predict predict SOURCES closed_form.cpp cores.cpp forecast.cpp uniform.cpp USES clsel_model)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predict)
@@ -11,7 +13,7 @@ clsel_module(engine engine SOURCES chores.cpp costs.cpp direct.cpp engine.cpp ha
                                    roster.cpp spot_check.cpp transfers.cpp witnesses.cpp
              USES clsel_schedule clsel_coherence clsel_protocol)
 clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine)
-target_compile_definitions(clsel_protocol PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
 clsel_module(opencl opencl SOURCES blas.cpp cl.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp includes.cpp programs.cpp
@@ -49,5 +51,4 @@ target_include_directories(clsel PUBLIC include)
 target_include_directories(clsel SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_link_libraries(clsel PRIVATE clsel_api INTERFACE ${CLSEL_OPENCL_LIBRARY})
 target_link_options(clsel PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)
-target_compile_definitions(clsel PRIVATE CLSEL_VERSION="${PROJECT_VERSION}")
 set_target_properties(clsel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -3,6 +3,7 @@
 #include "command/commands.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
+#include "model/version.hpp"
 #include "worker/worker.hpp"
 
 namespace clsel::command {
@@ -62,7 +63,7 @@ int dispatch(const Arguments& arguments) {
   if (arguments.empty()) reject("a command is missing\n{}", trim(help));
   const std::string& name = arguments.front();
   if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
-    fmt::print("{}", name == "--version" ? "clsel " CLSEL_VERSION "\n" : help);
+    fmt::print("{}", name == "--version" ? fmt::format("clsel {}\n", version()) : help);
     return 0;
   }
   for (const auto& [known, command] :

@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "model/error.hpp"
+#include "model/version.hpp"
 #include "protocol/messages.hpp"
 
 namespace clsel {
@@ -10,7 +11,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers and buffers travel as they lie in memory");
 
-constexpr std::string_view greeting = "clsel " CLSEL_VERSION " protocol 1\n";
+const std::string greeting = fmt::format("clsel {} protocol 1\n", version());
 
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;

@@ -14,7 +14,7 @@ from conftest import BUILD, ROOT, members_of, wait_until
 RECOVERY = ["mpirun", "--oversubscribe", "--enable-recovery"]
 RUN = ["clsel", "run", "job.json", "--summary", "summary.json", "--patience", 2]
 STEPS = """
-__kernel void step(__global const uint* a, __global uint* b, __global uint* total) {
+__kernel void advance(__global const uint* a, __global uint* b, __global uint* total) {
   const int i = get_global_id(0), n = get_global_size(0);
   b[i] = 3 * b[i] + a[max(i - 1, 0)] + 5 * a[min(i + 1, n - 1)] + i;
   atomic_add(total, b[i]);
@@ -27,7 +27,7 @@ def steps(node, rounds=20):
     def launch(source, target):
         read = {"buffer": source, "access": "read", "slice": 1, "halo": 1}
         rest = [{"buffer": target, "access": "update", "slice": 1}, {"buffer": "total", "access": "sum"}]
-        return {"kernel": "step", "global": [1024], "local": [16], "args": [read, *rest]}
+        return {"kernel": "advance", "global": [1024], "local": [16], "args": [read, *rest]}
 
     buffers = {name: {"type": "uint32", "shape": [1024], "save": f"{name}.npy"} for name in "ab"}
     total = {"type": "uint32", "shape": [1], "save": "total.npy"}
@@ -72,7 +72,7 @@ def ended_well(node):
     ],
 )
 def test_others_redo_a_failed_devices_work(node, fault, options, cause):
-    cards(node, "type=cpu", fault, "")
+    cards(node, "", fault, "type=cpu")
     expected = steps(node)
     node.run(*RUN, "--scheduler", "even", *options)
     assert results(node) == expected
@@ -90,8 +90,8 @@ def test_resident_data_survives_its_only_device(node):
 
 
 def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
-    cards(node, "type=cpu;delay=20000", "type=cpu;at=9;stall=7")
-    expected = steps(node, 200)
+    cards(node, "type=cpu;delay=5000", "type=cpu;at=9;wake=60")
+    expected = steps(node, 100)
     node.run(*RUN, "--scheduler", "even")
     assert results(node) == expected and list(failures(node)) == [1]
 
@@ -172,6 +172,7 @@ def test_a_job_resumes_after_its_head_was_killed(node):
     assert "another job" in node.run(*options, "--resume", code=2).stderr
     (node.folder / "kernel.cl").write_text(STEPS)
 
+    cards(node, "type=cpu")
     node.run(*options, "--resume", "--check")
     assert results(node) == expected and not saved.exists()
     assert node.read_json("summary.json")["launches"] == 200 - json.loads(whole.split(b"\n")[0])["launches"]
@@ -234,7 +235,8 @@ def test_ranks_of_different_versions_refuse_each_other(node):
     other = node.folder / "other"
     shutil.copytree(BUILD / "lib", other / "lib", symlinks=True)
     (other / "bin").mkdir()
-    (other / "bin/clsel").write_bytes((BUILD / "bin/clsel").read_bytes().replace(b" protocol ", b" protocoL "))
+    version = node.run("clsel", "--version").stdout.split()[1].encode() + b"\0"
+    (other / "bin/clsel").write_bytes((BUILD / "bin/clsel").read_bytes().replace(version, b"x" + version[1:]))
     (other / "bin/clsel").chmod(0o755)
     done = node.run("mpirun", "--oversubscribe", "-np", 1, *RUN, ":", "-np", 1, other / "bin/clsel", "worker", code=1)
     assert "install one version on all nodes" in done.stderr

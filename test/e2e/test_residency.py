@@ -112,7 +112,8 @@ def test_a_stencil_on_four_ranks_moves_only_halos(node):
     summary = node.read_json("summary.json")
     row = 4 * 301
     assert summary["bytes_moved"] <= row * (2 * 300 + 101 * 6)
-    assert summary["bytes_between_ranks"] == row * 100 * 4
+    # Right after a checkpoint, the head has the halos too.
+    assert 100 - summary["checkpoints"] <= summary["bytes_between_ranks"] / (4 * row) <= 100
 
 
 def test_heat_paints_a_picture(node):

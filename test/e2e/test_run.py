@@ -168,7 +168,7 @@ def test_trace_has_lanes_whose_spans_do_not_overlap(node):
     events = node.read_json("trace.json")["traceEvents"]
     spans = [event for event in events if event["ph"] == "X"]
     assert sum(span["args"]["layers"] for span in spans if span["name"] == "blur") == 50
-    assert {"kernels", "link from head", "link to head"} <= {span["cat"] for span in spans}
+    assert {"kernels", "link to it", "link to head"} <= {span["cat"] for span in spans}
     for lane in {span["tid"] for span in spans}:
         own = [span for span in spans if span["tid"] == lane]
         assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in zip(own, own[1:], strict=False))

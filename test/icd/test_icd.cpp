@@ -11,6 +11,7 @@
 //   abort=1      launches abort the process
 //   signal=S     launch number `at` sends the signal to the process
 //   stall=S      launch number `at` waits for so many seconds, and then runs
+//   wake=N       it waits instead until the first device has had N launches
 //   full=1       buffers cannot be allocated
 //   rank=R       only MPI rank R has these faults
 
@@ -150,8 +151,13 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   const std::uint64_t number = ++card.launches;
   if (card.has("abort")) std::abort();
   if (number == card.number("at")) {
-    if (card.has("signal")) std::raise(static_cast<int>(card.number("signal")));
+    if (const auto signal = static_cast<int>(card.number("signal")); signal != 0) {
+      // PoCL's LLVM would catch it.
+      std::signal(signal, SIG_DFL);
+      std::raise(signal);
+    }
     std::this_thread::sleep_for(std::chrono::seconds(card.number("stall")));
+    while (cards[0].launches < card.number("wake")) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
   std::size_t items = 1;

@@ -1,6 +1,7 @@
 #include "api/c/boundary.hpp"
 
 #include "api/survey.hpp"
+#include "model/version.hpp"
 #include "opencl/includes.hpp"
 
 namespace clsel::c {
@@ -96,4 +97,4 @@ Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(c
 }  // namespace clsel::c
 
 const char* clsel_message() { return clsel::c::last_message.c_str(); }
-const char* clsel_version() { return CLSEL_VERSION; }
+const char* clsel_version() { return clsel::version(); }

@@ -1,0 +1,3 @@
+#include "model/version.hpp"
+
+const char* clsel::version() { return CLSEL_VERSION; }
