@@ -19,10 +19,13 @@ LIBRARIES = {
     "rusticl": "libRusticlOpenCL.so.1",
     "clover": "libMesaOpenCL.so.1",
     "nvidia": "libnvidia-opencl.so.1",
+    "oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so",
 }
 
 
 def installed(driver):
+    if LIBRARIES[driver].startswith("/"):
+        return os.path.exists(LIBRARIES[driver])
     return ctypes.util.find_library(LIBRARIES[driver].removeprefix("lib").split(".so")[0]) is not None
 
 
