@@ -115,6 +115,7 @@ void Transfers::start(AttemptId attempt, double now) {
   Transfer& transfer = pending_.at(attempt);
   const MemoryId from = transfer.from;
   transfer.sent = now;
+  transfer.started = true;
   if (from == head_memory) return roster_.send(owner_of(transfer.to), Load{attempt, transfer.extent, transfer.window});
   if (transfer.to == head_memory) {
     journal_.guard(owner_of(from), {transfer.extent}, false, false);
@@ -157,8 +158,10 @@ void Transfers::drop(const std::function<bool(const Transfer&)>& doomed) {
     if (!pending_.contains(attempts[i])) continue;
     const Transfer transfer = remove(attempts[i]);
     // Nobody may ever answer for it, and if it does arrive, it may be out of date by then.
-    if (between_ranks(transfer) && roster_.answered(attempts[i]))
+    if (between_ranks(transfer) && transfer.started) {
+      roster_.answered(attempts[i]);
       roster_.send(owner_of(transfer.to), Cancel{attempts[i]});
+    }
     attempts.insert(attempts.end(), transfer.followers.begin(), transfer.followers.end());
   }
   lines_.clear();

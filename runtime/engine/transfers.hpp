@@ -43,6 +43,7 @@ class Transfers {
     MemoryId from{};
     MemoryId to{};
     ByteRange window;
+    bool started = false;
     double sent = 0;
     std::vector<AttemptId> followers;  // They start when this one has arrived.
   };

@@ -71,7 +71,8 @@ void Simulation::read(BufferRef buffer) { engine_.submit(HostAccess{{buffer, buf
 
 std::span<std::byte> Simulation::access(const HostAccess& access) {
   engine_.submit(access, now_);
-  run();
+  // What hung devices and cut links have held back arrives too, when it is long out of date.
+  run_until([] { return false; });
   return contents_->program(access.extent.buffer);
 }
 

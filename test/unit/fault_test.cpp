@@ -48,7 +48,8 @@ TEST_CASE("whatever fails, the result is exact, or no device is left") {
     for (std::size_t i = first_lasts ? 1 : 0; i < devices.size(); ++i) {
       devices[i].fault = static_cast<Kind>(random() % 5);
       if (devices[i].fault == Kind::death && devices[i].device.facts.rank == 0) devices[i].fault = Kind::late_error;
-      devices[i].failing_command = random() % 4 == 0 ? 0 : 1 + random() % (random() % 2 == 0 ? 6 : 80);
+      const std::uint64_t latest = random() % 2 == 0 ? 6 : 80;
+      devices[i].failing_command = random() % 4 == 0 ? 0 : 1 + random() % latest;
     }
     const sequences::Verdict verdict = sequences::simulate(devices, shape, random);
     if (!verdict.right) {
