@@ -1,24 +1,15 @@
 #include "probes/power.hpp"
 
-#include <dlfcn.h>
-
 #include <fstream>
 
-#include "model/text.hpp"
+#include "probes/nvml.hpp"
 
 namespace clsel::probes {
 namespace {
 
-// NVML's calls return 0 for success. The library stays loaded, since probes run in a short-lived process.
 std::optional<PowerSensor> from_nvml(const DeviceFacts& device) {
-  if (!contains_ignoring_case(device.vendor, "nvidia")) return std::nullopt;
-  void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
-  if (library == nullptr) return std::nullopt;
-  const auto start = reinterpret_cast<int (*)()>(dlsym(library, "nvmlInit_v2"));
-  const auto find = reinterpret_cast<int (*)(const char*, void**)>(dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2"));
-  const auto usage = reinterpret_cast<int (*)(void*, unsigned*)>(dlsym(library, "nvmlDeviceGetPowerUsage"));
-  void* card = nullptr;
-  if (!start || !find || !usage || start() != 0 || find(device.pci.c_str(), &card) != 0) return std::nullopt;
+  const std::optional<NvmlCard> found = find_nvml_card(device);
+  if (!found) return std::nullopt;
 
   // On recent cards nvmlDeviceGetPowerUsage averages over a whole second; this field does not.
   struct FieldValue {      // nvmlFieldValue_t
@@ -30,12 +21,13 @@ std::optional<PowerSensor> from_nvml(const DeviceFacts& device) {
     int status = -1;
     alignas(8) unsigned milliwatts = 0;
   };
-  const auto fields = reinterpret_cast<int (*)(void*, int, FieldValue*)>(dlsym(library, "nvmlDeviceGetFieldValues"));
-  return PowerSensor{"NVML", [=] {
-                       FieldValue value;
-                       const bool instant = fields != nullptr && fields(card, 1, &value) == 0 && value.status == 0;
-                       return instant || usage(card, &value.milliwatts) == 0 ? value.milliwatts * 1e-3 : 0;
-                     }};
+  return PowerSensor{
+      "NVML", [card = *found] {
+        FieldValue value;
+        const bool instant = card.call("nvmlDeviceGetFieldValues", card.handle, 1, &value) && value.status == 0;
+        return instant || card.call("nvmlDeviceGetPowerUsage", card.handle, &value.milliwatts) ? value.milliwatts * 1e-3
+                                                                                               : 0;
+      }};
 }
 
 std::optional<PowerSensor> from_hwmon(const std::filesystem::path& card) {

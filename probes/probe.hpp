@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "model/device.hpp"
+#include "model/health.hpp"
 
 namespace clsel {
 
@@ -11,5 +11,8 @@ namespace clsel {
 /// `seconds` is roughly the time to spend on T and T'. `announce` is told of each step before it starts.
 Profile probe(const DeviceFacts& device, ProbeDepth depth, double seconds,
               const std::function<void(std::string_view)>& announce);
+
+/// The same for a health check or a scrub.
+Findings examine(const Examine& request, const std::function<void(std::string_view)>& announce);
 
 }  // namespace clsel

@@ -2,6 +2,7 @@
 
 // The single probes. Each checks its own answer and throws when that is wrong.
 
+#include "model/health.hpp"
 #include "probes/rig.hpp"
 
 namespace clsel::probes {
@@ -21,5 +22,8 @@ std::vector<Figure> measure_memory(const Rig& rig);
 std::vector<TransferRate> measure_transfers(const Rig& rig);
 
 Figure measure_sgemm(const Rig& rig);
+
+/// The memory tests or the scrub, which count wrong words instead of throwing. They wind up at the time `end`.
+void test_memory(const Rig& rig, const Examine& request, double end, Findings& findings);
 
 }  // namespace clsel::probes

@@ -16,8 +16,8 @@ clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_en
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp includes.cpp programs.cpp
-                                   shifting.cpp source.cpp staging.cpp
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp
+                                   includes.cpp programs.cpp shifting.cpp source.cpp staging.cpp
              USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
@@ -26,11 +26,12 @@ clsel_module(worker worker SOURCES chunk_launch.cpp device_buffers.cpp executor.
              USES clsel_opencl clsel_protocol)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")
+clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES cluster.cpp head_chores.cpp isolated_worker.cpp links.cpp loader.cpp local_node.cpp serve.cpp
-                             session.cpp summary_text.cpp survey.cpp workload.cpp
-             USES clsel_engine clsel_select clsel_store clsel_transport clsel_worker)
+clsel_module(api api SOURCES cluster.cpp head_chores.cpp isolated_worker.cpp leasing.cpp links.cpp loader.cpp
+                             local_node.cpp serve.cpp session.cpp summary_text.cpp survey.cpp workload.cpp
+             USES clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_worker)
 
 add_executable(clsel-child child/main.cpp)
 target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_worker)
@@ -45,7 +46,20 @@ if(MPI_C_FOUND)
   add_dependencies(clsel_api clsel-mpi)
 endif()
 
-add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/pick.cpp api/c/share.cpp)
+# What `clsel exec` needs beyond the library.
+if(CLSEL_APPS)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
+  add_library(clsel_affinity STATIC node/affinity.cpp)
+  target_link_libraries(clsel_affinity PUBLIC clsel_node PRIVATE PkgConfig::HWLOC)
+
+  add_library(clsel-leased MODULE icd/leased.cpp)
+  target_link_libraries(clsel-leased PRIVATE clsel_node)
+  target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/icd/exports.map)
+  set_target_properties(clsel-leased PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
+endif()
+
+add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp)
 add_library(clsel::clsel ALIAS clsel)
 target_include_directories(clsel PUBLIC include)
 target_include_directories(clsel SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})

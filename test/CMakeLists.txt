@@ -2,6 +2,9 @@ add_library(test-icd MODULE icd/test_icd.cpp)
 target_include_directories(test-icd SYSTEM PRIVATE ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(test-icd PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(test-icd PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# mpirun loads drivers too, and has no sanitizer.
+target_compile_options(test-icd PRIVATE -fno-sanitize=all)
+target_link_options(test-icd PRIVATE -fno-sanitize=all)
 
 find_package(doctest REQUIRED)
 # Tests spend their time in drivers, so optimising them would only slow the build.
@@ -21,6 +24,8 @@ target_link_libraries(test-split PRIVATE clsel_api doctest::doctest)
 clsel_embed(test-split device/everything.cl device/steps.cl)
 add_executable(test-library device/library_test.cpp)
 target_link_libraries(test-library PRIVATE clsel::clsel doctest::doctest)
+add_executable(test-tenant device/tenant.cpp)
+target_link_libraries(test-tenant PRIVATE clsel::clsel)
 if(MPI_C_FOUND)
   add_executable(test-communicator device/communicator.c)
   target_link_libraries(test-communicator PRIVATE clsel::clsel MPI::MPI_C)

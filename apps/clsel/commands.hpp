@@ -5,6 +5,7 @@
 
 #include "api/survey.hpp"
 #include "common/command_line.hpp"
+#include "node/acquire.hpp"
 
 namespace clsel::command {
 
@@ -15,6 +16,15 @@ int devices(const Arguments& arguments, Cluster& cluster);
 int probe(const Arguments& arguments, Cluster& cluster);
 int run(const Arguments& arguments, Cluster& cluster);
 int plan(const Arguments& arguments, Cluster& cluster);
+
+// These concern one node, so under mpirun each rank runs them for itself.
+int exec(const Arguments& arguments);
+int lease(const Arguments& arguments);
+int health(const Arguments& arguments);
+int scrub(const Arguments& arguments);
+
+/// The options that `exec` and `lease acquire` share.
+void add_lease_flags(common::CommandLine& command_line, node::LeaseRequest& request);
 
 /// The options that steer selection, which several subcommands share.
 class SelectionFlags {

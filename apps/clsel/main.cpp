@@ -42,7 +42,12 @@ Chooses OpenCL devices by measurement, and spreads kernels over them and over MP
   plan      predict the time of a job against the number of nodes
   worker    serve the program on rank 0: mpirun -np 1 PROGRAM : -np N clsel worker
 
-`clsel COMMAND --help` lists a command's options. Under mpirun, each command covers all ranks.
+  exec      run an unmodified OpenCL program on leased devices
+  lease     list leases, or acquire and release a batch job's
+  health    test devices, and quarantine those that fail
+  scrub     overwrite the devices' free memory
+
+`clsel COMMAND --help` lists a command's options. Under mpirun, the first five cover all ranks.
 )";
 
 int worker(const Arguments& arguments, Cluster&) {
@@ -53,6 +58,10 @@ int worker(const Arguments& arguments, Cluster&) {
 }
 
 int dispatch(const Arguments& arguments) {
+  for (const auto& [known, command] :
+       {std::pair{"exec", &exec}, {"lease", &lease}, {"health", &health}, {"scrub", &scrub}}) {
+    if (!arguments.empty() && arguments.front() == known) return command({arguments.begin() + 1, arguments.end()});
+  }
   // Only the head reads its arguments and files, so that an error is reported once.
   std::unique_ptr<Fabric> fabric = connect({});
   if (fabric && fabric->rank() != 0) {
@@ -70,7 +79,7 @@ int dispatch(const Arguments& arguments) {
        {std::pair{"devices", &devices}, {"probe", &probe}, {"run", &run}, {"plan", &plan}, {"worker", &worker}}) {
     if (name == known) return command({arguments.begin() + 1, arguments.end()}, cluster);
   }
-  reject("unknown command \"{}\"; use devices, probe, run, plan or worker", name);
+  reject("unknown command \"{}\"; `clsel --help` lists them", name);
 }
 
 }  // namespace

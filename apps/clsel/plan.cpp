@@ -28,7 +28,7 @@ struct PlanFlags {
 
 std::string counts_line(const std::vector<double>& makespans, std::uint64_t best, std::uint64_t greedy) {
   return fmt::format("best: {} of {} nodes; greedy starts {} and takes {:.1f}% longer\n", best, makespans.size(),
-                     greedy, 100 * (makespans[greedy - 1] / makespans[best - 1] - 1));
+                     greedy, std::max(0.0, 100 * (makespans[greedy - 1] / makespans[best - 1] - 1)));
 }
 
 void plan_by_costs(const PlanFlags& flags) {
@@ -80,6 +80,8 @@ void settle_local_sizes(Workload& workload, Cluster& cluster, const Device& devi
 // A report of a few fields says nothing of limits or ranks. Its devices then take the limits of the local one, and
 // all but the first count as other hosts'.
 Device completed(Device saved, const Device& local, bool is_first) {
+  if (saved.facts.memory_bytes == 0) saved.facts.memory_bytes = local.facts.memory_bytes;
+  if (saved.facts.max_allocation_bytes == 0) saved.facts.max_allocation_bytes = saved.facts.memory_bytes;
   if (saved.facts.max_group_size != 0) return saved;
   saved.facts.max_group_size = local.facts.max_group_size;
   saved.facts.max_local = local.facts.max_local;

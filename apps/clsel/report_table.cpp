@@ -108,6 +108,8 @@ std::string devices_table(const Survey& survey) {
             detail(fmt::format("{}, driver {}", facts.platform, facts.driver_version));
     if (const auto sharers = core_sharers(survey, i); !sharers.empty())
       text += detail("shares cores with " + join(sharers, ", "));
+    if (!facts.leased.empty()) text += detail(facts.leased);
+    if (!facts.quarantine.empty()) text += detail("it is quarantined: " + facts.quarantine);
   }
   return text + skipped_lines(survey);
 }

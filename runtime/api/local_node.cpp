@@ -7,7 +7,10 @@
 #include <fstream>
 #include <future>
 
+#include "node/leases.hpp"
+#include "node/quarantine.hpp"
 #include "opencl/clock.hpp"
+#include "opencl/confinement.hpp"
 #include "opencl/drivers.hpp"
 #include "opencl/facts.hpp"
 #include "store/store.hpp"
@@ -32,7 +35,8 @@ std::string surroundings() {
   std::vector<std::string> parts;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    if (name != "_" && name != "PWD" && name != "OLDPWD" && name != "SHLVL") parts.emplace_back(*entry);
+    if (name != "CLSEL_LEASED" && name != "_" && name != "PWD" && name != "OLDPWD" && name != "SHLVL")
+      parts.emplace_back(*entry);
   }
   std::ranges::sort(parts);
   for (const char* file : {"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup"}) {
@@ -82,6 +86,21 @@ Profile unmeasured(const DeviceFacts& device) {
   return {.limit = std::string(device.name.starts_with("llvmpipe") ? loop_limit : "")};
 }
 
+void apply_tenancy(std::vector<DeviceFacts>& devices) {
+  if (const auto confinement = find_confinement()) {
+    const std::vector<std::string> ids = confinement->ids();
+    std::erase_if(devices, [&](const DeviceFacts& device) { return std::ranges::count(ids, device.id) == 0; });
+    std::ranges::sort(devices, {}, [&](const DeviceFacts& device) { return std::ranges::find(ids, device.id); });
+  }
+  const node::Folder folder = node::Folder::as_found();
+  const node::Leases leases(folder);
+  const node::Quarantine quarantine(folder);
+  for (DeviceFacts& device : devices) {
+    leases.mark(device);
+    device.quarantine = quarantine.reason(device.id);
+  }
+}
+
 }  // namespace
 
 LocalInventory list_local_devices(bool use_stored) {
@@ -104,13 +123,14 @@ LocalInventory list_local_devices(bool use_stored) {
     if (!listing.harmful) local.safe_drivers.push_back(drivers.libraries[i]);
   }
   static_cast<Inventory&>(local) = merge(parts);
+  apply_tenancy(local.devices);
   return local;
 }
 
 Profile probe_local_device(const ProbeDevice& request) {
   const store::Key key = profile_key(request.device);
   const auto fallback = [&] { return store::load_profile(key).value_or(unmeasured(request.device)); };
-  if (request.budget_seconds < least_probe_seconds) return fallback();
+  if (request.budget_seconds < least_probe_seconds || off_limits(request.device)) return fallback();
   if (const auto stored = request.use_stored ? store::load_profile(key) : std::nullopt) return *stored;
 
   const double budget_end = now() + request.budget_seconds;

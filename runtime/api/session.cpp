@@ -37,6 +37,11 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       workers_(devices_.size()) {
   std::map<std::string, DeviceId> ids;
   for (std::size_t i = 0; i < devices_.size(); ++i) ids[devices_[i].facts.id] = device_at(i);
+  std::vector<std::string> shared;
+  for (const Device& device : devices_) {
+    if (device.facts.shared) shared.push_back(device.facts.id);
+  }
+  if (!shared.empty()) turnstile_.emplace(shared);
   const auto on_event = [this, ids](const std::string& device, Event event) {
     if (const auto found = ids.find(device); found != ids.end()) handle(found->second, std::move(event));
   };
@@ -127,6 +132,7 @@ Launch Session::prepare(Launch launch) {
 }
 
 void Session::launch(Launch launch) {
+  if (turnstile_) turnstile_->pass();
   Lock lock(mutex_);
   if (!engine_.failure()) {
     engine_.kernel(launch.kernel).prepare(launch);

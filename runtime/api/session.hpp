@@ -7,6 +7,7 @@
 #include "api/cluster.hpp"
 #include "api/head_chores.hpp"
 #include "engine/engine.hpp"
+#include "node/convoy.hpp"
 #include "worker/worker.hpp"
 
 namespace clsel {
@@ -81,6 +82,7 @@ class Session {
   std::map<KernelId, std::string> kernel_keys_;
   std::optional<DeviceId> short_device_;
   std::uint64_t short_launches_ = 0;
+  std::optional<node::Turnstile> turnstile_;
   bool closing_ = false;
   std::vector<std::unique_ptr<Worker>> workers_;  // Null for other ranks' devices, and until first needed.
 };

@@ -91,7 +91,7 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
   for (const auto& [host, devices] : by_host) {
     std::optional<LinkProfile> link;
     for (Device* device : devices) {
-      if (!device->profile.measured() && device->profile.failure.empty()) {
+      if (!device->profile.measured() && device->profile.failure.empty() && !off_limits(device->facts)) {
         survey.note = shortcut ? "all devices have the same name, so they were not probed"
                                : "probing some devices would have cost more than 1% of the expected run time";
       }
@@ -115,6 +115,8 @@ Choice choose(const Survey& survey, const SelectionOptions& options) {
     if (skipped.driver == "all") choice.warnings.push_back(skipped.reason);
   }
   for (const Device& device : survey.devices) {
+    if (!device.facts.quarantine.empty())
+      choice.warnings.push_back(fmt::format("{} is quarantined: {}", describe(device.facts), device.facts.quarantine));
     if (!device.profile.failure.empty())
       choice.warnings.push_back(fmt::format("{} is left out: {}", describe(device.facts), device.profile.failure));
   }

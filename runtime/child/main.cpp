@@ -27,6 +27,7 @@ Inventory list(const std::string& driver) {
 
 Message answer(const Message& request) {
   if (const auto* wanted = std::get_if<ListDevices>(&request)) return list(wanted->driver);
+  if (const auto* wanted = std::get_if<Examine>(&request)) return examine(*wanted, announce_step);
   const auto& wanted = std::get<ProbeDevice>(request);
   return probe(wanted.device, wanted.depth, std::min(0.2, wanted.budget_seconds / 8), announce_step);
 }

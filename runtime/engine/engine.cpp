@@ -208,6 +208,8 @@ Candidate Engine::describe(const Launch& launch, DeviceId device) const {
   const KernelState& state = kernels_.at(launch.kernel);
   const bool cut = !why_whole(launch);
   const Lodgings lodgings = memories_.lodge(device, launch, state.signature(device), launch.range.whole(), cut);
+  if (!lodgings.refusal.empty())
+    reject("{} cannot run the job: {}", clsel::describe(roster_[device].device.facts), lodgings.refusal);
   return describe_candidate(launch, launch.range.whole(), cut, device, lodgings, state, roster_, memories_);
 }
 

@@ -57,7 +57,7 @@ class Engine {
   Summary summary() const;
   const std::vector<TraceEntry>& trace() const { return roster_.trace; }
 
-  /// What a policy would be told of a device, for a prepared launch that started now.
+  /// What a policy would be told of a device, for a prepared launch that started now. Throws if it does not fit.
   Candidate describe(const Launch& launch, DeviceId device) const;
 
  private:

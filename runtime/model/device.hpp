@@ -40,9 +40,12 @@ struct DeviceFacts {
   bool watchdog = false;  ///< A display may end long kernels.
   std::vector<std::string> extensions;
   std::vector<std::int32_t> cores;  ///< The cores that the driving process may use, ascending.
+  std::string leased;               ///< Why leases keep this process off it; empty if they do not.
+  bool shared = false;              ///< It has a shared lease, so convoys may hold it.
+  std::string quarantine;           ///< What a health check found, until that is cleared.
   CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
                clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64,
-               watchdog, extensions, cores)
+               watchdog, extensions, cores, leased, shared, quarantine)
 };
 
 /// A driver, or one device of it, that is not used.
@@ -80,6 +83,9 @@ std::string_view hardware_id(std::string_view id);
 
 /// How messages name a device: "NAME (ID)".
 std::string describe(const DeviceFacts& device);
+
+/// Whether it is quarantined, or others have leased it.
+inline bool off_limits(const DeviceFacts& device) { return !device.leased.empty() || !device.quarantine.empty(); }
 
 /// Whether the processes that drive two devices may run on the same core.
 bool share_cores(const DeviceFacts& a, const DeviceFacts& b);

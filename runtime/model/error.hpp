@@ -9,7 +9,7 @@
 namespace clsel {
 
 /// Whose fault an error is. Each value is also the exit code of the commands.
-enum class Fault { failed = 1, bad_input = 2, no_device = 3 };
+enum class Fault { failed = 1, bad_input = 2, no_device = 3, unhealthy = 4, busy = 5 };
 
 /// The one exception type of the runtime. Its text names the cause and, where there is one, the way out.
 class Error : public std::runtime_error {

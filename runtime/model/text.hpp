@@ -9,6 +9,8 @@ namespace clsel {
 
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+/// With spaces for control characters, which drivers and other users may leave in names.
+std::string printable(std::string text);
 /// The trimmed, non-empty parts between separators.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <mutex>
 
+#include "opencl/confinement.hpp"
 #include "opencl/facts.hpp"
 
 namespace clsel {
@@ -105,17 +106,21 @@ std::vector<cl_platform_id> platforms_of(void* handle) {
 std::vector<cl_device_id> devices_of(cl_platform_id platform) {
   const auto list = cl::api(platform).clGetDeviceIDs;
   cl_uint count = 0;
-  const cl_int status = list(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  const bool hides =
+      find_confinement() && list(platform, hidden_devices_too, 0, nullptr, &count) == CL_SUCCESS && count > 0;
+  const cl_device_type type = hides ? hidden_devices_too : CL_DEVICE_TYPE_ALL;
+  const cl_int status = list(platform, type, 0, nullptr, &count);
   if (status == CL_DEVICE_NOT_FOUND) return {};
   cl::check(status, "clGetDeviceIDs");
   std::vector<cl_device_id> devices(count);
-  if (count > 0) cl::check(list(platform, CL_DEVICE_TYPE_ALL, count, devices.data(), nullptr), "clGetDeviceIDs");
+  if (count > 0) cl::check(list(platform, type, count, devices.data(), nullptr), "clGetDeviceIDs");
   return devices;
 }
 
 }  // namespace
 
 DriverList installed_drivers() {
+  if (const auto confinement = find_confinement()) return {confinement->drivers()};
   DriverList list;
   for (const std::string& library : named_libraries()) add_library(list, library);
   const std::string usual = variable("OPENCL_VENDOR_PATH");

@@ -14,7 +14,7 @@ struct DriverList {
 };
 
 /// The drivers that ICD loaders would open: OCL_ICD_FILENAMES, then the .icd files of OCL_ICD_VENDORS,
-/// OPENCL_VENDOR_PATH or /etc/OpenCL/vendors. It opens none of them.
+/// OPENCL_VENDOR_PATH or /etc/OpenCL/vendors. Under `clsel exec`, those of the leased devices. It opens none.
 DriverList installed_drivers();
 
 struct OpenDevice {

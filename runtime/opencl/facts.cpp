@@ -59,13 +59,6 @@ std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
   return {};
 }
 
-// Names end up in terminals, file names and JSON, and some drivers leave rubbish in them.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, ' ');
-  return text;
-}
-
 DeviceFacts describe_device(cl_device_id device) {
   DeviceFacts facts;
   facts.name = printable(text_from(about(device, CL_DEVICE_NAME)));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/device.hpp"
+#include "model/health.hpp"
 #include "model/kernel.hpp"
 #include "model/launch.hpp"
 
@@ -236,7 +237,8 @@ struct Drive {
   CLSEL_FIELDS(device)
 };
 
-using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye, Drive>;
+using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye, Drive,
+                             Examine, Findings>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

@@ -11,21 +11,6 @@
 namespace clsel {
 namespace {
 
-double parse_size(std::string_view text) {
-  double number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string unit = lower(trim({rest, text.data() + text.size()}));
-  if (error == std::errc{} && std::isfinite(number) && number >= 0) {
-    if (unit.empty() || unit == "b") return number;
-    const std::size_t power = std::string_view("kmgt").find(unit[0]);
-    const std::string suffix = unit.substr(1);
-    if (power != std::string_view::npos && (suffix.empty() || suffix == "b" || suffix == "ib")) {
-      return number * std::pow(1024.0, static_cast<double>(power + 1));
-    }
-  }
-  reject("\"{}\" is not a size; write it like 512M or 4G", text);
-}
-
 std::optional<DeviceType> find_type(std::string_view name) {
   for (const DeviceType type : {DeviceType::cpu, DeviceType::gpu, DeviceType::accelerator}) {
     if (lower(name) == name_of(type)) return type;
@@ -72,6 +57,21 @@ std::vector<std::string> split_names(std::string_view list) {
 }
 
 }  // namespace
+
+double parse_size(std::string_view text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string unit = lower(trim({rest, text.data() + text.size()}));
+  if (error == std::errc{} && std::isfinite(number) && number >= 0) {
+    if (unit.empty() || unit == "b") return number;
+    const std::size_t power = std::string_view("kmgt").find(unit[0]);
+    const std::string suffix = unit.substr(1);
+    if (power != std::string_view::npos && (suffix.empty() || suffix == "b" || suffix == "ib")) {
+      return number * std::pow(1024.0, static_cast<double>(power + 1));
+    }
+  }
+  reject("\"{}\" is not a size; write it like 512M or 4G", text);
+}
 
 Requirements parse_requirements(std::string_view list) {
   Requirements requirements;

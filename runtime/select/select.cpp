@@ -84,8 +84,13 @@ void apply_gain(std::span<const Device> devices, std::vector<std::size_t> usable
 bool prejudge(const Device& device, bool contends, const SelectionOptions& options, Verdict& verdict) {
   const auto unmet = why_unmet(options.requirements, device.facts);
   const Profile& profile = device.profile;
-  if (!contends) {
-    decide(verdict, false, options.devices.empty() ? "misses a requirement: " + unmet.value_or("") : "not named");
+  if (!device.facts.quarantine.empty()) {
+    decide(verdict, false, "is quarantined: " + device.facts.quarantine);
+  } else if (!contends) {
+    decide(verdict, false,
+           !options.devices.empty() ? "not named"
+           : unmet                  ? "misses a requirement: " + *unmet
+                                    : device.facts.leased);
   } else if (!profile.failure.empty()) {
     decide(verdict, false, "failed: " + profile.failure);
   } else if (!options.devices.empty()) {
@@ -101,8 +106,9 @@ bool prejudge(const Device& device, bool contends, const SelectionOptions& optio
   }
   if (verdict.selected && !profile.limit.empty()) {
     verdict.warning = fmt::format("{} is limited: {}", describe(device.facts), profile.limit);
-  } else if (verdict.selected && unmet) {
-    verdict.warning = fmt::format("{} is used as named, although {}", describe(device.facts), *unmet);
+  } else if (verdict.selected && (unmet || (!device.facts.leased.empty() && !options.leased_too))) {
+    verdict.warning =
+        fmt::format("{} is used as named, although {}", describe(device.facts), unmet.value_or(device.facts.leased));
   }
   return false;
 }
@@ -136,7 +142,9 @@ std::vector<std::size_t> contenders(std::span<const Device> devices, const Selec
       by_name && !devices.empty() ? find_named(options.devices, devices) : std::vector<bool>{};
   std::vector<std::size_t> found;
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (by_name ? named[i] : !why_unmet(options.requirements, devices[i].facts)) found.push_back(i);
+    const DeviceFacts& facts = devices[i].facts;
+    const bool available = facts.quarantine.empty() && (facts.leased.empty() || options.leased_too);
+    if (by_name ? named[i] : available && !why_unmet(options.requirements, facts)) found.push_back(i);
   }
   return found;
 }
@@ -210,7 +218,11 @@ void require_usable(const Selection& selection, std::span<const Device> devices,
   } else if (options.rule == Rule::iscalc_strict) {
     message += "\nthe rule \"iscalc-strict\" always drops the slowest device; \"iscalc\" keeps the fastest";
   }
-  throw Error(Fault::no_device, message);
+  const bool busy = std::ranges::any_of(devices, [&](const Device& device) {
+    return !device.facts.leased.empty() && device.facts.quarantine.empty() &&
+           !why_unmet(options.requirements, device.facts);
+  });
+  throw Error(busy ? Fault::busy : Fault::no_device, message);
 }
 
 std::vector<double> slow_twins(std::span<const Device> devices, const Selection& selection) {

@@ -23,6 +23,7 @@ struct SelectionOptions {
   Requirements requirements;
   std::string devices;          ///< The user's own choice, which overrules the rest. Empty for none.
   double expected_seconds = 0;  ///< Of the whole program; probing may take 1% of it. 0 for unknown.
+  bool leased_too = false;      ///< Whether others' devices count, as for one who can wait for them.
 };
 
 /// Rejects numbers that make no sense.
@@ -47,7 +48,7 @@ struct Selection {
   std::optional<std::size_t> by_clock;  ///< What compute units times clock would have picked.
 };
 
-/// The devices whose measurements can matter: the named ones, else those that meet the requirements.
+/// The devices whose measurements can matter: the named ones, else the available ones that meet the requirements.
 std::vector<std::size_t> contenders(std::span<const Device> devices, const SelectionOptions& options);
 
 /// Gives every device its verdict. Devices without times are kept, since nothing speaks against them.

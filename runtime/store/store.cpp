@@ -93,6 +93,9 @@ void remove_profile(const Key& key) {
   if (!folder("profiles").empty()) unlink(file_of("profiles", key.name).c_str());
 }
 
+std::optional<Profile> load_baseline(const Key& key) { return load<Profile>("baselines", key); }
+void save_baseline(const Key& key, const Profile& profile) { save("baselines", key, profile); }
+
 std::optional<DriverRecord> load_driver(const Key& key) { return load<DriverRecord>("drivers", key); }
 void save_driver(const Key& key, const DriverRecord& record) { save("drivers", key, record); }
 

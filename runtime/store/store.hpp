@@ -22,6 +22,10 @@ std::optional<Profile> load_profile(const Key& key);
 void save_profile(const Key& key, const Profile& profile);
 void remove_profile(const Key& key);
 
+/// A device's speed when it was well. Unlike a profile, probing never renews it.
+std::optional<Profile> load_baseline(const Key& key);
+void save_baseline(const Key& key, const Profile& profile);
+
 /// What a driver offered, and the state of its file then.
 struct DriverRecord {
   Inventory inventory;

@@ -52,11 +52,14 @@ class Node:
         self.folder = folder
         self.vendors = folder / "vendors"
         self.env = {
-            key: value for key, value in os.environ.items() if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_"))
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_", "SLURM_"))
         }
         self.env.update(
             PATH=f"{BUILD / 'bin'}:{os.environ['PATH']}",
             CLSEL_CACHE_DIR=str(folder / "cache"),
+            CLSEL_LEASE_DIR=str(folder / "leases"),
             OCL_ICD_VENDORS=f"{self.vendors}/",
             POCL_CACHE_DIR=str(BUILD / "pocl-cache"),
             RUSTICL_ENABLE="llvmpipe",
@@ -91,12 +94,12 @@ class Node:
         return done
 
     @contextmanager
-    def start(self, *command):
+    def start(self, *command, **env):
         """The process leads a session of its own, whose members are killed at the end."""
-        with open(self.folder / "log", "w") as log:
+        with open(self.folder / "log", "a") as log:
             words = [str(word) for word in command]
             process = subprocess.Popen(
-                words, cwd=self.folder, env=self.env, stdout=log, stderr=log, start_new_session=True
+                words, cwd=self.folder, env=self.env | env, stdout=log, stderr=log, start_new_session=True
             )
         try:
             yield process

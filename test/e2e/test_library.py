@@ -25,7 +25,7 @@ def test_program_with_generic_workers(node):
         "mpirun", "--oversubscribe", "-np", 1, "example-saxpy", ":", "-np", 2, "clsel", "worker", CLSEL_SCHEDULER="even"
     )
     assert "1048576 of 1048576" in done.stdout
-    assert done.stdout.count("33.") == 3
+    assert done.stdout.count(" 33.3%") + done.stdout.count(" 33.4%") == 3
 
 
 def test_same_program_on_every_rank(node):

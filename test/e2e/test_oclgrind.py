@@ -14,6 +14,12 @@ PROBES = {
         ("read_local", [FLOATS, {"int": 2}]),
         ("count", [COUNTS, {"uint": 63}, {"int": 3}]),
     ],
+    "memory_test": [
+        (
+            "sweep",
+            [{"buffer": "words"}, {"ulong": 0}, *[{"ulong4": [3, 1, 0, 0]}] * 2, {"uint": 1}, COUNTS, {"uint": 0}],
+        )
+    ],
     "rank": [("iterate", [FLOATS, {"float": 1}, {"float": 1}])],
     "self_test": [(name, [COUNTS, {"uint": 0}]) for name in ("loop", "groups", "atomics")],
 }
@@ -26,7 +32,12 @@ def findings(node, *command):
 
 
 def job_findings(node, source, launches):
-    sizes = {"floats": ("float32", 128 * 256), "out": ("float32", 128 * 16), "counts": ("uint32", 128)}
+    sizes = {
+        "floats": ("float32", 128 * 256),
+        "out": ("float32", 128 * 16),
+        "counts": ("uint32", 128),
+        "words": ("uint64", 128 * 8),
+    }
     node.write_job(
         source,
         {name: {"type": kind, "shape": [count]} for name, (kind, count) in sizes.items()},

@@ -247,5 +247,8 @@ def test_plan_of_a_job_follows_the_link(node):
     # At this rate the image takes 5 s, so two other nodes fill the link.
     slow = node.json(*what_if, jobs.WIDTH * jobs.HEIGHT * 4 / 5 / 125e6)
     assert (slow["best_nodes"], slow["greedy_nodes"], slow["bottleneck"]) == (3, 8, "link")
+    report["devices"][0]["memory_bytes"] = 100
+    (node.folder / "report.json").write_text(json.dumps(report))
+    assert "cannot run the job" in node.run("clsel", *what_if, 10, code=2).stderr
     assert len(node.json("plan", "job.json", ranks=2)["makespans"]) == 2
     assert not (node.folder / "out.npy").exists()

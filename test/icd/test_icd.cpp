@@ -2,7 +2,7 @@
 //
 // It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang", or a device
 // as KEY=VALUE pairs with ";" between:
-//   name, vendor, type (cpu or gpu), units, mhz, memory, fp64 (0 or 1)
+//   name, vendor, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
 //   uuid=N, pci_khr=BUS, pci_nv=BUS, pci_amd=BUS    what identifies it, and through which extension
 //   delay=N      nanoseconds more for each work-item
 //   fail=N       launch N and all later ones return an error
@@ -13,6 +13,11 @@
 //   stall=S      launch number `at` waits for so many seconds, and then runs
 //   wake=N       it waits instead until the first device has had N launches
 //   full=1       buffers cannot be allocated
+//   used=N       bytes that others hold. AMD's query tells what is free, and asking for more aborts the process
+//   stuck=A      with `used`: in the memory of buffers from 1 MiB on, bit number A is always `level` (0 or 1)
+//   alias=A      there, the 64-bit word number A is the same cell as the word `with`
+//   line=B       there, address line B of the words is always 0
+//   dump=FILE    such buffers are appended to the file when they are released
 //   rank=R       only MPI rank R has these faults
 
 #include <CL/cl_icd.h>
@@ -27,14 +32,18 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <thread>
 
+#include "card_memory.hpp"
+
 namespace {
 
 cl_icd_dispatch table;
-const cl_icd_dispatch* pocl = nullptr;
+// A copy, since `clsel exec` changes PoCL's own table.
+std::optional<cl_icd_dispatch> pocl;
 cl_device_id pocl_device = nullptr;
 
 struct Platform {
@@ -45,9 +54,11 @@ struct Card {
   const cl_icd_dispatch* dispatch = &table;
   std::map<std::string, std::string> settings;
   std::atomic<std::uint64_t> launches = 0;
+  CardMemory memory;
 
   bool has(const char* key) const { return settings.contains(key); }
   std::uint64_t number(const char* key) const { return has(key) ? std::stoull(settings.at(key)) : 0; }
+  std::uint64_t free_bytes() const { return number("memory") - number("used") - memory.bytes(); }
 };
 
 std::deque<Card> cards;
@@ -132,10 +143,14 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
     case CL_DEVICE_EXTENSIONS: return reply.text(extensions_of(card));
     case CL_DEVICE_MAX_COMPUTE_UNITS: return reply.of(number("units"));
     case CL_DEVICE_MAX_CLOCK_FREQUENCY: return reply.of(number("mhz"));
-    case CL_DEVICE_GLOBAL_MEM_SIZE:
-    case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return reply.of<cl_ulong>(card.number("memory"));
+    case CL_DEVICE_GLOBAL_MEM_SIZE: return reply.of<cl_ulong>(card.number("memory"));
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
+      return reply.of<cl_ulong>(card.number(card.has("allocation") ? "allocation" : "memory"));
     case CL_DEVICE_UUID_KHR: return reply.of(std::array<cl_uint, 4>{number("uuid"), 0, 0, 0});
     case CL_DEVICE_PCI_BUS_INFO_KHR: return reply.of(std::array<cl_uint, 4>{0, number("pci_khr"), 1, 2});
+    case CL_DEVICE_HOST_UNIFIED_MEMORY: return reply.of<cl_bool>(card.settings.at("type") == "cpu");
+    case CL_DEVICE_GLOBAL_FREE_MEMORY_AMD:
+      return reply.of(std::array{card.free_bytes() >> 10U, card.free_bytes() >> 10U});
     case 0x4008: return reply.of(number("pci_nv"));
     case 0x4009: return reply.of<cl_uint>(1 << 3 | 2);
     case CL_DEVICE_TOPOLOGY_AMD:
@@ -166,7 +181,25 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   const cl_int status =
       pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
+  if (card.has("stuck") || card.has("alias") || card.has("line")) pocl->clFinish(queue);
+  if (card.has("stuck")) card.memory.stick(card.number("stuck"), card.number("level") != 0);
+  if (card.has("alias")) card.memory.alias(card.number("alias"), card.number("with"));
+  if (card.has("line")) card.memory.ground(card.number("line"));
   return status;
+}
+
+cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t bytes, void* host, cl_int* status) {
+  Card& card = owner_of(context);
+  if (card.has("full")) {
+    *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return nullptr;
+  }
+  if (!card.has("used") || bytes < 1 << 20) return pocl->clCreateBuffer(context, flags, bytes, host, status);
+  if (bytes > card.free_bytes()) std::abort();
+  void* block = card.memory.allocate(bytes, card.has("dump") ? card.settings.at("dump") : "");
+  cl_mem buffer = pocl->clCreateBuffer(context, flags | CL_MEM_USE_HOST_PTR, bytes, block, status);
+  pocl->clSetMemObjectDestructorCallback(buffer, CardMemory::release, block);
+  return buffer;
 }
 
 // Only the events of launches that fail late are adopted.
@@ -203,11 +236,7 @@ void fill_table() {
     if (owner_of(context).has("delay")) properties = 0;
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
-  table.clCreateBuffer = [](cl_context context, cl_mem_flags flags, std::size_t bytes, void* host, cl_int* status) {
-    if (!owner_of(context).has("full")) return pocl->clCreateBuffer(context, flags, bytes, host, status);
-    *status = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    return cl_mem{};
-  };
+  table.clCreateBuffer = create_buffer;
   table.clCreateProgramWithSource = [](cl_context context, auto... rest) {
     return adopt(pocl->clCreateProgramWithSource(context, rest...), owner_of(context));
   };
@@ -252,7 +281,7 @@ bool start() {
   const auto lookup = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
   cl_platform_id pocl_platform = nullptr;
   reinterpret_cast<clIcdGetPlatformIDsKHR_fn>(lookup("clIcdGetPlatformIDsKHR"))(1, &pocl_platform, nullptr);
-  pocl = *reinterpret_cast<const cl_icd_dispatch**>(pocl_platform);
+  pocl = **reinterpret_cast<const cl_icd_dispatch**>(pocl_platform);
   fill_table();
   return pocl->clGetDeviceIDs(pocl_platform, CL_DEVICE_TYPE_CPU, 1, &pocl_device, nullptr) == CL_SUCCESS;
 }

@@ -28,6 +28,7 @@ typedef enum clsel_status {
   CLSEL_FAILED = 1,    /* The work failed. */
   CLSEL_BAD_INPUT = 2, /* The call was refused, and changed nothing. */
   CLSEL_NO_DEVICE = 3,
+  CLSEL_BUSY = 5,    /* Others have leased the devices, and none came free in time. */
   CLSEL_SERVED = 100 /* This rank was a worker, and the head is done. */
 } clsel_status;
 
@@ -139,6 +140,23 @@ typedef struct clsel_trial {
  * `devices`, and their P (0 if not measured) in `p`. `options`, `trial` and `p` may be null. */
 CLSEL_API clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial* trial, size_t capacity,
                                           cl_device_id* devices, double* p, size_t* count);
+
+/* ---- Leases, for nodes that several jobs share ---- */
+
+typedef struct clsel_lease clsel_lease;
+typedef struct clsel_convoy clsel_convoy;
+typedef enum clsel_sharing { CLSEL_EXCLUSIVE = 0, CLSEL_SHARED } clsel_sharing;
+
+/* Leases `count` devices of this node, as `clsel exec` would; 0 is its default. Until the release or the end of the
+ * process, this process picks and opens only devices that it has leased. `options` may be null. */
+CLSEL_API clsel_status clsel_lease_acquire(const clsel_options* options, size_t count, clsel_sharing sharing,
+                                           double wait_seconds, clsel_lease** lease);
+CLSEL_API void clsel_lease_release(clsel_lease* lease);
+
+/* Holds the leased devices for a row of launches: other sharers' new launches and convoys wait until its end. Wait for
+ * your own launches before you end it. */
+CLSEL_API clsel_status clsel_convoy_begin(double wait_seconds, clsel_convoy** convoy);
+CLSEL_API void clsel_convoy_end(clsel_convoy* convoy);
 
 /* ---- Share ---- */
 

@@ -78,6 +78,31 @@ inline std::vector<cl_device_id> rank_devices(const Options& options = {}, const
   return devices;
 }
 
+class Lease {
+ public:
+  explicit Lease(clsel_sharing sharing = CLSEL_EXCLUSIVE, double wait_seconds = 0, std::size_t count = 0,
+                 const Options& options = {}) {
+    clsel_lease* lease = nullptr;
+    detail::check(clsel_lease_acquire(&options, count, sharing, wait_seconds, &lease));
+    handle_.reset(lease);
+  }
+
+ private:
+  detail::Handle<clsel_lease> handle_{nullptr, clsel_lease_release};
+};
+
+class Convoy {
+ public:
+  explicit Convoy(double wait_seconds = 1e9) {
+    clsel_convoy* convoy = nullptr;
+    detail::check(clsel_convoy_begin(wait_seconds, &convoy));
+    handle_.reset(convoy);
+  }
+
+ private:
+  detail::Handle<clsel_convoy> handle_{nullptr, clsel_convoy_end};
+};
+
 class Share {
  public:
   Share(const std::string& name, std::span<const cl_device_id> devices) : count_(devices.size()) {

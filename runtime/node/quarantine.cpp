@@ -1,0 +1,55 @@
+#include "node/quarantine.hpp"
+
+#include <unistd.h>
+
+#include "model/error.hpp"
+#include "store/json.hpp"
+
+namespace clsel::node {
+namespace {
+
+constexpr std::string_view kind = "quarantine";
+constexpr std::size_t most_reason_bytes = 1000;
+
+}  // namespace
+
+Quarantine::Quarantine(const Folder& folder) {
+  for (const Folder::Record& record : folder.read(kind)) {
+    try {
+      const Json json = parse_json(record.text);
+      entries_.emplace(json.at("device"), Entry{record.id, record.owner, printable(json.at("reason"))});
+    } catch (const std::exception&) {
+      continue;
+    }
+  }
+}
+
+std::string Quarantine::reason(const std::string& device) const {
+  const auto found = entries_.find(device);
+  if (found == entries_.end()) return {};
+  return fmt::format("{} (found by {})", found->second.reason, user_name(found->second.owner));
+}
+
+void Quarantine::add(const std::string& device, const std::string& reason) {
+  const Folder folder = Folder::for_changes();
+  const Quarantine before(folder);
+  folder.add(kind, to_text({{"format", json_format},
+                            {"device", device},
+                            {"reason", reason.substr(0, most_reason_bytes)},
+                            {"since", wall_time()}}));
+  for (const auto& [id, entry] : before.entries_) {
+    if (id == device && entry.owner == geteuid()) folder.remove(kind, entry.record);
+  }
+}
+
+bool Quarantine::clear(const std::string& device) {
+  const Folder folder = Folder::for_changes();
+  const Quarantine before(folder);
+  for (const auto& [id, entry] : before.entries_) {
+    if (id == device && !folder.remove(kind, entry.record))
+      reject("only {} or root can clear the quarantine of {}", user_name(entry.owner), device);
+  }
+  return before.entries_.contains(device);
+}
+
+}  // namespace clsel::node

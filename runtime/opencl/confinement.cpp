@@ -1,0 +1,51 @@
+#include "opencl/confinement.hpp"
+
+#include <algorithm>
+
+namespace clsel {
+namespace {
+
+// The lease, its mode, and each device's id and driver, with bars between.
+constexpr const char* variable = "CLSEL_LEASED";
+
+}  // namespace
+
+std::vector<std::string> Confinement::ids() const {
+  std::vector<std::string> all;
+  for (const Member& device : devices) all.push_back(device.id);
+  return all;
+}
+
+std::vector<std::string> Confinement::drivers() const {
+  std::vector<std::string> all;
+  for (const Member& device : devices) {
+    if (std::ranges::count(all, device.driver) == 0) all.push_back(device.driver);
+  }
+  return all;
+}
+
+std::optional<Confinement> find_confinement() {
+  const char* value = std::getenv(variable);
+  const std::vector<std::string> parts = split(value != nullptr ? value : "", '|');
+  if (parts.size() < 4) return std::nullopt;
+  Confinement confinement{parts[0], parts[1] == "shared"};
+  for (std::size_t i = 2; i + 1 < parts.size(); i += 2) confinement.devices.push_back({parts[i], parts[i + 1]});
+  return confinement;
+}
+
+void confine(const Confinement& confinement, const std::string& icd) {
+  if (icd.find(':') != std::string::npos) reject("loaders cannot open {}; move clsel to a path without a colon", icd);
+  std::string value = confinement.lease + (confinement.shared ? "|shared" : "|exclusive");
+  for (const auto& [id, driver] : confinement.devices) {
+    if (driver.find('|') != std::string::npos) reject("the driver {} has a bar in its path", driver);
+    value += fmt::format("|{}|{}", id, driver);
+  }
+  setenv(variable, value.c_str(), 1);
+  // ocl-icd takes a library for its folder of vendors. The other loaders find nothing there, but read the file names.
+  setenv("OCL_ICD_VENDORS", icd.c_str(), 1);
+  setenv("OCL_ICD_FILENAMES", icd.c_str(), 1);
+  setenv("OCL_ICD_PLATFORM_SORT", "none", 1);
+  unsetenv("OCL_ICD_DEFAULT_PLATFORM");
+}
+
+}  // namespace clsel

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opencl/cl.hpp"
+
+namespace clsel {
+
+/// The devices that `clsel exec` has given to this process. It travels in the environment.
+struct Confinement {
+  struct Member {
+    std::string id;
+    std::string driver;
+  };
+  std::string lease;
+  bool shared = false;
+  std::vector<Member> devices;  ///< Best first.
+
+  std::vector<std::string> ids() const;
+  /// Each once, in the devices' order.
+  std::vector<std::string> drivers() const;
+};
+
+std::optional<Confinement> find_confinement();
+
+/// Sets this process's environment so that every loader opens the driver `icd`, and no other.
+void confine(const Confinement& confinement, const std::string& icd);
+
+/// Asks a confined driver for its hidden devices too, since ids depend on their order.
+constexpr cl_device_type hidden_devices_too = cl_device_type{1} << 61U;
+
+}  // namespace clsel

@@ -1,0 +1,119 @@
+"""The prolog and the epilog under real Slurm daemons, in namespaces of the test's own."""
+
+import os
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from conftest import BUILD, ROOT, wait_until
+
+ISOLATE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+CONFIG = """
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+StateSaveLocation={0}/state
+SlurmdSpoolDir={0}/spool
+SlurmctldPidFile={0}/slurmctld.pid
+SlurmdPidFile={0}/slurmd.pid
+ProctrackType=proctrack/pgid
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+ReturnToService=2
+Prolog={0}/slurm/prolog
+Epilog={0}/slurm/epilog
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+# Slurm resolves no address while only the loopback has one.
+DAEMONS = """
+ip link set lo up; ip link add name one type veth peer name two; ip address add 10.77.0.1/32 dev one
+slurmctld -D & slurmd -D -N localhost & touch started; wait
+"""
+BAD = "name=A;pci_amd=1;used=0;stuck=9;level=1"
+
+
+class Cluster:
+    def __init__(self, node, holder):
+        self.node = node
+        self.enter = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+
+    def run(self, *command, code=0):
+        return self.node.run(*self.enter, *command, code=code).stdout.strip()
+
+    def state(self):
+        return self.run("sinfo", "-h", "-o", "%t", code=None)
+
+    def wait_for(self, state):
+        wait_until(lambda: self.state() == state)
+
+    def events(self):
+        path = self.node.folder / "events"
+        events = path.read_text().split() if path.exists() else []
+        path.unlink(missing_ok=True)
+        return events
+
+
+@pytest.fixture
+def cluster(tmp_path, node):
+    node.env["PATH"] += ":/usr/sbin:/sbin"
+    if not shutil.which("slurmd", path=node.env["PATH"]) or not shutil.which("slurmctld", path=node.env["PATH"]):
+        pytest.skip("slurmctld and slurmd are not installed")
+    if os.geteuid() != 0 or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this needs root, and namespaces")
+    node.drivers()
+    node.fake("name=A;pci_amd=1;used=0;dump=" + str(node.folder / "memory"), "name=B;delay=20")
+    shutil.copytree(ROOT / "slurm", tmp_path / "slurm")
+    folder = shlex.quote(str(node.folder))
+    hooks = {"notify": 'echo "$1" >> events', "recover": "[ -e mended ] && cp mended libtest.so.conf"}
+    kept = {key: value for key, value in node.env.items() if key.startswith(("CLSEL", "OCL", "POCL")) or "SAN_" in key}
+    with open(tmp_path / "slurm/clsel.conf", "a") as settings:
+        settings.writelines(f"export {key}={shlex.quote(value)}\n" for key, value in kept.items())
+        settings.write(f"clsel={shlex.quote(str(BUILD / 'bin/clsel'))}\nacquire_options=(--rule all)\n")
+        settings.write("health_options=(--limit 1M --new-baseline)\nscrub_options=(--limit 1M --pattern 5a)\n")
+        for name, body in hooks.items():
+            (tmp_path / name).write_text(f"#!/bin/sh\ncd {folder} && {body}\n")
+            (tmp_path / name).chmod(0o755)
+            settings.write(f"{name}_hook={tmp_path / name}\n")
+    (tmp_path / "slurm.conf").write_text(CONFIG.format(tmp_path))
+    node.env["SLURM_CONF"] = str(tmp_path / "slurm.conf")
+    with node.start(*ISOLATE, "sh", "-c", DAEMONS) as holder:
+        wait_until((node.folder / "started").exists)
+        made = Cluster(node, holder)
+        made.wait_for("idle")
+        yield made
+
+
+def test_the_whole_sequence(cluster):
+    node = cluster.node
+    program = ["srun", "clsel", "exec", "--", "test-tenant", "list"]
+    with node.start(*cluster.enter, *program, "+ready", "?go") as first:
+        wait_until((node.folder / "ready").exists)
+        assert node.run(*program[1:]).stdout == "A\n"
+        assert cluster.run(*program) == "B"
+        (node.folder / "go").touch()
+        assert first.wait(60) == 0
+    cluster.wait_for("idle")
+    assert (node.folder / "memory").read_bytes()[-(1 << 20) :] == b"\x5a" * (1 << 20)
+    assert not node.json("lease", "list")["leases"] and not cluster.events()
+
+    (node.folder / "mended").write_text("name=A;pci_amd=1\n")
+    breaking = ["srun", "sh", "-c", f"echo '{BAD}' > libtest.so.conf"]
+    cluster.run(*breaking)
+    cluster.wait_for("idle")
+    assert cluster.events() == ["unhealthy", "recovered"]
+
+    # While another job holds a lease, nothing may be reset.
+    node.fake("name=A;pci_amd=1", "name=B;delay=20")
+    node.run("clsel", "lease", "acquire", "--job", "other", "--devices", "B")
+    cluster.run(*breaking)
+    cluster.wait_for("drain")
+    assert cluster.events() == ["unhealthy"]
+    assert [lease["job"] for lease in node.json("lease", "list")["leases"]] == ["other"]
+    assert "wrong words" in node.json("devices")["devices"][0]["quarantine"]
