@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <future>
 
 namespace bench {
 namespace {
@@ -71,6 +72,28 @@ cl::Device find_device(const std::string& part) {
     }
   }
   throw std::runtime_error("no device has \"" + part + "\" in its name");
+}
+
+void pin(int core) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  CPU_SET(core, &mask);
+  require(sched_setaffinity(0, sizeof mask, &mask) == 0, "pinning; this needs the cores 0 and 1");
+}
+
+std::vector<cl::Device> open_pinned_devices() {
+  for (const auto& [name, value] : {std::pair{"POCL_MAX_PTHREAD_COUNT", "1"},
+                                    {"POCL_AFFINITY", "1"},
+                                    {"LP_NUM_THREADS", "1"},
+                                    {"RUSTICL_ENABLE", "llvmpipe"}})
+    setenv(name, value, 1);
+  // Threads inherit their creator's core. POCL_AFFINITY then moves PoCL's to core 0.
+  return std::async(std::launch::async,
+                    [] {
+                      pin(1);
+                      return std::vector{find_device("pthread"), find_device("llvmpipe")};
+                    })
+      .get();
 }
 
 Plain::Plain(const cl::Device& chosen, const std::string& source, const std::string& options)

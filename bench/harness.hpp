@@ -46,6 +46,12 @@ class ScratchCache {
 /// The first device whose name contains `part`, as the loader offers it.
 cl::Device find_device(const std::string& part);
 
+/// Binds the calling thread.
+void pin(int core);
+
+/// PoCL with one compute thread on core 0, and rusticl with one on core 1. All contestants of the process share those.
+std::vector<cl::Device> open_pinned_devices();
+
 /// One device as a plain OpenCL program sets it up.
 struct Plain {
   Plain(const cl::Device& chosen, const std::string& source, const std::string& options = "");

@@ -3,11 +3,9 @@
 #include "starpu_rival.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <cmath>
 #include <filesystem>
-#include <future>
 #include <thread>
 
 #include "common/command_line.hpp"
@@ -15,29 +13,6 @@
 namespace {
 
 using bench::Times;
-
-void pin(int core) {
-  cpu_set_t mask;
-  CPU_ZERO(&mask);
-  CPU_SET(core, &mask);
-  bench::require(sched_setaffinity(0, sizeof mask, &mask) == 0, "pinning; this needs the cores 0 and 1");
-}
-
-// All contestants share the process, and so the drivers' two compute threads.
-std::vector<cl::Device> open_pinned_devices() {
-  for (const auto& [name, value] : {std::pair{"POCL_MAX_PTHREAD_COUNT", "1"},
-                                    {"POCL_AFFINITY", "1"},
-                                    {"LP_NUM_THREADS", "1"},
-                                    {"RUSTICL_ENABLE", "llvmpipe"}})
-    setenv(name, value, 1);
-  // Threads inherit their creator's core. POCL_AFFINITY then moves PoCL's to core 0.
-  return std::async(std::launch::async,
-                    [] {
-                      pin(1);
-                      return std::vector{bench::find_device("pthread"), bench::find_device("llvmpipe")};
-                    })
-      .get();
-}
 
 std::pair<const char*, unsigned> tune_starpu(bench::Results& results) {
   std::pair<const char*, unsigned> best;
@@ -119,7 +94,7 @@ void follow_learned(const std::vector<cl::Device>& devices, const bench::Scratch
     };
     at_first.seconds.push_back(error_after(3));
     const std::jthread load([](const std::stop_token& stop) {
-      pin(0);
+      bench::pin(0);
       while (!stop.stop_requested()) continue;
     });
     after_change.seconds.push_back(error_after(5));
@@ -139,7 +114,7 @@ int main(int argc, char** argv) {
     command_line.option("rounds", rounds, "N", "(7)");
     if (!command_line.parse({argv + 1, argv + argc})) return 0;
     const bench::ScratchCache cache;
-    const std::vector<cl::Device> devices = open_pinned_devices();
+    const std::vector<cl::Device> devices = bench::open_pinned_devices();
     const double regular = race_on({"regular", 1 << 20, 600}, devices, static_cast<int>(rounds));
     const double irregular = race_on({"mandelbrot", 1 << 20, 1500}, devices, static_cast<int>(rounds));
     bench::report_target("\nmean time over StarPU's", std::sqrt(regular * irregular), false, 1);

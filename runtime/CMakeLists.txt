@@ -17,12 +17,14 @@ set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLS
 
 # Effects.
 clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp
-                                   includes.cpp programs.cpp shifting.cpp source.cpp staging.cpp
+                                   heads.cpp includes.cpp programs.cpp shifting.cpp source.cpp staging.cpp task_probe.cpp
+  task_queue.cpp task_source.cpp
              USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
+clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(worker worker SOURCES chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp worker.cpp
+clsel_module(worker worker SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp task_runner.cpp worker.cpp
              USES clsel_opencl clsel_protocol)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")
@@ -30,7 +32,7 @@ clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quar
 
 # Front ends.
 clsel_module(api api SOURCES cluster.cpp head_chores.cpp isolated_worker.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp serve.cpp session.cpp summary_text.cpp survey.cpp workload.cpp
+                             local_node.cpp serve.cpp session.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
              USES clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_worker)
 
 add_executable(clsel-child child/main.cpp)
@@ -59,7 +61,8 @@ if(CLSEL_APPS)
   set_target_properties(clsel-leased PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
 endif()
 
-add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp)
+add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp
+  api/c/tasks.cpp)
 add_library(clsel::clsel ALIAS clsel)
 target_include_directories(clsel PUBLIC include)
 target_include_directories(clsel SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})

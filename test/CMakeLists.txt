@@ -11,11 +11,11 @@ find_package(doctest REQUIRED)
 add_compile_options(-O0)
 include_directories(.)
 
-add_executable(test-unit unit/engine_test.cpp unit/fault_test.cpp unit/main.cpp unit/model_test.cpp unit/predict_test.cpp
+add_executable(test-unit unit/engine_test.cpp unit/fault_test.cpp unit/main.cpp unit/md_test.cpp unit/model_test.cpp unit/predict_test.cpp
                          unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp)
 # These spend theirs in loops over arrays.
 set_source_files_properties(unit/fault_test.cpp unit/residency_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
-target_link_libraries(test-unit PRIVATE clsel_command clsel_probes doctest::doctest)
+target_link_libraries(test-unit PRIVATE clsel_command clsel_md clsel_probes doctest::doctest)
 add_test(NAME unit COMMAND test-unit)
 
 # The end-to-end tests start these, with the drivers and ranks that each needs.
@@ -24,6 +24,8 @@ target_link_libraries(test-split PRIVATE clsel_api doctest::doctest)
 clsel_embed(test-split device/everything.cl device/steps.cl)
 add_executable(test-library device/library_test.cpp)
 target_link_libraries(test-library PRIVATE clsel::clsel doctest::doctest)
+add_executable(test-tasks device/tasks_test.cpp)
+target_link_libraries(test-tasks PRIVATE clsel::clsel doctest::doctest)
 add_executable(test-tenant device/tenant.cpp)
 target_link_libraries(test-tenant PRIVATE clsel::clsel)
 if(MPI_C_FOUND)
@@ -33,7 +35,7 @@ endif()
 
 # Every build compiles the fuzzers' entry, and scripts/fuzz links it.
 add_library(fuzz_entry OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_tpacf)
+target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_md clsel_tpacf)
 if(CLSEL_SANITIZE MATCHES fuzzer)
   add_executable(fuzz-parsers)
   target_link_libraries(fuzz-parsers PRIVATE fuzz_entry -fsanitize=fuzzer)

@@ -30,7 +30,8 @@ struct CommandLine::Parser {
     add(name, placeholder, help, [=, &value](const std::string& text) {
       const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
       if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value) || value < least) {
-        files::refuse("--{} needs {}, not \"{}\"", std::string_view(name, std::strcspn(name, ",")), kind, text);
+        files::refuse("--{} needs {} from {} on, not \"{}\"", std::string_view(name, std::strcspn(name, ",")), kind,
+                      least, text);
       }
     });
   }
@@ -60,11 +61,12 @@ void CommandLine::option(const char* name, std::string& value, const char* place
 }
 
 void CommandLine::option(const char* name, double& value, const char* placeholder, const char* help) {
-  parser_->add_number(name, value, placeholder, help, "a number from 0 on", 0.0);
+  parser_->add_number(name, value, placeholder, help, "a number", 0.0);
 }
 
-void CommandLine::option(const char* name, std::uint64_t& value, const char* placeholder, const char* help) {
-  parser_->add_number(name, value, placeholder, help, "a whole number from 1 on", std::uint64_t{1});
+void CommandLine::option(const char* name, std::uint64_t& value, const char* placeholder, const char* help,
+                         std::uint64_t least) {
+  parser_->add_number(name, value, placeholder, help, "a whole number", least);
 }
 
 void CommandLine::operand(const char* placeholder, std::string& value, bool required) {

@@ -20,8 +20,8 @@ class CommandLine {
   void flag(const char* name, bool& value, const char* help);
   void option(const char* name, std::string& value, const char* placeholder, const char* help);
   void option(const char* name, double& value, const char* placeholder, const char* help);
-  /// A whole number from 1 on.
-  void option(const char* name, std::uint64_t& value, const char* placeholder, const char* help);
+  void option(const char* name, std::uint64_t& value, const char* placeholder, const char* help,
+              std::uint64_t least = 1);
   void operand(const char* placeholder, std::string& value, bool required);
 
   /// Returns false when it has printed the help instead.

@@ -134,6 +134,9 @@ Launch Session::prepare(Launch launch) {
 void Session::launch(Launch launch) {
   if (turnstile_) turnstile_->pass();
   Lock lock(mutex_);
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (!buffers_.contains(argument.buffer.id)) reject("an argument's buffer has been released");
+  });
   if (!engine_.failure()) {
     engine_.kernel(launch.kernel).prepare(launch);
     if (!try_short_path(launch)) {
@@ -191,6 +194,11 @@ void Session::wait() {
   leave_short_path();
   settle(lock, engine_.submitted());
   throw_failure();
+}
+
+bool Session::idle() {
+  const Lock lock(mutex_);
+  return engine_.completed() == engine_.submitted();
 }
 
 void Session::settle(Lock& lock, std::uint64_t ticket) {

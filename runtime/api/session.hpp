@@ -43,6 +43,8 @@ class Session {
   void request_all();
   /// Waits for everything so far.
   void wait();
+  /// Whether everything so far is over, or has been handed to a local driver.
+  bool idle();
 
   /// Called about ten times a second while a call waits, with the number of launches done.
   std::function<void(double)> on_progress;

@@ -17,7 +17,8 @@ constexpr std::size_t most_batch_launches = 256;
 
 std::optional<std::pair<DeviceId, Run>> Engine::direct_run(const Launch& launch) {
   const KernelState& state = kernel(launch.kernel);
-  const std::optional<DeviceId> device = options_.trace ? std::nullopt : placer_.settled_device(launch, state);
+  const std::optional<DeviceId> device =
+      options_.trace || launch.stream != 0 ? std::nullopt : placer_.settled_device(launch, state);
   if (!device) return std::nullopt;
   const Chunk whole = launch.range.whole();
   Lodgings lodgings = memories_.lodge(*device, launch, state.signature(*device), whole, false);

@@ -52,7 +52,9 @@ void KernelState::start_first_builds(double slowest_ratio) {
 void KernelState::build_on(DeviceId device) {
   builds_[index(device)].stage = Stage::building;
   builds_[index(device)].start = roster_.now;
-  roster_.send(device, Build{id_, source_});
+  Build build{id_, source_};
+  if (!roster_[device].device.profile.limit.empty()) build.source.tasks.form = QueueForm::one_each;
+  roster_.send(device, std::move(build));
 }
 
 void KernelState::built(DeviceId device, const Built& event) {

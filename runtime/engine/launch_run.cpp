@@ -198,6 +198,7 @@ void LaunchRun::finished(Finished event, double now) {
   for (const std::string& partial : event.partials) roster_.summary.bytes_moved += partial.size();
   if (attempt.task.purpose == Purpose::vote) return voted(attempt, event, now);
   if (attempt.task.purpose == Purpose::timing) return timed(attempt, event);
+  roster_.tally(device_of(attempt.slot)).refills += event.refilled ? 1 : 0;
   accept(attempt, event);
   count(attempt, event.timing, total_bytes(event.downloads), now);
 }

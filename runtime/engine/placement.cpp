@@ -119,7 +119,8 @@ Placement Placer::place(const Launch& launch, const KernelState& kernel, std::ui
   const std::optional<std::string> whole = why_whole(launch);
   const Habit& habit = kernel.habit;
   const bool usual = follows_habit(launch, kernel);
-  if (auto kept = whole || usual ? std::nullopt : by_partition(launch, kernel, queued)) {
+  // Tasks are too unequal for shares that were right last time.
+  if (auto kept = whole || usual || launch.stream != 0 ? std::nullopt : by_partition(launch, kernel, queued)) {
     settle_homes(launch, kernel, *kept);
     return std::move(*kept);
   }

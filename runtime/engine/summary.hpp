@@ -17,8 +17,9 @@ struct DeviceSummary {
   std::uint64_t work_groups = 0;
   double busy_seconds = 0;
   bool failed = false;
-  std::string note;  ///< Why it failed or sat a launch out.
-  CLSEL_FIELDS(id, name, host, rank, chunks, work_groups, busy_seconds, failed, note)
+  std::string note;           ///< Why it failed or sat a launch out.
+  std::uint64_t refills = 0;  ///< Chunks of tasks that went to a running kernel.
+  CLSEL_FIELDS(id, name, host, rank, chunks, work_groups, busy_seconds, failed, note, refills)
 };
 
 struct KernelSummary {

@@ -9,6 +9,22 @@
 
 namespace clsel {
 
+/// How the work-groups of a device get their tasks. The values are those of CLSEL_FORM in task_loop.cl.
+enum class QueueForm : std::uint8_t {
+  faster,    ///< The better of the next two.
+  batches,   ///< Resident work-groups drain one batch, and end.
+  refilled,  ///< They stay, and the host gives them the next. Where that does not work, the same as `batches`.
+  one_each,  ///< A work-group for each task, for devices on which long loops go wrong.
+};
+
+/// What makes a kernel the loop around a task function.
+struct TaskShape {
+  std::uint64_t record_bytes = 0;  ///< 0 for any other kernel.
+  std::uint64_t group_size = 0;
+  QueueForm form = QueueForm::faster;
+  CLSEL_FIELDS(record_bytes, group_size, form)
+};
+
 /// A kernel as it travels: self-contained source, with its includes already in place.
 struct KernelSource {
   std::string name;
@@ -16,7 +32,8 @@ struct KernelSource {
   std::string options;
   std::string label;     ///< What messages call the source, usually a file name.
   bool is_gemm = false;  ///< Not OpenCL C but CLBlast's matrix product; see model/gemm.hpp.
-  CLSEL_FIELDS(name, source, options, label, is_gemm)
+  TaskShape tasks;
+  CLSEL_FIELDS(name, source, options, label, is_gemm, tasks)
 };
 
 enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, unsupported };

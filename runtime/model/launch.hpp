@@ -84,7 +84,9 @@ struct Launch {
   std::vector<Argument> arguments;
   bool driver_picks_local = false;  ///< The user gave no local size and the kernel cannot tell which it gets.
   bool is_gemm = false;
-  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm)
+  /// Not 0 for a batch of tasks. Each layer is then one task, and the last argument holds their records.
+  std::uint64_t stream = 0;
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream)
 };
 
 /// Calls `visit(const BufferArgument&)` for each buffer argument, in order.

@@ -27,8 +27,9 @@ Ids rotated(Ids devices, const Leases& leases, const std::string& allocation) {
     return std::ranges::count_if(
         leases.all(), [&](const Lease& lease) { return lease.within == allocation && lease.devices[0] == device; });
   };
-  std::ranges::rotate(devices, devices.begin() + static_cast<std::ptrdiff_t>(local_rank() % devices.size()));
-  std::ranges::rotate(devices, std::ranges::min_element(devices, {}, starts));
+  std::rotate(devices.begin(), devices.begin() + static_cast<std::ptrdiff_t>(local_rank() % devices.size()),
+              devices.end());
+  std::rotate(devices.begin(), std::ranges::min_element(devices, {}, starts), devices.end());
   return devices;
 }
 

@@ -88,7 +88,8 @@ KernelSignature DeviceKernel::signature() const {
 }
 
 cl_kernel DeviceKernel::for_chunks_of(const NdRange& range, bool shifted) {
-  std::pair wanted(prelude(traits_, range), shifted);
+  // A task is not tied to a place in the grid.
+  std::pair wanted(source_.tasks.record_bytes > 0 ? "" : prelude(traits_, range), shifted);
   if (wanted == untouched_.key) return untouched();
   if (const auto found = std::ranges::find(variants_, wanted, &Variant::key); found != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, found);

@@ -147,7 +147,8 @@ struct Finished {
   ChunkTiming timing;
   std::vector<Extent> downloads;
   std::vector<std::string> partials;  ///< The windows of the partial places, in their order.
-  CLSEL_FIELDS(attempt, timing, downloads, partials)
+  bool refilled = false;              ///< Its tasks went to a kernel that was running.
+  CLSEL_FIELDS(attempt, timing, downloads, partials, refilled)
 };
 
 /// Answers a Load, a Fetch or a Pin.

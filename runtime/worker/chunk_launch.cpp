@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "worker/arguments.hpp"
+
 namespace clsel {
 namespace {
 
@@ -28,34 +30,6 @@ std::vector<Box> boxes_of(const NdRange& range, Chunk chunk) {
   return boxes;
 }
 
-void set_arguments(cl_kernel kernel, const std::string& name, const Run& run, const Views& views, bool shifted) {
-  cl_uint position = 0;
-  const auto set = [&](std::size_t size, const void* value) {
-    const cl_int status = cl::api(kernel).clSetKernelArg(kernel, position, size, value);
-    if (status == CL_INVALID_ARG_SIZE || status == CL_INVALID_ARG_VALUE || status == CL_INVALID_MEM_OBJECT) {
-      reject("cannot launch {}: argument {} does not fit its parameter: {}", name, position, cl::status_name(status));
-    }
-    cl::check(status, "clSetKernelArg");
-    ++position;
-  };
-  const auto view_of = [&](const BufferArgument& argument) -> const Allocation& {
-    return *views[position_of(run.places, argument.buffer.id)];
-  };
-  const auto set_buffer = [&](const BufferArgument& argument) {
-    cl_mem memory = view_of(argument).memory.get();
-    set(sizeof(cl_mem), &memory);
-  };
-  for (const Argument& argument : run.launch.arguments) {
-    std::visit(
-        Overloaded{set_buffer, [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
-                   [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
-        argument);
-  }
-  if (!shifted) return;
-  for_each_buffer(run.launch,
-                  [&](const BufferArgument& argument) { set(sizeof(cl_ulong), &view_of(argument).window.begin); });
-}
-
 }  // namespace
 
 ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const Run& run, const Views& views)
@@ -63,12 +37,10 @@ ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const Run& run, const Views& view
   const bool one_piece = run.chunk == run.launch.range.whole() && boxes_.size() == 1;
   // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
   driver_picks_local_ = run.launch.driver_picks_local && one_piece;
-  // The first chunk could do without a shift, but one build should serve all.
-  const bool shifted = kernel.shiftable() && std::ranges::any_of(run.places, [](const Place& place) {
-                         return place.window != place.buffer.whole();
-                       });
+  const bool shifted = needs_shifts(kernel, run);
   code_ = one_piece && !shifted ? kernel.untouched() : kernel.for_chunks_of(run.launch.range, shifted);
-  set_arguments(code_, kernel.source().name, run, views, shifted);
+  set_arguments(code_, kernel.source().name, run, views,
+                shifted ? std::optional<cl_uint>(run.launch.arguments.size()) : std::nullopt);
 }
 
 void ChunkLaunch::enqueue(const cl::Queue& queue, const Box& box, cl_event* event) const {

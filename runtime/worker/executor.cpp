@@ -42,18 +42,23 @@ Executor::Executor(const DeviceFacts& facts, HostMemory& host, bool mirror)
       always_in_place_(mirror && in_place_alignment_ != 0),
       programs_(context_),
       buffers_(context_, host),
-      copier_(context_, facts) {}
+      copier_(context_, facts),
+      tasks_(context_, facts) {}
 
 KernelSignature Executor::build(const Build& command) {
+  tasks_.stop();
   if (command.source.is_gemm) return build_gemm(command.source, context_, queue_);
-  auto kernel = std::make_unique<Kernel>(programs_, command.source);
+  const bool for_tasks = command.source.tasks.record_bytes > 0;
+  auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
   KernelSignature signature = kernel->code.signature();
+  if (for_tasks) signature.parameters.resize(signature.parameters.size() - TaskQueue::own_parameters);
   const std::lock_guard lock(mutex_);
   kernels_[command.kernel] = std::move(kernel);
   return signature;
 }
 
 void Executor::forget(KernelId kernel) {
+  tasks_.stop();
   const std::lock_guard lock(mutex_);
   kernels_.erase(kernel);
 }
@@ -66,6 +71,7 @@ Executor::Kernel& Executor::find(KernelId kernel) {
 void Executor::pin(BufferRef buffer) { copier_.pin(pinned_[buffer.id] = {host_.find(buffer), buffer.bytes}); }
 
 void Executor::evict(BufferId buffer) {
+  tasks_.stop();
   buffers_.forget(buffer);
   if (const auto pin = pinned_.extract(buffer)) copier_.unpin(pin.mapped());
 }
@@ -85,6 +91,7 @@ std::vector<Copy> Executor::copies_of(const std::vector<Extent>& extents, const 
 }
 
 void Executor::load(const Load& command) {
+  tasks_.inputs_changed();
   if (always_in_place_) return;
   const auto allocation = buffers_.open({command.extent.buffer, Lodging::resident, command.window});
   copier_.copy({copy_of(command.extent, *allocation)}, true);
@@ -120,6 +127,12 @@ std::vector<std::string> Executor::download(const Run& command, const Views& vie
 
 Executor::KernelTime Executor::run(const Run& command, const Views& views, bool& started) {
   const double begin = now();
+  if (command.launch.stream != 0) {
+    started = true;
+    const bool refilled = tasks_.run(find(command.launch.kernel).code, command, views);
+    return {0, now() - begin, refilled};
+  }
+  tasks_.stop();
   if (command.launch.is_gemm) {
     started = true;
     enqueue_gemm_chunk(command, views, queue_);
@@ -160,6 +173,7 @@ Executor::KernelTime Executor::run(const Run& command, const Views& views, bool&
 }
 
 void Executor::enqueue(const Run& command) {
+  tasks_.stop();
   const Views views = buffers_.open(command.places);
   if (command.launch.is_gemm) return enqueue_gemm_chunk(command, views, short_queue_);
   const ChunkLaunch launch(find(command.launch.kernel).code, command, views);

@@ -6,6 +6,7 @@
 #include "opencl/programs.hpp"
 #include "protocol/messages.hpp"
 #include "worker/device_buffers.hpp"
+#include "worker/task_runner.hpp"
 
 namespace clsel {
 
@@ -33,6 +34,7 @@ class Executor {
   struct KernelTime {
     double compile_seconds = 0;
     double run_seconds = 0;
+    bool refilled = false;
   };
   /// Sets `started` once the kernel may have written something.
   KernelTime run(const Run& command, const Views& views, bool& started);
@@ -64,6 +66,7 @@ class Executor {
   ProgramCache programs_;
   DeviceBuffers buffers_;
   Copier copier_;
+  TaskRunner tasks_;
   std::map<BufferId, std::span<std::byte>> pinned_;
   std::mutex mutex_;
   std::map<KernelId, std::unique_ptr<Kernel>> kernels_;

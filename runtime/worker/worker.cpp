@@ -26,6 +26,7 @@ struct Task {
   std::vector<std::string> partials;
   std::optional<Error> error;
   bool wrote_host = false;
+  bool refilled = false;
 };
 
 // Runs a step unless the task has failed, and turns what the step throws into the task's error. Once a stage has
@@ -165,7 +166,9 @@ class ThreadWorker::Pipeline {
   void run_chunk(const Run& run, Task& task) {
     bool started = false;
     try {
-      task.timing.compile_seconds = executor_->run(run, task.views, started).compile_seconds;
+      const Executor::KernelTime time = executor_->run(run, task.views, started);
+      task.timing.compile_seconds = time.compile_seconds;
+      task.refilled = time.refilled;
     } catch (const Error&) {
       task.wrote_host = started && works_in_place(run);
       throw;
@@ -205,7 +208,7 @@ class ThreadWorker::Pipeline {
     timing.busy_seconds = overlaps() ? std::ranges::max(parts) : parts[0] + parts[1] + parts[2];
     auto* run = std::get_if<Run>(&task.command);
     return Finished{attempt, timing, run != nullptr ? std::move(run->downloads) : std::vector<Extent>{},
-                    std::move(task.partials)};
+                    std::move(task.partials), task.refilled};
   }
 
   Built built(const Build& build, Task& task) const {

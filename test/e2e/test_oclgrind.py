@@ -57,7 +57,9 @@ def test_probes(node, name):
     assert job_findings(node, (ROOT / f"probes/{name}.cl").read_text(), PROBES[name]) == ""
 
 
-@pytest.mark.parametrize("command", ["sum in.png", "dct in.png", "heat in.png --steps 3", "tpacf in.csv"])
+@pytest.mark.parametrize(
+    "command", ["sum in.png", "dct in.png", "heat in.png --steps 3", "tpacf in.csv", "md --atoms 70 --steps 1"]
+)
 def test_applications(node, command):
     random = np.random.default_rng(1)
     Image.fromarray(random.integers(0, 256, (37, 45, 3), dtype=np.uint8)).save(node.folder / "in.png")

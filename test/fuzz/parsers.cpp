@@ -10,10 +10,12 @@
 #include "command/checkpoint.hpp"
 #include "command/report.hpp"
 #include "files/io.hpp"
+#include "md/xyz.hpp"
 #include "model/error.hpp"
 #include "opencl/includes.hpp"
 #include "opencl/shifting.hpp"
 #include "opencl/source.hpp"
+#include "opencl/task_source.hpp"
 #include "tpacf/catalogue.hpp"
 
 using namespace clsel;
@@ -43,11 +45,17 @@ void read_source(const std::string& bytes) {
       with_includes({"k", bytes.substr(bytes.find('\n') + 1), bytes.substr(0, bytes.find('\n')), "k.cl"}, ".", ".");
   scan(kernel);
   with_shifts(kernel, {{ParameterKind::buffer, "a"}});
+  with_task_loop(kernel);
 }
 
 void read_catalogue(const std::string& bytes) {
   std::istringstream text(bytes);
   tpacf::read_catalogue(text, "sky", {bytes.size() % 4 == 0 ? "2,3" : "", ""});
+}
+
+void read_atoms(const std::string& bytes) {
+  std::istringstream text(bytes);
+  md::read_xyz(text, "atoms");
 }
 
 void read_selection(const std::string& bytes) {
@@ -74,6 +82,7 @@ const std::map<std::string, void (*)(const std::string&)> parsers{
     {"report", read_report},
     {"source", read_source},
     {"catalogue", read_catalogue},
+    {"xyz", read_atoms},
     {"selection", read_selection},
     {"checkpoint", read_checkpoint},
     {"message",

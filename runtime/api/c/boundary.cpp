@@ -16,7 +16,7 @@ thread_local std::string last_message;
 
 std::string_view or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-Argument to_argument(const clsel_arg& arg, const std::function<BufferArgument(const clsel_arg&)>& resolve) {
+Argument to_argument(const clsel_arg& arg, const Resolver& resolve) {
   const auto kind = enumerated<clsel_arg_kind>(arg.kind, CLSEL_ARG_LOCAL, "clsel_arg_kind");
   if (kind == CLSEL_ARG_LOCAL) return LocalArgument{arg.bytes};
   if (kind == CLSEL_ARG_SCALAR) {
@@ -70,7 +70,20 @@ KernelSource kernel_source(const char* source, const char* build_options, const 
                        ".");
 }
 
-Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(const clsel_arg&)>& resolve) {
+std::vector<Argument> to_arguments(const clsel_arg* args, std::size_t count, const Resolver& resolve) {
+  if (count > most_arguments) reject("a launch has at most {} arguments, not {}", most_arguments, count);
+  std::vector<Argument> arguments;
+  arguments.reserve(count);
+  const auto* next = reinterpret_cast<const char*>(args);
+  for (std::size_t i = 0; i < count; ++i) {
+    const clsel_arg arg = sized(reinterpret_cast<const clsel_arg*>(next), "args");
+    arguments.push_back(to_argument(arg, resolve));
+    next += arg.size;
+  }
+  return arguments;
+}
+
+Launch to_launch(const clsel_launch* given, const Resolver& resolve) {
   const clsel_launch from = sized(given, "launch");
   Launch launch;
   NdRange& range = launch.range;
@@ -82,15 +95,7 @@ Launch to_launch(const clsel_launch* given, const std::function<BufferArgument(c
     range.local[d] = from.local[d];
     range.offset[d] = from.offset[d];
   }
-  if (from.arg_count > most_arguments)
-    reject("a launch has at most {} arguments, not {}", most_arguments, from.arg_count);
-  launch.arguments.reserve(from.arg_count);
-  const auto* next = reinterpret_cast<const char*>(from.args);
-  for (std::size_t i = 0; i < from.arg_count; ++i) {
-    const clsel_arg arg = sized(reinterpret_cast<const clsel_arg*>(next), "args");
-    launch.arguments.push_back(to_argument(arg, resolve));
-    next += arg.size;
-  }
+  launch.arguments = to_arguments(from.args, from.arg_count, resolve);
   return launch;
 }
 

@@ -1,5 +1,4 @@
-#include "api/c/boundary.hpp"
-#include "api/session.hpp"
+#include "api/c/handles.hpp"
 #include "api/summary_text.hpp"
 #include "api/survey.hpp"
 #include "model/gemm.hpp"
@@ -7,33 +6,9 @@
 using namespace clsel;
 using c::guarded;
 using c::required;
+using c::Shared;
 
 namespace {
-
-// Buffers and kernels share this with their runtime, so that handles can be released in any order.
-struct Shared {
-  std::mutex turn;
-  std::optional<Cluster> cluster;
-  std::optional<Session> session;
-  std::map<std::string, KernelId> gemm_kernels;
-};
-
-template <class Call>
-void with_session(Shared& shared, Call&& call) {
-  const std::lock_guard lock(shared.turn);
-  if (!shared.session) reject("the runtime is closed");
-  call(*shared.session);
-}
-
-// A release keeps the message of the failure that probably led to it.
-template <class Handle, class Call>
-void release(Handle* handle, Call&& call) {
-  if (handle == nullptr) return;
-  const std::unique_ptr<Handle> owner(handle);
-  const std::string message = clsel_message();
-  guarded([&] { with_session(*handle->shared, call); });
-  c::set_message(message.c_str());
-}
 
 FabricOptions fabric_options(const clsel_options& options) {
   using Use = FabricOptions::Use;
@@ -45,20 +20,6 @@ FabricOptions fabric_options(const clsel_options& options) {
 }
 
 }  // namespace
-
-struct clsel_runtime {
-  std::shared_ptr<Shared> shared = std::make_shared<Shared>();
-  std::vector<std::string> warnings;
-  std::string summary;
-};
-
-struct clsel_buffer {
-  std::shared_ptr<Shared> shared;
-  BufferRef ref;
-  ElementType type = ElementType::opaque;
-  std::byte* data = nullptr;
-  std::shared_ptr<std::byte> owned;
-};
 
 struct clsel_kernel {
   std::shared_ptr<Shared> shared;
@@ -99,7 +60,7 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
 }
 
 void clsel_close(clsel_runtime* runtime) {
-  release(runtime, [&](Session&) {
+  c::release(runtime, [&](Session&) {
     runtime->shared->session.reset();
     runtime->shared->cluster.reset();
   });
@@ -143,7 +104,7 @@ clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint
 }
 
 void clsel_buffer_release(clsel_buffer* buffer) {
-  release(buffer, [&](Session& session) { session.remove_buffer(buffer->ref.id); });
+  c::release(buffer, [&](Session& session) { session.remove_buffer(buffer->ref.id); });
 }
 
 clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options,
@@ -160,17 +121,13 @@ clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, con
 }
 
 void clsel_kernel_release(clsel_kernel* kernel) {
-  release(kernel, [&](Session& session) { session.remove_kernel(kernel->id); });
+  c::release(kernel, [&](Session& session) { session.remove_kernel(kernel->id); });
 }
 
 clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {
   return guarded([&] {
     Shared& shared = *required(kernel, "kernel").shared;
-    Launch converted = c::to_launch(launch, [&](const clsel_arg& arg) {
-      const clsel_buffer& buffer = required(arg.buffer, "an argument's buffer");
-      if (buffer.shared.get() != &shared) reject("an argument's buffer belongs to another runtime");
-      return BufferArgument{buffer.ref, buffer.type};
-    });
+    Launch converted = c::to_launch(launch, [&](const clsel_arg& arg) { return c::buffer_of(arg, shared); });
     converted.kernel = kernel->id;
     with_session(shared, [&](Session& session) { session.launch(std::move(converted)); });
   });

@@ -215,6 +215,41 @@ typedef enum clsel_format { CLSEL_TEXT = 0, CLSEL_JSON } clsel_format;
  * summary of this runtime, or its end. */
 CLSEL_API clsel_status clsel_summary(clsel_runtime* runtime, clsel_format format, const char** text);
 
+/* ---- Tasks, for work that is too small or too unequal for a launch each ---- */
+
+typedef struct clsel_tasks clsel_tasks;
+
+typedef enum clsel_queue_form {
+  CLSEL_QUEUE_FASTER = 0, /* The better of the next two, on each device. */
+  CLSEL_QUEUE_BATCHES,    /* Resident work-groups drain one batch of tasks, and end. */
+  CLSEL_QUEUE_REFILLED    /* They stay for the next batch, on devices where a probe shows that this works. */
+} clsel_queue_form;
+
+/* A function `void name(ulong index, Record record, ...)` in OpenCL C. All work-items of one work-group call it for
+ * each task. Of the work-item functions, only the local id and the local size mean anything in it. */
+typedef struct clsel_task_function {
+  size_t size;
+  const char* source;
+  const char* build_options;
+  const char* name;
+  uint64_t record_bytes; /* 1 to 4096. */
+  uint64_t group_size;   /* 0 means 1. */
+  clsel_queue_form form;
+} clsel_task_function;
+
+CLSEL_API clsel_status clsel_tasks_create(clsel_runtime* runtime, const clsel_task_function* function,
+                                          clsel_tasks** tasks);
+/* Starts a stream of tasks, whose indices count from 0. `args` are the function's from the third on, and a `slice`
+ * belongs to each task. The program must leave their buffers alone until the stream's end. */
+CLSEL_API clsel_status clsel_tasks_begin(clsel_tasks* tasks, const clsel_arg* args, size_t arg_count);
+/* Copies `count` records. They start when the devices are free at this call or a later one. It waits only when 16 MiB
+ * of records are waiting. */
+CLSEL_API clsel_status clsel_tasks_add(clsel_tasks* tasks, const void* records, uint64_t count);
+/* Starts the remaining tasks. From here on, the stream is like a launch. */
+CLSEL_API clsel_status clsel_tasks_end(clsel_tasks* tasks);
+/* Ends an open stream, and waits for it. */
+CLSEL_API void clsel_tasks_release(clsel_tasks* tasks);
+
 #ifdef __cplusplus
 }
 #endif

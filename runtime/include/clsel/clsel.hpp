@@ -234,6 +234,30 @@ struct Grid {
   clsel_split split = CLSEL_SPLIT_LAST;
 };
 
+namespace detail {
+
+inline clsel_arg to_arg(const Use& use) { return use.arg(); }
+template <class T>
+inline clsel_arg to_arg(const Buffer<T>& buffer) {
+  return Use(buffer, CLSEL_UNDECLARED).arg();
+}
+inline clsel_arg to_arg(const Local& local) {
+  clsel_arg arg = blank_arg(CLSEL_ARG_LOCAL);
+  arg.bytes = local.bytes;
+  return arg;
+}
+template <class T>
+inline clsel_arg to_arg(const T& value) {
+  static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>, "pass memory as a Buffer");
+  clsel_arg arg = blank_arg(CLSEL_ARG_SCALAR);
+  arg.type = type_of<T>();
+  arg.value = &value;
+  arg.bytes = sizeof value;
+  return arg;
+}
+
+}  // namespace detail
+
 class Kernel {
  public:
   Kernel(clsel_runtime* runtime, const std::string& source, const std::string& name, const std::string& options) {
@@ -245,7 +269,7 @@ class Kernel {
   /// Starts a launch. An argument is a Use, a Buffer with undeclared access, Local, or a value.
   template <class... Args>
   void launch(const Grid& grid, const Args&... args) {
-    const clsel_arg list[] = {to_arg(args)..., clsel_arg{}};
+    const clsel_arg list[] = {detail::to_arg(args)..., clsel_arg{}};
     clsel_launch launch{sizeof launch, grid.global.count, grid.split, {}, {}, {}, list, sizeof...(args)};
     std::ranges::copy(grid.global.values, launch.global);
     std::ranges::copy(grid.local.values, launch.local);
@@ -256,27 +280,35 @@ class Kernel {
   clsel_kernel* get() const { return handle_.get(); }
 
  private:
-  static clsel_arg to_arg(const Use& use) { return use.arg(); }
-  template <class T>
-  static clsel_arg to_arg(const Buffer<T>& buffer) {
-    return Use(buffer, CLSEL_UNDECLARED).arg();
-  }
-  static clsel_arg to_arg(const Local& local) {
-    clsel_arg arg = detail::blank_arg(CLSEL_ARG_LOCAL);
-    arg.bytes = local.bytes;
-    return arg;
-  }
-  template <class T>
-  static clsel_arg to_arg(const T& value) {
-    static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>, "pass memory as a Buffer");
-    clsel_arg arg = detail::blank_arg(CLSEL_ARG_SCALAR);
-    arg.type = detail::type_of<T>();
-    arg.value = &value;
-    arg.bytes = sizeof value;
-    return arg;
+  detail::Handle<clsel_kernel> handle_{nullptr, clsel_kernel_release};
+};
+
+/// Streams of tasks for one function `void name(ulong index, Record record, ...)`; see clsel_task_function.
+template <class Record>
+class Tasks {
+  static_assert(std::is_trivially_copyable_v<Record>);
+
+ public:
+  Tasks(clsel_runtime* runtime, const clsel_task_function& function) {
+    clsel_tasks* tasks = nullptr;
+    detail::check(clsel_tasks_create(runtime, &function, &tasks));
+    handle_.reset(tasks);
   }
 
-  detail::Handle<clsel_kernel> handle_{nullptr, clsel_kernel_release};
+  /// Takes the function's arguments from the third on, as a launch would.
+  template <class... Args>
+  void begin(const Args&... args) {
+    const clsel_arg list[] = {detail::to_arg(args)..., clsel_arg{}};
+    detail::check(clsel_tasks_begin(get(), list, sizeof...(args)));
+  }
+  void add(std::span<const Record> records) { detail::check(clsel_tasks_add(get(), records.data(), records.size())); }
+  void add(const Record& record) { add(std::span(&record, 1)); }
+  void end() { detail::check(clsel_tasks_end(get())); }
+
+  clsel_tasks* get() const { return handle_.get(); }
+
+ private:
+  detail::Handle<clsel_tasks> handle_{nullptr, clsel_tasks_release};
 };
 
 /// Starts C = alpha A B + beta C for dense row-major matrices, where A is m by k and B is k by n.
@@ -311,6 +343,14 @@ class Runtime {
 
   Kernel kernel(const std::string& source, const std::string& name, const std::string& build_options = "") {
     return {get(), source, name, build_options};
+  }
+
+  template <class Record>
+  Tasks<Record> tasks(const std::string& source, const std::string& name, std::uint64_t group_size = 1,
+                      const std::string& build_options = "", clsel_queue_form form = CLSEL_QUEUE_FASTER) {
+    return {get(),
+            {sizeof(clsel_task_function), source.c_str(), build_options.c_str(), name.c_str(), sizeof(Record),
+             group_size, form}};
   }
 
   void wait() { detail::check(clsel_wait(get())); }

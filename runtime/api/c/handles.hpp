@@ -1,0 +1,61 @@
+#pragma once
+
+// What stands behind the handles of the Dispatch level.
+
+#include <mutex>
+
+#include "api/c/boundary.hpp"
+#include "api/session.hpp"
+
+namespace clsel::c {
+
+/// Buffers and kernels share this with their runtime, so that handles can be released in any order.
+struct Shared {
+  std::mutex turn;
+  std::optional<Cluster> cluster;
+  std::optional<Session> session;
+  std::map<std::string, KernelId> gemm_kernels;
+};
+
+template <class Call>
+void with_session(Shared& shared, Call&& call) {
+  const std::lock_guard lock(shared.turn);
+  if (!shared.session) reject("the runtime is closed");
+  call(*shared.session);
+}
+
+/// A release keeps the message of the failure that probably led to it.
+template <class Handle, class Call>
+void release(Handle* handle, Call&& call) {
+  if (handle == nullptr) return;
+  const std::unique_ptr<Handle> owner(handle);
+  const std::string message = clsel_message();
+  guarded([&] { with_session(*handle->shared, call); });
+  set_message(message.c_str());
+}
+
+}  // namespace clsel::c
+
+struct clsel_runtime {
+  std::shared_ptr<clsel::c::Shared> shared = std::make_shared<clsel::c::Shared>();
+  std::vector<std::string> warnings;
+  std::string summary;
+};
+
+struct clsel_buffer {
+  std::shared_ptr<clsel::c::Shared> shared;
+  clsel::BufferRef ref;
+  clsel::ElementType type = clsel::ElementType::opaque;
+  std::byte* data = nullptr;
+  std::shared_ptr<std::byte> owned;
+};
+
+namespace clsel::c {
+
+inline BufferArgument buffer_of(const clsel_arg& arg, const Shared& shared) {
+  const clsel_buffer& buffer = required(arg.buffer, "an argument's buffer");
+  if (buffer.shared.get() != &shared) reject("an argument's buffer belongs to another runtime");
+  return {buffer.ref, buffer.type};
+}
+
+}  // namespace clsel::c
