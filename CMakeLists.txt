@@ -4,6 +4,8 @@ project(clsel VERSION 0.1.0 DESCRIPTION "OpenCL on mixed-vendor nodes and cluste
 option(CLSEL_APPS "Build the commands" ON)
 option(CLSEL_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(CLSEL_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(CLSEL_MPI "Build the MPI plug-in, if MPI is there" ON)
+option(CLSEL_LLVM "Build the inference of footprints, if LLVM and Clang 16 are there" ON)
 option(CLSEL_WERROR "Treat compiler warnings as errors" OFF)
 set(CLSEL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
@@ -29,13 +31,15 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CLSEL_HELPER_DIR ${PROJECT_BINARY_DIR}/lib/clsel)
+
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(MPI COMPONENTS C)
+if(CLSEL_MPI)
+  find_package(MPI COMPONENTS C)
+endif()
 # FindOpenCL would prefer a CUDA toolkit's headers, which lack the dispatch table.
 find_path(CLSEL_OPENCL_INCLUDE_DIR CL/cl_icd.h REQUIRED)
 find_library(CLSEL_OPENCL_LIBRARY OpenCL REQUIRED)

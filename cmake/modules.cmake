@@ -30,3 +30,12 @@ function(clsel_embed target)
   endforeach()
   target_include_directories(${target} SYSTEM PRIVATE ${root})
 endfunction()
+
+# clsel_helper(TARGET) puts a program or plug-in where the library looks for it.
+function(clsel_helper target)
+  set_target_properties(${target} PROPERTIES PREFIX ""
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/clsel LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/clsel)
+  add_dependencies(clsel_helpers ${target})
+  install(TARGETS ${target} DESTINATION lib/clsel)
+endfunction()
+add_custom_target(clsel_helpers)

@@ -8,6 +8,7 @@ clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predic
 clsel_module(schedule schedule SOURCES adaptive.cpp deal.cpp estimates.cpp fixed.cpp greedy.cpp learner.cpp schedule.cpp
              USES clsel_predict)
 clsel_module(coherence coherence SOURCES coherence.cpp USES clsel_model Boost::headers)
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp USES clsel_model)
 clsel_module(engine engine SOURCES chores.cpp costs.cpp direct.cpp engine.cpp habit.cpp journal.cpp kernel_state.cpp
                                    launch_run.cpp lodging.cpp memories.cpp partitions.cpp placement.cpp recovery.cpp
                                    roster.cpp spot_check.cpp transfers.cpp witnesses.cpp
@@ -27,25 +28,39 @@ clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohm
 clsel_module(worker worker SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp task_runner.cpp worker.cpp
              USES clsel_opencl clsel_protocol)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
-target_compile_definitions(clsel_transport PRIVATE CLSEL_HELPERS_FROM_BIN="../lib/clsel")
+
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES cluster.cpp head_chores.cpp isolated_worker.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp serve.cpp session.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
-             USES clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_worker)
+clsel_module(api api SOURCES cluster.cpp head_chores.cpp inference.cpp isolated_worker.cpp leasing.cpp links.cpp loader.cpp
+                             local_node.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
+             USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_worker)
 
 add_executable(clsel-child child/main.cpp)
 target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_worker)
-set_target_properties(clsel-child PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
-add_dependencies(clsel_api clsel-child)
+clsel_helper(clsel-child)
 
 if(MPI_C_FOUND)
   add_library(clsel-mpi MODULE transport/mpi_fabric.cpp)
   target_link_libraries(clsel-mpi PRIVATE clsel_transport MPI::MPI_C Threads::Threads)
   target_compile_definitions(clsel-mpi PRIVATE OMPI_SKIP_MPICXX)
-  set_target_properties(clsel-mpi PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
-  add_dependencies(clsel_api clsel-mpi)
+  clsel_helper(clsel-mpi)
+endif()
+
+# Only LLVM's C interface is used, and Clang runs as a program.
+find_path(CLSEL_LLVM_INCLUDE_DIR llvm-c/Core.h PATHS /usr/lib/llvm-16/include NO_DEFAULT_PATH)
+find_library(CLSEL_LLVM_LIBRARY LLVM-16)
+find_program(CLSEL_CLANG clang-16)
+if(CLSEL_LLVM AND CLSEL_LLVM_INCLUDE_DIR AND CLSEL_LLVM_LIBRARY AND CLSEL_CLANG)
+  clsel_module(outliner outliner SOURCES builtins.cpp compile.cpp expressions.cpp flow.cpp
+    USES clsel_opencl ${CLSEL_LLVM_LIBRARY})
+  target_include_directories(clsel_outliner SYSTEM PUBLIC ${CLSEL_LLVM_INCLUDE_DIR})
+  target_compile_definitions(clsel_outliner PRIVATE CLSEL_CLANG="${CLSEL_CLANG}")
+  add_executable(clsel-outliner outliner/main.cpp)
+  target_link_libraries(clsel-outliner PRIVATE clsel_outliner clsel_transport)
+  clsel_helper(clsel-outliner)
+else()
+  message(STATUS "clsel: without LLVM and Clang 16, footprints must be declared")
 endif()
 
 # What `clsel exec` needs beyond the library.
@@ -58,7 +73,16 @@ if(CLSEL_APPS)
   add_library(clsel-leased MODULE icd/leased.cpp)
   target_link_libraries(clsel-leased PRIVATE clsel_node)
   target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/icd/exports.map)
-  set_target_properties(clsel-leased PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CLSEL_HELPER_DIR})
+  clsel_helper(clsel-leased)
+
+  clsel_module(virtual virtual SOURCES backend.cpp binary.cpp context.cpp event.cpp kernel.cpp memory.cpp platform.cpp
+    program.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
+  clsel_embed(clsel_virtual virtual/words.cl)
+  add_library(clsel-virtual MODULE icd/virtual.cpp)
+  target_link_libraries(clsel-virtual PRIVATE clsel_virtual)
+  target_link_options(clsel-virtual PRIVATE LINKER:-z,nodelete
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/icd/exports.map)
+  clsel_helper(clsel-virtual)
 endif()
 
 add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp
@@ -69,3 +93,4 @@ target_include_directories(clsel SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_link_libraries(clsel PRIVATE clsel_api INTERFACE ${CLSEL_OPENCL_LIBRARY})
 target_link_options(clsel PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)
 set_target_properties(clsel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_dependencies(clsel clsel_helpers)

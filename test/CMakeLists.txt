@@ -11,7 +11,7 @@ find_package(doctest REQUIRED)
 add_compile_options(-O0)
 include_directories(.)
 
-add_executable(test-unit unit/engine_test.cpp unit/fault_test.cpp unit/main.cpp unit/md_test.cpp unit/model_test.cpp unit/predict_test.cpp
+add_executable(test-unit unit/engine_test.cpp unit/fault_test.cpp unit/inference_test.cpp unit/main.cpp unit/md_test.cpp unit/model_test.cpp unit/predict_test.cpp
                          unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp)
 # These spend theirs in loops over arrays.
 set_source_files_properties(unit/fault_test.cpp unit/residency_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
@@ -26,6 +26,16 @@ add_executable(test-library device/library_test.cpp)
 target_link_libraries(test-library PRIVATE clsel::clsel doctest::doctest)
 add_executable(test-tasks device/tasks_test.cpp)
 target_link_libraries(test-tasks PRIVATE clsel::clsel doctest::doctest)
+add_executable(test-inference device/inference_test.cpp)
+target_link_libraries(test-inference PRIVATE clsel_api doctest::doctest)
+# These two know nothing of clsel.
+add_executable(test-plain device/plain.cpp)
+clsel_embed(test-plain device/plain.cl)
+add_executable(test-virtual device/virtual_test.cpp)
+foreach(program test-plain test-virtual)
+  target_include_directories(${program} SYSTEM PRIVATE ${CLSEL_OPENCL_INCLUDE_DIR})
+  target_link_libraries(${program} PRIVATE ${CLSEL_OPENCL_LIBRARY} doctest::doctest Threads::Threads)
+endforeach()
 add_executable(test-tenant device/tenant.cpp)
 target_link_libraries(test-tenant PRIVATE clsel::clsel)
 if(MPI_C_FOUND)
@@ -35,7 +45,7 @@ endif()
 
 # Every build compiles the fuzzers' entry, and scripts/fuzz links it.
 add_library(fuzz_entry OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_md clsel_tpacf)
+target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_md clsel_tpacf clsel_virtual)
 if(CLSEL_SANITIZE MATCHES fuzzer)
   add_executable(fuzz-parsers)
   target_link_libraries(fuzz-parsers PRIVATE fuzz_entry -fsanitize=fuzzer)

@@ -41,7 +41,8 @@ std::string identity_of(const Job& job) {
     for (const Sizes& sizes : {launch.range.global, launch.range.local, launch.range.offset})
       add(fmt::format("{} {} {}", sizes[0], sizes[1], sizes[2]));
     for (const Argument& argument : launch.arguments) {
-      add(std::visit(Overloaded{[](const BufferArgument& buffer) {
+      add(std::visit(Overloaded{[](const NullArgument&) { return std::string(); },
+                                [](const BufferArgument& buffer) {
                                   return std::to_string(static_cast<std::uint64_t>(buffer.buffer.id));
                                 },
                                 [](const ScalarArgument& scalar) { return scalar.bytes; },

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "api/split_settings.hpp"
 #include "api/survey.hpp"
 #include "common/command_line.hpp"
 #include "node/acquire.hpp"
@@ -32,6 +33,8 @@ class SelectionFlags {
   explicit SelectionFlags(common::CommandLine& command_line);
   /// Call after parsing. The environment fills in what the command line has left open.
   SelectionOptions options() const;
+  /// The same, for the virtual device.
+  void pass_on(SplitSettings& settings) const;
 
  private:
   SelectionOptions numbers_;

@@ -38,7 +38,10 @@ class Examiner {
         state_(state),
         cluster_(cluster),
         device_(device),
-        options_{.learns = false, .isolate = options.isolate, .tolerance = options.tolerance} {
+        options_{.learns = false,
+                 .isolate = options.isolate,
+                 .tolerance = options.tolerance,
+                 .inferring = Inferring::never} {
     state_.launches = {launch};
     Session session(cluster, {device}, options_);
     launch_ = launch;

@@ -5,9 +5,12 @@
 
 #include "api/leasing.hpp"
 #include "api/local_node.hpp"
-#include "command/commands.hpp"
+#include "api/summary_text.hpp"
+#include "command/exec_ranks.hpp"
+#include "files/io.hpp"
 #include "node/affinity.hpp"
 #include "opencl/confinement.hpp"
+#include "schedule/policy.hpp"
 #include "transport/helpers.hpp"
 
 namespace clsel::command {
@@ -15,13 +18,45 @@ namespace {
 
 // The program takes this process's place, so signals and the exit code need no passing on.
 [[noreturn]] void become(Arguments program) {
-  std::vector<char*> words;
-  for (std::string& word : program) words.push_back(word.data());
-  words.push_back(nullptr);
+  const std::vector<char*> words = words_of(program);
   std::fflush(nullptr);
   std::signal(SIGXFSZ, SIG_DFL);
   execvp(words[0], words.data());
   reject("cannot run {}: {}", program[0], std::strerror(errno));
+}
+
+void add_split_flags(common::CommandLine& command_line, SplitSettings& settings) {
+  command_line.option("scheduler", settings.scheduler, "NAME",
+                      "with --split: adaptive (default), greedy, even or learned");
+  command_line.option("chunks", settings.chunks, "N", "with --split: cut each launch into N chunks");
+  command_line.flag("isolate", settings.isolate, "with --split: give each device a process of its own");
+  command_line.option("summary", settings.summary, "FILE",
+                      "with --split: write as JSON which kernels were split, and why not");
+}
+
+void settle_split_flags(SplitSettings& settings) {
+  settings.scheduler = setting(settings.scheduler, "CLSEL_SCHEDULER", "adaptive");
+  parse_scheduler(settings.scheduler);
+  if (settings.summary.empty()) return;
+  files::check_writable(settings.summary);
+  settings.summary = std::filesystem::absolute(settings.summary);
+  if (!files::is_stream(settings.summary))
+    files::write_text(settings.summary, summary_json({}, {}, "no program has used the virtual device to its end"));
+}
+
+// Unless there is a count, all that are selected. A request that cannot wait makes do without others' devices.
+Leased lease_for_split(SelectionOptions options, node::LeaseRequest request) {
+  const Inventory inventory = list_local_devices(true);
+  if (request.count > 0 || node::Leases().allocation()) return lease_devices(inventory, options, request);
+  Cluster alone(nullptr);
+  Survey survey = survey_of(inventory);
+  options.leased_too = request.wait_seconds > 0 || std::ranges::all_of(inventory.devices, off_limits);
+  measure(alone, survey, options, Measuring::when_needed);
+  const Choice choice = choose(survey, options);
+  std::vector<std::string> ids;
+  for (const Device& device : choice.devices) ids.push_back(device.facts.id);
+  request.count = ids.size();
+  return {node::acquire(ids, request), choice.devices, choice.warnings};
 }
 
 }  // namespace
@@ -31,16 +66,34 @@ int exec(const Arguments& arguments) {
                                    "Runs an OpenCL program that sees only the devices leased to it, best first.");
   node::LeaseRequest request;
   add_lease_flags(command_line, request);
+  bool split = false;
+  SplitSettings settings{.scheduler = ""};
+  command_line.flag("split", split, "show it one device instead, which spreads its kernels over all selected ones");
+  add_split_flags(command_line, settings);
   const SelectionFlags selection(command_line);
   const auto dashes = std::ranges::find(arguments, "--");
   if (!command_line.parse({arguments.begin(), dashes})) return 0;
   if (arguments.end() - dashes < 2) reject("a program is missing, as in: clsel exec -- clinfo -l");
+  if (!split && (!settings.scheduler.empty() || settings.chunks > 0 || settings.isolate || !settings.summary.empty()))
+    reject("--scheduler, --chunks, --isolate and --summary need --split");
+  const std::optional<long> rank = split ? launcher_rank() : std::nullopt;
+  if (rank && (request.count > 0 || request.shared || request.wait_seconds > 0))
+    reject("under mpirun, --split takes no lease; leave --count, --shared and --wait out");
+  if (rank > 0) {
+    serve(connect({}));
+    return 0;
+  }
   const Arguments program(dashes + 1, arguments.end());
   request.command = program[0].substr(0, 200);
-
-  const std::string icd = helper_path("clsel-leased.so");
+  const std::string icd = helper_path(split ? "clsel-virtual.so" : "clsel-leased.so");
   const SelectionOptions options = selection.options();
-  Leased leased = lease_devices(list_local_devices(true), options, request);
+  if (split) settle_split_flags(settings);
+  if (rank) {
+    selection.pass_on(settings);
+    return lead_ranks(program, settings, icd);
+  }
+
+  Leased leased = split ? lease_for_split(options, request) : lease_devices(list_local_devices(true), options, request);
   for (const std::string& warning : leased.warnings) note("warning: " + warning);
   const node::Lease& lease = leased.held.lease();
   Confinement confinement{lease.id, lease.shared};
@@ -50,11 +103,12 @@ int exec(const Arguments& arguments) {
     devices.push_back(device.facts);
   }
   confine(confinement, icd);
+  settings.devices = join(lease.devices, ",");
   // The user's choice stands for programs that link libclsel, to which an index would mean another device.
-  if (!options.devices.empty() || options.rule == Rule::all)
-    setenv("CLSEL_DEVICES", join(lease.devices, ",").c_str(), 1);
-  // A process that sees its whole allocation is meant to work on the first device.
-  node::bind_near(std::span(devices).first(request.count > 0 ? devices.size() : 1));
+  if (!options.devices.empty() || options.rule == Rule::all) setenv("CLSEL_DEVICES", settings.devices.c_str(), 1);
+  // Without a count or --split, a process that sees its whole allocation is meant to work on the first device.
+  node::bind_near(std::span(devices).first(request.count > 0 || split ? devices.size() : 1));
+  if (split) export_split_settings(settings);
   leased.held.keep();
   become(program);
 }

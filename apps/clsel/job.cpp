@@ -138,6 +138,7 @@ Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
       static_cast<std::size_t>(std::ranges::find(kernels, source.name, &KernelSource::name) - kernels.begin());
   if (position == kernels.size()) kernels.push_back(std::move(source));
   Launch launch{KernelId{position}, read_range(node)};
+  launch.any_split = !node.find("split");
   if (const auto arguments = node.find("args")) {
     for (const JobNode& argument : arguments->items()) launch.arguments.push_back(read_argument(argument, job.buffers));
   }

@@ -28,6 +28,13 @@ SelectionOptions SelectionFlags::options() const {
   return options;
 }
 
+void SelectionFlags::pass_on(SplitSettings& settings) const {
+  const SelectionOptions own = options();
+  std::tie(settings.devices, settings.require, settings.k1, settings.k2, settings.c, settings.expected_seconds) =
+      std::tie(own.devices, require_, own.k1, own.k2, own.c, own.expected_seconds);
+  settings.rule = name_of(own.rule);
+}
+
 void note(std::string_view text) { fmt::print(stderr, "clsel: {}\n", text); }
 
 namespace {
@@ -42,7 +49,7 @@ Chooses OpenCL devices by measurement, and spreads kernels over them and over MP
   plan      predict the time of a job against the number of nodes
   worker    serve the program on rank 0: mpirun -np 1 PROGRAM : -np N clsel worker
 
-  exec      run an unmodified OpenCL program on leased devices
+  exec      run an unmodified OpenCL program on leased devices, or with --split over all
   lease     list leases, or acquire and release a batch job's
   health    test devices, and quarantine those that fail
   scrub     overwrite the devices' free memory

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "command/commands.hpp"
+#include "command/inferred_text.hpp"
 #include "command/job.hpp"
 #include "command/job_plan.hpp"
 #include "command/report.hpp"
@@ -69,12 +70,22 @@ void plan_by_costs(const PlanFlags& flags) {
              flags.json ? to_text(json) : table + counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes));
 }
 
-// Builds the kernels, which also checks the launches against them.
-void settle_local_sizes(Workload& workload, Cluster& cluster, const Device& device) {
-  Session session(cluster, {device}, {.learns = false});
+// Builds the kernels, which also checks the launches, settles their local sizes and infers their footprints.
+void prepare_launches(Workload& workload, Cluster& cluster, const Device& device) {
+  Session session(cluster, {device}, {.learns = false, .inferring = Inferring::always});
   const BoundWorkload bound = bind(workload, session);
-  for (std::size_t i = 0; i < bound.launches.size(); ++i)
-    workload.launches[i].range = session.prepare(bound.launches[i]).range;
+  for (std::size_t i = 0; i < bound.launches.size(); ++i) {
+    Launch prepared = session.prepare(bound.launches[i]);
+    const auto unbind = [&](BufferRef& buffer) {
+      buffer.id = BufferId(std::ranges::find(bound.buffers, buffer.id, &BufferRef::id) - bound.buffers.begin());
+    };
+    for (Argument& argument : prepared.arguments) {
+      if (auto* buffer = std::get_if<BufferArgument>(&argument)) unbind(buffer->buffer);
+    }
+    for (BufferArgument& piece : prepared.pieces) unbind(piece.buffer);
+    prepared.kernel = workload.launches[i].kernel;
+    workload.launches[i] = std::move(prepared);
+  }
 }
 
 // A report of a few fields says nothing of limits or ranks. Its devices then take the limits of the local one, and
@@ -97,8 +108,9 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
   Survey live = discover(cluster);
   measure(cluster, live, live_options, flags.from.empty() ? Measuring::when_needed : Measuring::unless_stored);
   const std::vector<Device> devices = choose(live, live_options).devices;
-  settle_local_sizes(workload, cluster, devices[0]);
 
+  const Workload given = workload;
+  prepare_launches(workload, cluster, devices[0]);
   std::vector<PlanNode> nodes;
   if (flags.from.empty()) {
     // Twins need not all be timed.
@@ -106,13 +118,13 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
     for (const Device& device : devices) {
       auto& seconds =
           timed[fmt::format("{} {} {}", device.facts.name, device.facts.compute_units, device.facts.cores.size())];
-      if (seconds.empty()) seconds = time_workload(cluster, device, workload, 1);
+      if (seconds.empty()) seconds = time_workload(cluster, device, given, 1);
       nodes.push_back({device, seconds});
     }
     return nodes;
   }
   // The job is timed here, and scaled by T, unless the report's T is the job's own time.
-  const std::vector<double> here = time_workload(cluster, devices[0], workload, 1);
+  const std::vector<double> here = time_workload(cluster, devices[0], given, 1);
   const double t_here =
       report.job.empty() ? devices[0].profile.t_kernel : std::accumulate(here.begin(), here.end(), 0.0);
   for (const Device& saved : choose(report.survey, options).devices) {
@@ -171,14 +183,13 @@ void plan_by_job(const PlanFlags& flags, const SelectionOptions& options, Cluste
                          plan.makespans[0] / plan.makespans[i], bottleneck(i), plan.nodes[i]);
   }
   table += counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes) + fmt::format("bottleneck: {}\n", limit);
+  const std::vector<std::string> inferred = describe_inferences(job);
+  table += join(inferred, "\n") + (inferred.empty() ? "" : "\n");
   for (const std::string& line : plan.notes) table += line + "\n";
-  const Json json{{"format", json_format},
-                  {"makespans", plan.makespans},
-                  {"best_nodes", plan.best_nodes},
-                  {"greedy_nodes", plan.greedy_nodes},
-                  {"bottleneck", limit},
-                  {"nodes", plan.nodes},
-                  {"notes", plan.notes}};
+  const Json json{{"format", json_format},         {"makespans", plan.makespans},
+                  {"best_nodes", plan.best_nodes}, {"greedy_nodes", plan.greedy_nodes},
+                  {"bottleneck", limit},           {"nodes", plan.nodes},
+                  {"notes", plan.notes},           {"inferred", inferred}};
   fmt::print("{}", flags.json ? to_text(json) : table);
 }
 

@@ -42,15 +42,16 @@ std::string diagnosis(const Job& job, const Workload& start, Cluster& cluster, c
 void check_against(const Workload& start, const Job& job, Cluster& cluster, const Device& device,
                    const EngineOptions& options) {
   const WorkloadCopy reference(undeclared(start));
-  {
-    Session session(cluster, {device}, {.learns = false, .isolate = options.isolate});
-    try {
-      execute(session, job, reference.workload, {.all_buffers = true});
-    } catch (const Error& error) {
-      if (error.fault() != Fault::bad_input) throw;
-      note("the job does not fit one device whole, so the check relies on its declarations");
-      execute(session, job, {start.kernels, reference.workload.buffers, start.launches}, {.all_buffers = true});
-    }
+  const auto run_alone = [&](const Workload& workload, Inferring inferring) {
+    Session session(cluster, {device}, {.learns = false, .isolate = options.isolate, .inferring = inferring});
+    execute(session, job, workload, {.all_buffers = true});
+  };
+  try {
+    run_alone(reference.workload, Inferring::never);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    note("the job does not fit one device whole, so the check relies on its footprints");
+    run_alone({start.kernels, reference.workload.buffers, start.launches}, Inferring::always);
   }
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const files::Array& array = job.buffers[i].array;

@@ -53,7 +53,7 @@ class IsolatedWorker final : public Worker {
   void watch(const DeviceFacts& facts) {
     std::string reason;
     try {
-      child_.emplace(true);
+      child_.emplace("clsel-child", true);
       send_message(child_->socket(), Drive{facts});
     } catch (const Error& error) {
       reason = error.what();

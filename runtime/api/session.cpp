@@ -13,6 +13,8 @@ namespace {
 // A program that launches faster than the devices work is held back here.
 constexpr std::uint64_t most_queued = 512;
 constexpr std::uint64_t most_short_launches = 1024;
+// From here on, overlapping transfers and streaming repay an analysis even on one device.
+constexpr std::uint64_t least_inferred_bytes = 64 << 20;
 
 // Other ranks' workers outlive a session, so ids are unique within the process.
 std::uint64_t new_id() {
@@ -89,7 +91,7 @@ void Session::remove_buffer(BufferId buffer) {
 
 KernelId Session::add_kernel(KernelSource source) {
   const KernelId id{new_id()};
-  const std::string key = fingerprint(source.name + "\n" + source.options + "\n" + source.source);
+  const std::string key = fingerprint(source.name + "\n" + program_text(source));
   KernelHistory history = store::load_history(key);
   Lock lock(mutex_);
   throw_failure();
@@ -112,6 +114,7 @@ void Session::remove_kernel(KernelId kernel) {
   store_history(kernel);
   forget(lock, {kernel});
   kernel_keys_.erase(kernel);
+  inferences_.forget(kernel);
 }
 
 void Session::store_history(KernelId kernel) {
@@ -125,9 +128,32 @@ void Session::forget(Lock& lock, const Forget& what) {
   settle(lock, engine_.submitted());
 }
 
-Launch Session::prepare(Launch launch) {
+KernelSignature Session::signature(KernelId kernel) {
   const Lock lock(mutex_);
-  engine_.kernel(launch.kernel).prepare(launch);
+  return engine_.kernel(kernel).signature();
+}
+
+void Session::complete(Lock& lock, Launch& launch) {
+  const KernelState& kernel = engine_.kernel(launch.kernel);
+  kernel.settle(launch);
+  std::uint64_t bytes = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
+  const bool useful = devices_.size() > 1 || options_.chunks > 0 || bytes >= least_inferred_bytes;
+  const bool wanted = options_.inferring == Inferring::when_useful ? useful : options_.inferring == Inferring::always;
+  if (wanted && launch.stream == 0 && needs_inference(launch)) {
+    // Earlier launches go on meanwhile.
+    lock.unlock();
+    inferences_.complete(launch, kernel.source());
+    lock.lock();
+  } else if (options_.inferring == Inferring::when_useful && !useful && needs_inference(launch)) {
+    launch.obstacle = "only one device is selected";
+  }
+  kernel.require_fit(launch);
+}
+
+Launch Session::prepare(Launch launch) {
+  Lock lock(mutex_);
+  complete(lock, launch);
   return launch;
 }
 
@@ -137,12 +163,10 @@ void Session::launch(Launch launch) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (!buffers_.contains(argument.buffer.id)) reject("an argument's buffer has been released");
   });
-  if (!engine_.failure()) {
-    engine_.kernel(launch.kernel).prepare(launch);
-    if (!try_short_path(launch)) {
-      leave_short_path();
-      submit(std::move(launch));
-    }
+  if (!engine_.failure()) complete(lock, launch);
+  if (!engine_.failure() && !try_short_path(launch)) {
+    leave_short_path();
+    submit(std::move(launch));
   }
   const bool backed_up = engine_.submitted() - engine_.completed() > most_queued;
   if (backed_up || engine_.failure()) settle(lock, backed_up ? engine_.submitted() - most_queued / 2 : 0);

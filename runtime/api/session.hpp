@@ -6,6 +6,7 @@
 
 #include "api/cluster.hpp"
 #include "api/head_chores.hpp"
+#include "api/inference.hpp"
 #include "engine/engine.hpp"
 #include "node/convoy.hpp"
 #include "worker/worker.hpp"
@@ -33,8 +34,9 @@ class Session {
   /// Returns once the kernel is built.
   KernelId add_kernel(KernelSource source);
   void remove_kernel(KernelId kernel);
+  KernelSignature signature(KernelId kernel);
 
-  /// Throws what `launch` would, and returns the launch with its local size.
+  /// Throws what `launch` would, and returns the launch with its local size and inferred footprints.
   Launch prepare(Launch launch);
   /// Returns before the launch is over.
   void launch(Launch launch);
@@ -60,6 +62,7 @@ class Session {
 
   void handle(DeviceId device, Event event);
   void notice_losses();
+  void complete(Lock& lock, Launch& launch);
   void pass_on_news();
   ThreadWorker& local_worker(DeviceId device);
   void submit(Operation operation);
@@ -80,6 +83,7 @@ class Session {
   std::function<bool()> awaited_;
   Engine engine_;
   HeadChores chores_;
+  Inferences inferences_;
   std::map<BufferId, BufferRef> buffers_;
   std::map<KernelId, std::string> kernel_keys_;
   std::optional<DeviceId> short_device_;

@@ -34,7 +34,12 @@ struct Pass {
 
 Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload, double sample) {
   const WorkloadCopy copy(workload);
-  Session session(cluster, {device}, {.scheduler = Scheduler::even, .trace = true, .sample = sample, .learns = false});
+  Session session(cluster, {device},
+                  {.scheduler = Scheduler::even,
+                   .trace = true,
+                   .sample = sample,
+                   .learns = false,
+                   .inferring = sample < 1 ? Inferring::always : Inferring::never});
   const BoundWorkload bound = bind(copy.workload, session);
   Pass pass;
   for (const Launch& launch : bound.launches) {
@@ -56,6 +61,7 @@ void rebind(Launch& launch, const std::vector<BufferRef>& buffers) {
     if (auto* buffer = std::get_if<BufferArgument>(&argument))
       buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
   }
+  for (BufferArgument& piece : launch.pieces) piece.buffer = buffers.at(static_cast<std::size_t>(piece.buffer.id));
 }
 
 BoundWorkload bind(const Workload& workload, Session& session) {

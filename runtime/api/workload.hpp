@@ -24,7 +24,7 @@ void rebind(Launch& launch, const std::vector<BufferRef>& buffers);
 /// Builds the kernels and checks every launch, but runs nothing.
 BoundWorkload bind(const Workload& workload, Session& session);
 
-/// Without its declarations, so that every launch runs whole on whole buffers, as in a plain program.
+/// Without its declarations, so that a session that never infers runs it as a plain program would.
 Workload undeclared(Workload workload);
 
 /// The workload with private copies of the buffers that it writes.

@@ -24,7 +24,7 @@ class Engine {
   KernelState& add_kernel(KernelId id, KernelSource source, KernelHistory history, double now);
   KernelState& kernel(KernelId id) { return kernels_.at(id); }
 
-  /// A launch must have been through its kernel's `prepare`. The operation is over once `completed` reaches the
+  /// A launch must have been prepared by its kernel. The operation is over once `completed` reaches the
   /// number that this returns.
   std::uint64_t submit(Operation operation, double now);
   void handle(DeviceId device, Event event, double now);

@@ -95,7 +95,7 @@ void KernelState::require_built() const {
   roster_.fail_for_lack_of_devices(source_.name);
 }
 
-void KernelState::prepare(Launch& launch) const {
+void KernelState::settle(Launch& launch) const {
   try {
     check_launch(launch);
     check_arguments(launch, signature());
@@ -108,18 +108,22 @@ void KernelState::prepare(Launch& launch) const {
           group_limit, builds_[i].stage == Stage::built ? builds_[i].signature.max_group_size : facts.max_group_size);
     }
     settle_local_size(launch, signature(), limits, group_limit);
-    std::string reasons;
-    for (std::size_t i = 0; i < builds_.size(); ++i) {
-      const auto reason = why_unfit(launch, device_at(i));
-      if (!reason) return;
-      reasons += fmt::format("\n  {}: {}", describe(roster_.members[i].device.facts), *reason);
-    }
-    // With devices lost, the launch is not at fault.
-    const bool lost = std::ranges::any_of(roster_.summary.devices, &DeviceSummary::failed);
-    fail(lost ? Fault::failed : Fault::bad_input, "no device {} run it:{}", lost ? "is left to" : "can", reasons);
   } catch (const Error& error) {
     fail(error.fault(), "cannot launch {}: {}", source_.name, error.what());
   }
+}
+
+void KernelState::require_fit(const Launch& launch) const {
+  std::string reasons;
+  for (std::size_t i = 0; i < builds_.size(); ++i) {
+    const auto reason = why_unfit(launch, device_at(i));
+    if (!reason) return;
+    reasons += fmt::format("\n  {}: {}", describe(roster_.members[i].device.facts), *reason);
+  }
+  // With devices lost, the launch is not at fault.
+  const bool lost = std::ranges::any_of(roster_.summary.devices, &DeviceSummary::failed);
+  fail(lost ? Fault::failed : Fault::bad_input, "cannot launch {}: no device {} run it:{}", source_.name,
+       lost ? "is left to" : "can", reasons);
 }
 
 std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId device) const {

@@ -42,8 +42,11 @@ class KernelState {
   /// Whether lodgings from before the device's build still hold.
   bool suits(DeviceId device, const Lodgings& lodgings) const;
 
-  /// Checks the launch and settles its local size. Throws unless some device can run it.
-  void prepare(Launch& launch) const;
+  /// A launch is prepared in two steps, between which its footprints may be inferred. The first checks it and settles
+  /// its
+  /// local size. The second throws unless some device can run it.
+  void settle(Launch& launch) const;
+  void require_fit(const Launch& launch) const;
   /// Why the device cannot run a prepared launch.
   std::optional<std::string> why_unfit(const Launch& launch, DeviceId device) const;
 

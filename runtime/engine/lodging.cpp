@@ -16,36 +16,58 @@ constexpr double chunks_under_way = 4;
 // Larger chunks would stream no faster.
 constexpr double most_passing_bytes = 1 << 30;
 
+// How the footprints in one buffer move with the layers. Chunks can do with windows only if all move alike.
 struct Use {
+  enum class Unit : std::uint8_t { slice, group_slice, band };
+
   BufferRef buffer;
   bool in_place = false;
-  double layer_bytes = 0;  // 0 unless a chunk can do with a window.
-  double halo_bytes = 0;
-  bool by_group = false;
+  Unit unit = Unit::slice;
+  double step_bytes = 0;  // Negative if they move backwards.
+  double low = 0;         // Where the first layer's bytes begin and end.
+  double high = 0;
+
+  bool windowed() const { return step_bytes != 0; }
 
   double bytes_for(std::uint64_t layers) const {
     const auto whole = static_cast<double>(buffer.bytes);
-    if (layer_bytes == 0) return whole;
-    return std::min(whole, static_cast<double>(layers) * layer_bytes + 2 * halo_bytes + window_alignment);
+    if (!windowed()) return whole;
+    return std::min(whole, (static_cast<double>(layers) - 1) * std::abs(step_bytes) + high - low + window_alignment);
   }
 };
+
+Use use_of(const BufferArgument& argument, const NdRange& range) {
+  if (const Band& band = argument.band; band.stride != 0) {
+    return {argument.buffer,
+            false,
+            Use::Unit::band,
+            static_cast<double>(band.stride),
+            static_cast<double>(band.origin),
+            static_cast<double>(band.origin + band.span)};
+  }
+  const double slice =
+      static_cast<double>(argument.slice + argument.group_slice) * static_cast<double>(argument.element_bytes);
+  const bool by_group = argument.group_slice != 0;
+  const double layer = slice * static_cast<double>(by_group ? 1 : range.local[range.split]);
+  const double halo = slice * static_cast<double>(argument.halo);
+  return {argument.buffer, false, by_group ? Use::Unit::group_slice : Use::Unit::slice, layer, -halo, layer + halo};
+}
 
 std::vector<Use> uses_of(const Launch& launch, const Room& room) {
   std::vector<Use> uses;
   uses.reserve(launch.arguments.size());
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    const double unit =
-        static_cast<double>(argument.slice + argument.group_slice) * static_cast<double>(argument.element_bytes);
-    const bool by_group = argument.group_slice != 0;
-    const double layer = unit * static_cast<double>(by_group ? 1 : launch.range.local[launch.range.split]);
-    const double halo = unit * static_cast<double>(argument.halo);
+    Use own = use_of(argument, launch.range);
+    if (!room.shiftable) own.step_bytes = 0;
     const auto known = std::ranges::find_if(uses, [&](const Use& use) { return use.buffer.id == argument.buffer.id; });
     if (known == uses.end()) {
-      uses.push_back({argument.buffer, room.in_place(argument.buffer.id), room.shiftable ? layer : 0, halo, by_group});
-    } else if (known->layer_bytes == layer && known->by_group == by_group) {
-      known->halo_bytes = std::max(known->halo_bytes, halo);
+      own.in_place = room.in_place(argument.buffer.id);
+      uses.push_back(own);
+    } else if (known->step_bytes == own.step_bytes && known->unit == own.unit) {
+      known->low = std::min(known->low, own.low);
+      known->high = std::max(known->high, own.high);
     } else {
-      known->layer_bytes = 0;
+      known->step_bytes = 0;
     }
   });
   return uses;
@@ -91,10 +113,10 @@ class Lodger {
     bool all_whole = true;
     for (const Use& use : uses_) {
       ByteRange window = use.buffer.whole();
-      if (use.layer_bytes > 0 && use.in_place && use.buffer.bytes > room_.max_allocation_bytes) {
+      if (use.windowed() && use.in_place && use.buffer.bytes > room_.max_allocation_bytes) {
         window = {};
         if (!cut_ && window_for(launch_, use.buffer.id, home_).size() > room_.max_allocation_bytes) return false;
-      } else if (use.layer_bytes > 0 && !use.in_place) {
+      } else if (use.windowed() && !use.in_place) {
         if (layers) window = window_for(launch_, use.buffer.id, *layers);
         const ByteRange kept = room_.kept(use.buffer.id);
         if (!kept.empty() && layers != home_ && kept.contains(reach(launch_, use.buffer.id, home_))) window = kept;
@@ -115,14 +137,14 @@ class Lodger {
   bool stream() {
     double kept_bytes = 0;
     for (const Use& use : uses_)
-      kept_bytes += use.in_place || use.layer_bytes > 0 ? 0 : static_cast<double>(use.buffer.bytes);
+      kept_bytes += use.in_place || use.windowed() ? 0 : static_cast<double>(use.buffer.bytes);
     const std::uint64_t layers = passing_layers(kept_bytes);
     result_ = {{}, layers, layers};
     for (const Use& use : uses_) {
       if (use.in_place) {
         const bool whole = use.buffer.bytes <= room_.max_allocation_bytes;
         result_.places.push_back({use.buffer, Lodging::in_place, whole ? use.buffer.whole() : ByteRange{}});
-      } else if (use.layer_bytes > 0) {
+      } else if (use.windowed()) {
         const auto bytes = static_cast<std::uint64_t>(chunks_under_way * use.bytes_for(layers));
         result_.places.push_back({use.buffer, Lodging::passing, {0, bytes}});
       } else {
@@ -142,7 +164,7 @@ class Lodger {
   std::uint64_t passing_layers(double kept_bytes) const {
     const auto passing_bytes = [&](std::uint64_t layers) {
       double bytes = 0;
-      for (const Use& use : uses_) bytes += use.in_place || use.layer_bytes == 0 ? 0 : use.bytes_for(layers);
+      for (const Use& use : uses_) bytes += use.in_place || !use.windowed() ? 0 : use.bytes_for(layers);
       return chunks_under_way * bytes;
     };
     const auto budget = static_cast<double>(room_.budget_bytes);
@@ -160,7 +182,7 @@ class Lodger {
     for (const Use& use : uses_) {
       const double bytes = use.bytes_for(cut_ ? 1 : home_.count);
       largest = std::max(largest, bytes);
-      total += use.in_place ? 0 : bytes * (cut_ && use.layer_bytes > 0 ? chunks_under_way : 1);
+      total += use.in_place ? 0 : bytes * (cut_ && use.windowed() ? chunks_under_way : 1);
     }
     const std::string_view way_out =
         !room_.shiftable ? "the kernel's head must be written out, and not be called, for it to run on slices"

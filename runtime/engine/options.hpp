@@ -5,6 +5,9 @@
 
 namespace clsel {
 
+/// When footprints that are not declared are inferred. One device alone gains only with large buffers.
+enum class Inferring : std::uint8_t { when_useful, always, never };
+
 struct EngineOptions {
   Scheduler scheduler = Scheduler::adaptive;
   std::uint64_t chunks = 0;  ///< For each launch; 0 leaves it to the scheduler.
@@ -19,6 +22,7 @@ struct EngineOptions {
   /// If not empty, a launch that must stay in one piece runs only these layers. For finding wrong declarations.
   Chunk only;
   std::uint64_t first_attempt = 0;  ///< Attempts count up from here.
+  Inferring inferring = Inferring::when_useful;
 };
 
 inline void check(const EngineOptions& options) {

@@ -9,16 +9,17 @@ namespace {
 
 std::string differences(const Launch& launch, const std::vector<std::string>& a, const std::vector<std::string>& b,
                         double tolerance) {
-  for (std::size_t position = 0, written = 0; position < launch.arguments.size(); ++position) {
-    const auto* argument = std::get_if<BufferArgument>(&launch.arguments[position]);
-    if (argument == nullptr || !argument->writes()) continue;
-    const ElementType type = argument->type == ElementType::opaque ? ElementType::uint8 : argument->type;
-    const auto found =
-        difference(type, std::as_bytes(std::span(a[written])), std::as_bytes(std::span(b[written])), tolerance);
-    if (found) return fmt::format("in a chunk of argument {}, {}", position, *found);
+  std::string first;
+  std::size_t written = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (!argument.writes() || !first.empty()) return;
+    const ElementType type = argument.type == ElementType::opaque ? ElementType::uint8 : argument.type;
+    if (const auto found =
+            difference(type, std::as_bytes(std::span(a[written])), std::as_bytes(std::span(b[written])), tolerance))
+      first = fmt::format("in a chunk of argument {}, {}", first_argument_with(launch, argument.buffer.id), *found);
     ++written;
-  }
-  return {};
+  });
+  return first;
 }
 
 }  // namespace

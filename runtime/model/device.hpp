@@ -14,6 +14,17 @@ enum class DeviceType : std::uint8_t { cpu, gpu, accelerator };
 
 std::string_view name_of(DeviceType type);
 
+/// Further answers of a device, from which the virtual device makes its own.
+struct DeviceLimits {
+  std::uint64_t constant_bytes = 0;
+  std::uint64_t constant_arguments = 0;
+  std::uint64_t parameter_bytes = 0;
+  std::uint64_t alignment_bits = 0;
+  std::uint64_t single_features = 0;  ///< OpenCL's bits, like the next.
+  std::uint64_t double_features = 0;
+  CLSEL_FIELDS(constant_bytes, constant_arguments, parameter_bytes, alignment_bits, single_features, double_features)
+};
+
 /// What a device says of itself, and where it was found.
 struct DeviceFacts {
   /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but
@@ -43,9 +54,10 @@ struct DeviceFacts {
   std::string leased;               ///< Why leases keep this process off it; empty if they do not.
   bool shared = false;              ///< It has a shared lease, so convoys may hold it.
   std::string quarantine;           ///< What a health check found, until that is cleared.
+  DeviceLimits limits;
   CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
                clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64,
-               watchdog, extensions, cores, leased, shared, quarantine)
+               watchdog, extensions, cores, leased, shared, quarantine, limits)
 };
 
 /// A driver, or one device of it, that is not used.

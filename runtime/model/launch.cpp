@@ -27,14 +27,34 @@ ByteRange sliced_range(const BufferArgument& argument, const NdRange& range, Chu
   return {std::min(saturating_multiply(first, unit), bytes), std::min(saturating_multiply(end, unit), bytes)};
 }
 
+ByteRange band_range(const Band& band, Chunk chunk) {
+  __extension__ using Wide = __int128;
+  const Wide first = band.origin + Wide{band.stride} * chunk.first;
+  const Wide last = first + Wide{band.stride} * (chunk.count - 1);
+  const auto clip = [](Wide byte) { return static_cast<std::uint64_t>(std::clamp<Wide>(byte, 0, most)); };
+  return {clip(std::min(first, last)), clip(std::max(first, last) + band.span)};
+}
+
 bool same_slices(const BufferArgument& a, const BufferArgument& b) {
   return a.slice == b.slice && a.group_slice == b.group_slice && a.halo == b.halo;
 }
 
 }  // namespace
 
+std::size_t first_argument_with(const Launch& launch, BufferId buffer) {
+  const auto has_it = [&](const Argument& argument) {
+    const auto* own = std::get_if<BufferArgument>(&argument);
+    return own != nullptr && own->buffer.id == buffer;
+  };
+  return static_cast<std::size_t>(std::ranges::find_if(launch.arguments, has_it) - launch.arguments.begin());
+}
+
 Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
-  const ByteRange bytes = argument.sliced() ? sliced_range(argument, range, chunk) : argument.buffer.whole();
+  const ByteRange own = argument.band.stride != 0 ? band_range(argument.band, chunk)
+                        : argument.sliced()       ? sliced_range(argument, range, chunk)
+                                                  : argument.buffer.whole();
+  ByteRange bytes = intersect(own, argument.bounds);
+  if (bytes.empty()) bytes = {};
   const bool overwrites = argument.access == Access::write && argument.sliced();
   return {overwrites ? ByteRange{} : bytes, argument.writes() ? bytes : ByteRange{}};
 }
@@ -64,15 +84,19 @@ std::uint64_t edge_layers(const Launch& launch) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const std::uint64_t slices_per_layer = argument.slice != 0 ? launch.range.local[launch.range.split] : 1;
     if (argument.halo > 0) layers = std::max(layers, (argument.halo - 1) / slices_per_layer + 1);
+    const std::int64_t stride = std::abs(argument.band.stride);
+    if (stride > 0 && argument.band.span > stride)
+      layers = std::max(layers, static_cast<std::uint64_t>((argument.band.span - stride - 1) / (2 * stride) + 1));
   });
   return std::min(layers, launch.range.layers());
 }
 
 std::optional<std::string> why_whole(const Launch& launch) {
+  if (!launch.obstacle.empty()) return launch.obstacle;
   const auto& arguments = launch.arguments;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const auto* written = std::get_if<BufferArgument>(&arguments[i]);
-    if (written == nullptr || !written->writes()) continue;
+    if (written == nullptr || !written->writes() || written->access == Access::inferred) continue;
     if (written->access == Access::undeclared) return fmt::format("argument {} declares no access", i);
     if (written->shares_result() && written->buffer.bytes > most_reduced_bytes) {
       return fmt::format("argument {} is a reduction into more than {} MiB", i, most_reduced_bytes >> 20);

@@ -43,7 +43,16 @@ struct NdRange {
   bool operator==(const NdRange&) const = default;
 };
 
-enum class Access : std::uint8_t { undeclared, read, write, update, sum, min, max };
+/// The launch's `pieces` stand for an argument that is `inferred`.
+enum class Access : std::uint8_t { undeclared, read, write, update, sum, min, max, inferred };
+
+/// An inferred slice: layer i keeps to the `span` bytes from origin + i * stride. There is none if the stride is 0.
+struct Band {
+  std::int64_t origin = 0;
+  std::int64_t stride = 0;
+  std::int64_t span = 0;
+  CLSEL_FIELDS(origin, stride, span)
+};
 
 struct BufferArgument {
   BufferRef buffer;
@@ -53,9 +62,12 @@ struct BufferArgument {
   std::uint64_t slice = 0;        ///< Elements for each global id; 0 for none.
   std::uint64_t group_slice = 0;  ///< Elements for each layer; 0 for none.
   std::uint64_t halo = 0;         ///< In slices, each way.
-  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo)
+  /// Nothing else is touched. An argument's pointer starts here, as for a sub-buffer.
+  ByteRange bounds{0, UINT64_MAX};
+  Band band;
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band)
 
-  bool sliced() const { return slice != 0 || group_slice != 0; }
+  bool sliced() const { return slice != 0 || group_slice != 0 || band.stride != 0; }
   bool writes() const { return access != Access::read; }
   bool reduces() const { return access >= Access::sum; }
   /// Whether all chunks accumulate into the same elements.
@@ -76,7 +88,12 @@ struct LocalArgument {
   CLSEL_FIELDS(bytes)
 };
 
-using Argument = std::variant<BufferArgument, ScalarArgument, LocalArgument>;
+/// A null pointer in place of a buffer.
+struct NullArgument {
+  CLSEL_FIELDS()
+};
+
+using Argument = std::variant<BufferArgument, ScalarArgument, LocalArgument, NullArgument>;
 
 struct Launch {
   KernelId kernel{};
@@ -86,16 +103,25 @@ struct Launch {
   bool is_gemm = false;
   /// Not 0 for a batch of tasks. Each layer is then one task, and the last argument holds their records.
   std::uint64_t stream = 0;
-  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream)
+  bool any_split = false;  ///< Nobody has named the dimension to cut, so inference may choose.
+  /// The inferred footprints. A strided set has one for each of its parts.
+  std::vector<BufferArgument> pieces;
+  std::string obstacle;  ///< Why inference keeps the launch in one piece.
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream, any_split, pieces, obstacle)
 };
 
-/// Calls `visit(const BufferArgument&)` for each buffer argument, in order.
+/// Calls `visit(const BufferArgument&)` for each footprint: the buffer arguments in order, then the pieces.
 template <class Visit>
 void for_each_buffer(const Launch& launch, Visit&& visit) {
   for (const Argument& argument : launch.arguments) {
-    if (const auto* buffer = std::get_if<BufferArgument>(&argument)) visit(*buffer);
+    const auto* buffer = std::get_if<BufferArgument>(&argument);
+    if (buffer != nullptr && buffer->access != Access::inferred) visit(*buffer);
   }
+  for (const BufferArgument& piece : launch.pieces) visit(piece);
 }
+
+/// The position of the first argument that has the buffer.
+std::size_t first_argument_with(const Launch& launch, BufferId buffer);
 
 /// The bytes of one argument that a chunk needs beforehand, and those it may change.
 struct Footprint {

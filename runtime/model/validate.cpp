@@ -85,7 +85,9 @@ std::string_view name_of(ParameterKind kind) {
 std::optional<std::string> contradiction(const Argument& argument, const Parameter& parameter) {
   const auto* buffer = std::get_if<BufferArgument>(&argument);
   const auto* scalar = std::get_if<ScalarArgument>(&argument);
-  const ParameterKind kind = buffer ? ParameterKind::buffer : scalar ? ParameterKind::scalar : ParameterKind::local;
+  const ParameterKind kind = buffer || std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
+                             : scalar                                                 ? ParameterKind::scalar
+                                                                                      : ParameterKind::local;
   if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
   // The sign decides which of two numbers is the smaller.
@@ -94,7 +96,7 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
     return fmt::format("a buffer of {}", numpy_name(buffer->type));
   }
   if (scalar != nullptr && wanted.lane != ElementType::opaque &&
-      (!compatible(scalar->type, wanted.lane) || scalar->bytes.size() != size_of(wanted.lane) * wanted.lanes)) {
+      (!compatible(scalar->type, wanted.lane) || scalar->bytes.size() != scalar_bytes(parameter))) {
     return fmt::format("of type {} ({} bytes)", opencl_name(scalar->type), scalar->bytes.size());
   }
   return std::nullopt;
@@ -106,6 +108,11 @@ std::uint64_t largest_divisor(std::uint64_t n, std::uint64_t limit) {
 }
 
 }  // namespace
+
+std::uint64_t scalar_bytes(const Parameter& parameter) {
+  const ParameterType type = parse_type(parameter.type);
+  return size_of(type.lane) * type.lanes;
+}
 
 void check_launch(const Launch& launch) {
   check_range(launch.range);

@@ -9,6 +9,9 @@ namespace clsel {
 /// Rejects a launch that contradicts itself. It needs no device.
 void check_launch(const Launch& launch);
 
+/// The size of a scalar or vector parameter; 0 for a struct or a typedef.
+std::uint64_t scalar_bytes(const Parameter& parameter);
+
 /// Rejects arguments that contradict the kernel's parameters.
 void check_arguments(const Launch& launch, const KernelSignature& signature);
 

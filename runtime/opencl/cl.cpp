@@ -103,33 +103,76 @@ Owned<cl_mem> Context::buffer(std::size_t bytes, cl_mem_flags flags, void* host)
   return buffer;
 }
 
-Owned<cl_program> Context::build(std::string_view source, const std::string& options) const {
+Owned<cl_program> Context::create_program(std::string_view source) const {
   const char* text = source.data();
   const std::size_t size = source.size();
   cl_int status = CL_SUCCESS;
   Owned<cl_program> program(api(context_.get()).clCreateProgramWithSource(context_.get(), 1, &text, &size, &status));
   check(status, "clCreateProgramWithSource");
-  const cl_icd_dispatch& driver = api(program.get());
-  status = driver.clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
-  if (status == CL_BUILD_PROGRAM_FAILURE || status == CL_INVALID_BUILD_OPTIONS || status == CL_INVALID_BINARY) {
-    const std::string log = text_from([&](std::size_t bytes, void* value, std::size_t* out) {
-      return driver.clGetProgramBuildInfo(program.get(), device_, CL_PROGRAM_BUILD_LOG, bytes, value, out);
-    });
-    if (status == CL_INVALID_BUILD_OPTIONS) reject("the build options \"{}\" are invalid\n{}", options, log);
+  return program;
+}
+
+std::string Context::log_of(cl_program program) const {
+  return text_from([&](std::size_t bytes, void* value, std::size_t* out) {
+    return api(program).clGetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, bytes, value, out);
+  });
+}
+
+void Context::check_build(cl_program program, cl_int status, const std::string& options, std::string_view call) const {
+  const bool bad_options = status == CL_INVALID_BUILD_OPTIONS || status == CL_INVALID_COMPILER_OPTIONS ||
+                           status == CL_INVALID_LINKER_OPTIONS;
+  if (bad_options || status == CL_BUILD_PROGRAM_FAILURE || status == CL_COMPILE_PROGRAM_FAILURE ||
+      status == CL_LINK_PROGRAM_FAILURE || status == CL_INVALID_BINARY) {
+    const std::string log = program != nullptr ? log_of(program) : "";
+    if (bad_options) reject("the build options \"{}\" are invalid\n{}", options, log);
     reject("{}", log.empty() ? status_name(status) : log);
   }
-  check(status, "clBuildProgram");
+  check(status, call);
+}
+
+Owned<cl_program> Context::build(std::string_view source, const std::string& options) const {
+  Owned<cl_program> program = create_program(source);
+  const cl_int status =
+      api(program.get()).clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+  check_build(program.get(), status, options, "clBuildProgram");
   return program;
+}
+
+Owned<cl_program> Context::compile(std::string_view source, const std::string& options) const {
+  Owned<cl_program> program = create_program(source);
+  if (api(program.get()).clCompileProgram == nullptr) reject("its driver cannot compile and link");
+  const cl_int status =
+      api(program.get())
+          .clCompileProgram(program.get(), 1, &device_, options.c_str(), 0, nullptr, nullptr, nullptr, nullptr);
+  check_build(program.get(), status, options, "clCompileProgram");
+  return program;
+}
+
+Owned<cl_program> Context::link(const std::vector<Owned<cl_program>>& units, const std::string& options) const {
+  std::vector<cl_program> handles;
+  for (const Owned<cl_program>& unit : units) handles.push_back(unit.get());
+  cl_int status = CL_SUCCESS;
+  Owned<cl_program> program(api(context_.get())
+                                .clLinkProgram(context_.get(), 1, &device_, options.c_str(),
+                                               static_cast<cl_uint>(handles.size()), handles.data(), nullptr, nullptr,
+                                               &status));
+  check_build(program.get(), status, options, "clLinkProgram");
+  return program;
+}
+
+std::vector<std::string> kernel_names(cl_program program) {
+  return split(text_from([&](std::size_t bytes, void* value, std::size_t* out) {
+                 return api(program).clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, bytes, value, out);
+               }),
+               ';');
 }
 
 Owned<cl_kernel> create_kernel(cl_program program, const std::string& name) {
   cl_int status = CL_SUCCESS;
   Owned<cl_kernel> kernel(api(program).clCreateKernel(program, name.c_str(), &status));
   if (status == CL_INVALID_KERNEL_NAME || status == CL_INVALID_PROGRAM_EXECUTABLE) {
-    const std::string names = text_from([&](std::size_t bytes, void* value, std::size_t* out) {
-      return api(program).clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, bytes, value, out);
-    });
-    reject("it has no kernel named \"{}\"; it has {}", name, names.empty() ? "none" : join(split(names, ';'), ", "));
+    const std::vector<std::string> names = kernel_names(program);
+    reject("it has no kernel named \"{}\"; it has {}", name, names.empty() ? "none" : join(names, ", "));
   }
   check(status, "clCreateKernel");
   return kernel;

@@ -101,11 +101,19 @@ class Context {
   Owned<cl_mem> buffer(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE, void* host = nullptr) const;
   /// A compiler's refusal is bad input, with the log as its text.
   Owned<cl_program> build(std::string_view source, const std::string& options) const;
+  Owned<cl_program> compile(std::string_view source, const std::string& options) const;
+  Owned<cl_program> link(const std::vector<Owned<cl_program>>& units, const std::string& options) const;
+  std::string log_of(cl_program program) const;
 
  private:
+  Owned<cl_program> create_program(std::string_view source) const;
+  void check_build(cl_program program, cl_int status, const std::string& options, std::string_view call) const;
+
   cl_device_id device_;
   Owned<cl_context> context_;
 };
+
+std::vector<std::string> kernel_names(cl_program program);
 
 /// An unknown name is bad input.
 Owned<cl_kernel> create_kernel(cl_program program, const std::string& name);

@@ -27,7 +27,7 @@ std::vector<std::string> Confinement::drivers() const {
 std::optional<Confinement> find_confinement() {
   const char* value = std::getenv(variable);
   const std::vector<std::string> parts = split(value != nullptr ? value : "", '|');
-  if (parts.size() < 4) return std::nullopt;
+  if (parts.size() < 2) return std::nullopt;
   Confinement confinement{parts[0], parts[1] == "shared"};
   for (std::size_t i = 2; i + 1 < parts.size(); i += 2) confinement.devices.push_back({parts[i], parts[i + 1]});
   return confinement;

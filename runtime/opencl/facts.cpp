@@ -81,6 +81,12 @@ DeviceFacts describe_device(cl_device_id device) {
   about(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)(sizes.size() * sizeof sizes[0], sizes.data(), nullptr);
   std::copy_n(sizes.begin(), 3, facts.max_local.begin());
   facts.fp64 = has(facts, "cl_khr_fp64");
+  facts.limits = {number_from<cl_ulong>(about(device, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)),
+                  number_from<cl_uint>(about(device, CL_DEVICE_MAX_CONSTANT_ARGS)),
+                  number_from<std::size_t>(about(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
+                  number_from<cl_uint>(about(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN)),
+                  number_from<cl_device_fp_config>(about(device, CL_DEVICE_SINGLE_FP_CONFIG)),
+                  number_from<cl_device_fp_config>(about(device, CL_DEVICE_DOUBLE_FP_CONFIG))};
   if (facts.type == DeviceType::cpu) return facts;
 
   facts.uuid = uuid_of(device, facts);

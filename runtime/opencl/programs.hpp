@@ -16,13 +16,13 @@ namespace clsel {
 class ProgramCache {
  public:
   explicit ProgramCache(const cl::Context& context) : context_(context) {}
-  std::shared_ptr<_cl_program> get(const std::string& source, const std::string& options);
-  cl_device_id device() const { return context_.device(); }
+  std::shared_ptr<_cl_program> get(const KernelSource& source);
+  const cl::Context& context() const { return context_; }
 
  private:
   const cl::Context& context_;
   std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, std::weak_ptr<_cl_program>> programs_;
+  std::map<std::string, std::weak_ptr<_cl_program>> programs_;
 };
 
 /// A user's kernel on one device: the untouched program for whole launches, and variants with a prelude for chunks.
@@ -43,14 +43,14 @@ class DeviceKernel {
     std::shared_ptr<_cl_program> program;
     cl::Owned<cl_kernel> kernel;
   };
-  Variant make_variant(std::pair<std::string, bool> key);
+  Variant make_variant(const NdRange* range, bool shifted);
   std::vector<Parameter> parameters() const;
 
   ProgramCache& programs_;
   KernelSource source_;
   SourceTraits traits_;
-  Variant untouched_;
   std::optional<std::string> shifted_source_;
+  Variant untouched_;
   std::list<Variant> variants_;  // The latest used first.
 };
 

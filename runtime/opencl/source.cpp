@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <algorithm>
+
 #include "model/text.hpp"
 
 namespace clsel {
@@ -54,6 +56,25 @@ bool may_be_pointed_to(std::string_view text, std::string_view type) {
   return false;
 }
 
+// In a condition, any reserved name may be a driver's. Elsewhere those are keywords and attributes.
+std::optional<std::string> device_macro_on(std::string_view line, bool in_condition) {
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    const std::string_view name(line.begin() + at, std::find_if_not(line.begin() + at, line.end(), in_name));
+    at += name.size();
+    const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
+    const auto has = [&](std::initializer_list<std::string_view> prefixes) {
+      return std::ranges::any_of(prefixes, starts);
+    };
+    const bool is_guard =
+        name.ends_with("_H") || name.ends_with("_H_") || name.ends_with("_H__") || name.ends_with("_CL__");
+    if (has({"cl_khr_", "cl_nv_", "cl_amd_", "cl_intel_", "cl_arm_", "cl_ext_", "cles_", "__OPENCL_", "__opencl_",
+             "__IMAGE_SUPPORT", "FP_FAST_FMA", "__LINE__", "__COUNTER__", "__clang", "__NV_", "__AMD"}) ||
+        (in_condition && !is_guard && has({"_", "CL_VERSION_", "POCL_"})))
+      return std::string(name);
+  }
+  return std::nullopt;
+}
+
 std::string by_dimension(const Sizes& values, std::uint64_t beyond) {
   return fmt::format("(d == 0 ? (size_t){}UL : d == 1 ? (size_t){}UL : d == 2 ? (size_t){}UL : (size_t){})", values[0],
                      values[1], values[2], beyond);
@@ -74,7 +95,9 @@ std::string blank_comments(std::string_view text) {
 }
 
 SourceTraits scan(const KernelSource& kernel) {
-  const std::string text = blank_comments(without_line_splices(kernel.source)) + "\n" + kernel.options;
+  std::string text;
+  for (const SourceUnit& unit : units_of(kernel))
+    text += blank_comments(without_line_splices(unit.source)) + "\n" + unit.options + "\n";
   const auto contains = [&](std::string_view part) { return text.find(part) != std::string::npos; };
   // Pasted tokens and files that only the compiler will read can hide any name.
   const bool hidden = contains("##") || contains("include");
@@ -96,14 +119,14 @@ SourceTraits scan(const KernelSource& kernel) {
   return traits;
 }
 
-std::string prelude(const SourceTraits& traits, const NdRange& range) {
+std::string prelude(const SourceTraits& traits, const NdRange& range, std::size_t unit) {
   // The functions come first and the macros last, so that the former still reach the driver's own built-ins.
   std::string functions;
   std::string macros;
   const auto replace = [&](std::string_view name, std::string_view parameters, const std::string& value) {
-    functions +=
-        fmt::format("size_t clsel_{0}({1});\nsize_t clsel_{0}({1}) {{ return {2}; }}\n", name, parameters, value);
-    macros += fmt::format("#undef {0}\n#define {0} clsel_{0}\n", name);
+    functions += fmt::format("size_t clsel_{0}_{3}({1});\nsize_t clsel_{0}_{3}({1}) {{ return {2}; }}\n", name,
+                             parameters, value, unit);
+    macros += fmt::format("#undef {0}\n#define {0} clsel_{0}_{1}\n", name, unit);
   };
   const std::string offset = by_dimension(range.offset, 0);
   if (traits.group_id) {
@@ -122,6 +145,27 @@ std::string prelude(const SourceTraits& traits, const NdRange& range) {
                         range.offset[2], range.global[1], range.offset[1], range.global[0], range.offset[0]));
   }
   return functions + macros;
+}
+
+std::optional<std::string> device_macro_in(const SourceUnit& unit) {
+  // For each open conditional. One that only enables extensions, or stops the build, changes nothing.
+  std::vector<std::optional<std::string>> open;
+  for (const std::string& line : split(blank_comments(without_line_splices(unit.source)) + "\n" + unit.options, '\n')) {
+    const std::string_view directive = line.starts_with('#') ? trim(std::string_view(line).substr(1)) : "";
+    if (directive.starts_with("if")) open.emplace_back();
+    if (directive.starts_with("if") || directive.starts_with("elif")) {
+      if (!open.empty() && !open.back()) open.back() = device_macro_on(directive, true);
+    } else if (directive.starts_with("endif")) {
+      if (!open.empty()) open.pop_back();
+    } else if (!directive.starts_with("else") && !directive.starts_with("pragma") && !directive.starts_with("error") &&
+               !directive.starts_with("warning") && !directive.starts_with("line")) {
+      if (const auto within = std::ranges::find_if(open, [](const auto& name) { return name.has_value(); });
+          within != open.end())
+        return *within;
+      if (auto name = device_macro_on(line, false)) return name;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string line_marker(std::size_t line, std::string_view label) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cctype>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -29,8 +30,11 @@ SourceTraits scan(const KernelSource& kernel);
 
 /// Text to put before a program so that, in any chunk enqueued at its own global offset, the work-item functions
 /// return what they would in the whole launch. It is the same for all chunks, depends only on the values that the
-/// program uses, and is empty when it uses none.
-std::string prelude(const SourceTraits& traits, const NdRange& range);
+/// program uses, and is empty when it uses none. Units that are linked together need different numbers.
+std::string prelude(const SourceTraits& traits, const NdRange& range, std::size_t unit = 0);
+
+/// A macro whose value depends on the device, if it may change what the unit's code means.
+std::optional<std::string> device_macro_in(const SourceUnit& unit);
 
 /// A `#line` directive, after which the compiler's messages name `label`.
 std::string line_marker(std::size_t line, std::string_view label);

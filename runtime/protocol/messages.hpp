@@ -8,6 +8,7 @@
 #include "model/health.hpp"
 #include "model/kernel.hpp"
 #include "model/launch.hpp"
+#include "model/outline.hpp"
 
 namespace clsel {
 
@@ -239,7 +240,7 @@ struct Drive {
 };
 
 using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye, Drive,
-                             Examine, Findings>;
+                             Examine, Findings, KernelSource, ProgramOutline>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

@@ -63,7 +63,8 @@ KernelId Simulation::add_kernel(std::size_t parameter_count, KernelHistory histo
 }
 
 void Simulation::launch(Launch launch) {
-  engine_.kernel(launch.kernel).prepare(launch);
+  engine_.kernel(launch.kernel).settle(launch);
+  engine_.kernel(launch.kernel).require_fit(launch);
   engine_.submit(std::move(launch), now_);
 }
 

@@ -106,6 +106,23 @@ std::optional<LinkProfile> load_link(const Key& key) {
 
 void save_link(const Key& key, const LinkProfile& link) { save("links", key, link); }
 
+// Unlike a wrong time, a wrong outline would give wrong results, so it has a checksum.
+std::optional<ProgramOutline> load_outline(const Key& key) {
+  try {
+    const std::string text = load<std::string>("outlines", key).value_or("");
+    if (text.size() > 16 && text.starts_with(fingerprint(text.substr(16))))
+      return Json::parse(text.substr(16)).get<ProgramOutline>();
+  } catch (const Json::exception&) {
+    // It is made again.
+  }
+  return std::nullopt;
+}
+
+void save_outline(const Key& key, const ProgramOutline& outline) {
+  const std::string text = Json(outline).dump(-1, ' ', false, Json::error_handler_t::replace);
+  save("outlines", key, fingerprint(text) + text);
+}
+
 KernelHistory load_history(const std::string& kernel_key) {
   return load<KernelHistory>("rates", {kernel_key, ""}).value_or(KernelHistory{});
 }

@@ -9,6 +9,7 @@
 
 #include "model/device.hpp"
 #include "model/history.hpp"
+#include "model/outline.hpp"
 
 namespace clsel::store {
 
@@ -38,6 +39,9 @@ void save_driver(const Key& key, const DriverRecord& record);
 
 std::optional<LinkProfile> load_link(const Key& key);
 void save_link(const Key& key, const LinkProfile& link);
+
+std::optional<ProgramOutline> load_outline(const Key& key);
+void save_outline(const Key& key, const ProgramOutline& outline);
 
 KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.

@@ -58,8 +58,9 @@ std::optional<std::pair<char, std::string>> read_frame(int fd, Deadline deadline
 
 }  // namespace
 
-std::variant<Message, ChildLost> ask_child(const Message& request, double patience_seconds, double budget_seconds) {
-  ChildProcess child(false);
+std::variant<Message, ChildLost> ask_child(const Message& request, double patience_seconds, double budget_seconds,
+                                           const char* helper) {
+  ChildProcess child(helper, false);
   write_frame(child.socket(), message_frame, encode(request));
 
   std::string step = "start-up";

@@ -15,7 +15,8 @@ struct ChildLost {
 
 /// Lets a fresh child process answer one request, so that a driver that crashes or hangs harms nobody else. The
 /// child has `patience_seconds` for each step that it announces, and `budget_seconds` for all.
-std::variant<Message, ChildLost> ask_child(const Message& request, double patience_seconds, double budget_seconds);
+std::variant<Message, ChildLost> ask_child(const Message& request, double patience_seconds, double budget_seconds,
+                                           const char* helper = "clsel-child");
 
 /// The child's side: reads the request, writes the answer and ends the process without running drivers' exit code.
 [[noreturn]] void answer_parent(const std::function<Message(const Message&)>& answer);

@@ -23,6 +23,11 @@ bool under_launcher() {
 
 }  // namespace
 
+std::optional<long> launcher_rank() {
+  if (!under_launcher()) return std::nullopt;
+  return number_in("OMPI_COMM_WORLD_RANK").value_or(number_in("PMIX_RANK").value_or(0));
+}
+
 std::unique_ptr<Fabric> connect(const FabricOptions& options) {
   using Use = FabricOptions::Use;
   if (options.use == Use::never || (options.use == Use::under_launcher && !options.communicator && !under_launcher())) {

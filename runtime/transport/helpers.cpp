@@ -27,13 +27,12 @@ const fs::path own_folder = find_own_folder();
 }  // namespace
 
 std::string helper_path(const std::string& name) {
-  const fs::path path = own_folder / CLSEL_HELPERS_FROM_BIN / name;
+  // This code may be in a program, in the library, or in a helper itself.
   std::error_code ignored;
-  if (fs::exists(own_folder / "clsel" / name, ignored)) return own_folder / "clsel" / name;
-  if (!fs::exists(path, ignored)) {
-    fail(Fault::failed, "{} is missing; keep clsel's bin and lib folders together", path.lexically_normal().string());
+  for (const fs::path& folder : {own_folder / "clsel", own_folder / "../lib/clsel", own_folder / "../clsel"}) {
+    if (fs::is_regular_file(folder / name, ignored)) return (folder / name).lexically_normal();
   }
-  return path;
+  fail(Fault::failed, "{} is missing from lib/clsel; keep clsel's bin and lib folders together", name);
 }
 
 }  // namespace clsel

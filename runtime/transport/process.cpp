@@ -19,8 +19,8 @@
 
 namespace clsel {
 
-ChildProcess::ChildProcess(bool worker) {
-  std::string program = helper_path("clsel-child");
+ChildProcess::ChildProcess(const char* helper, bool worker) {
+  std::string program = helper_path(helper);
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail(Fault::failed, "cannot start {}: {}", program, std::strerror(errno));

@@ -10,12 +10,12 @@ namespace clsel {
 /// The descriptor on which a child finds its parent.
 constexpr int parent_channel = 3;
 
-/// A running clsel-child, and a socket to it. It dies with the thread that started it.
+/// A running helper program, and a socket to it. It dies with the thread that started it.
 class ChildProcess {
  public:
   /// A `worker` drives a device, and keeps the standard streams for its kernels' printf. The others' lead nowhere,
   /// since drivers print whatever they like.
-  explicit ChildProcess(bool worker);
+  ChildProcess(const char* helper, bool worker);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();

@@ -6,8 +6,13 @@ namespace clsel {
 
 // The first chunk could do without a shift, but one build should serve all.
 bool needs_shifts(const DeviceKernel& kernel, const Run& run) {
+  const auto starts_within = [](const Argument& argument) {
+    const auto* buffer = std::get_if<BufferArgument>(&argument);
+    return buffer != nullptr && buffer->bounds.begin > 0;
+  };
+  const auto partial = [](const Place& place) { return place.window != place.buffer.whole(); };
   return kernel.shiftable() &&
-         std::ranges::any_of(run.places, [](const Place& place) { return place.window != place.buffer.whole(); });
+         (std::ranges::any_of(run.places, partial) || std::ranges::any_of(run.launch.arguments, starts_within));
 }
 
 cl_uint set_arguments(cl_kernel kernel, const std::string& name, const Run& run, const Views& views,
@@ -23,16 +28,21 @@ cl_uint set_arguments(cl_kernel kernel, const std::string& name, const Run& run,
   };
   std::vector<cl_ulong> shifts;
   const auto set_buffer = [&](const BufferArgument& argument) {
-    const Allocation& view = *views[position_of(run.places, argument.buffer.id)];
-    cl_mem memory = view.memory.get();
+    Allocation& view = *views[position_of(run.places, argument.buffer.id)];
+    cl_mem memory = first_shift || argument.bounds.begin == 0 ? view.memory.get() : view.part(argument.bounds);
     set(sizeof(cl_mem), &memory);
-    if (first_shift) shifts.push_back(view.window.begin);
+    if (first_shift) shifts.push_back(view.window.begin - argument.bounds.begin);
+  };
+  const auto set_null = [&](const NullArgument&) {
+    cl_mem none = nullptr;
+    set(sizeof(cl_mem), &none);
+    if (first_shift) shifts.push_back(0);
   };
   for (const Argument& argument : run.launch.arguments) {
-    std::visit(
-        Overloaded{set_buffer, [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
-                   [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
-        argument);
+    std::visit(Overloaded{set_buffer, set_null,
+                          [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
+                          [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
+               argument);
   }
   position = first_shift.value_or(position);
   for (const cl_ulong shift : shifts) set(sizeof shift, &shift);

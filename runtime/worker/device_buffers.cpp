@@ -4,6 +4,17 @@
 
 namespace clsel {
 
+cl_mem Allocation::part(ByteRange range) {
+  cl::Owned<cl_mem>& known = parts[{range.begin, range.end}];
+  const cl_buffer_region region{range.begin, range.size()};
+  cl_int status = CL_SUCCESS;
+  if (!known)
+    known.reset(
+        cl::api(memory.get()).clCreateSubBuffer(memory.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &status));
+  cl::check(status, "clCreateSubBuffer");
+  return known.get();
+}
+
 std::unique_ptr<Allocation> DeviceBuffers::allocate(ByteRange window, std::byte* host) const {
   // A chunk may lie beyond the end of a buffer, and OpenCL has no empty ones.
   if (window.empty()) return std::make_unique<Allocation>(Allocation{context_.buffer(1), 1, window, host});

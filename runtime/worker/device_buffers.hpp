@@ -15,6 +15,10 @@ struct Allocation {
   std::uint64_t capacity = 0;
   ByteRange window;
   const std::byte* host = nullptr;  ///< The host memory that it wraps, if it is in place.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, cl::Owned<cl_mem>> parts;
+
+  /// A sub-buffer, for a kernel that cannot move its pointers. The window must be the whole buffer.
+  cl_mem part(ByteRange range);
 };
 
 /// What a chunk works on: an allocation for each place, in their order.

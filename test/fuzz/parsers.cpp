@@ -17,6 +17,7 @@
 #include "opencl/source.hpp"
 #include "opencl/task_source.hpp"
 #include "tpacf/catalogue.hpp"
+#include "virtual/binary.hpp"
 
 using namespace clsel;
 
@@ -44,6 +45,7 @@ void read_source(const std::string& bytes) {
   const KernelSource kernel =
       with_includes({"k", bytes.substr(bytes.find('\n') + 1), bytes.substr(0, bytes.find('\n')), "k.cl"}, ".", ".");
   scan(kernel);
+  device_macro_in({kernel.source, kernel.options});
   with_shifts(kernel, {{ParameterKind::buffer, "a"}});
   with_task_loop(kernel);
 }
@@ -83,6 +85,7 @@ const std::map<std::string, void (*)(const std::string&)> parsers{
     {"source", read_source},
     {"catalogue", read_catalogue},
     {"xyz", read_atoms},
+    {"binary", [](const std::string& bytes) { icd::from_binary("clsel program 1\n" + bytes); }},
     {"selection", read_selection},
     {"checkpoint", read_checkpoint},
     {"message",

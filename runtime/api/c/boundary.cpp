@@ -90,6 +90,7 @@ Launch to_launch(const clsel_launch* given, const Resolver& resolve) {
   range.dimensions = from.dimensions;
   const auto split = enumerated<std::uint32_t>(from.split, CLSEL_SPLIT_2, "clsel_split");
   range.split = split == CLSEL_SPLIT_LAST ? from.dimensions - 1 : split - 1;
+  launch.any_split = split == CLSEL_SPLIT_LAST;
   for (std::uint32_t d = 0; d < std::min(from.dimensions, 3U); ++d) {
     range.global[d] = from.global[d];
     range.local[d] = from.local[d];

@@ -83,7 +83,7 @@ typedef enum clsel_type {
 } clsel_type;
 
 typedef enum clsel_access {
-  CLSEL_UNDECLARED = 0, /* The launch runs on one device. */
+  CLSEL_UNDECLARED = 0, /* It is inferred from the kernel. Where it cannot be, the launch runs on one device. */
   CLSEL_READ,
   CLSEL_WRITE, /* Every element of the slice is written. */
   CLSEL_UPDATE,

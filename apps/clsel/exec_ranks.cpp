@@ -1,0 +1,45 @@
+#include "command/exec_ranks.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "api/local_node.hpp"
+#include "opencl/confinement.hpp"
+
+namespace clsel::command {
+
+std::vector<char*> words_of(Arguments& program) {
+  std::vector<char*> words;
+  for (std::string& word : program) words.push_back(word.data());
+  words.push_back(nullptr);
+  return words;
+}
+
+int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd) {
+  Confinement confinement{"none"};
+  for (const DeviceFacts& device : list_local_devices(false).devices)
+    confinement.devices.push_back({device.id, device.driver});
+  confine(confinement, icd);
+  settings.token = std::filesystem::temp_directory_path() / "clsel-ranks-XXXXXX";
+  if (close(mkostemp(settings.token.data(), O_CLOEXEC)) != 0)
+    fail(Fault::failed, "cannot create {}; check TMPDIR", settings.token);
+  export_split_settings(settings);
+
+  std::signal(SIGXFSZ, SIG_DFL);
+  pid_t child = 0;
+  const std::vector<char*> words = words_of(program);
+  const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ);
+  int status = 0;
+  while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (unlink(settings.token.c_str()) == 0) const Cluster dismissed(connect({}));
+  if (error != 0) reject("cannot run {}: {}", program[0], std::strerror(error));
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+}  // namespace clsel::command

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "model/launch.hpp"
+#include "model/outline.hpp"
+
+namespace clsel {
+
+/// What a launch does with the buffers that have no declared access.
+struct Inferred {
+  struct Piece {
+    std::size_t position = 0;  ///< Of an argument that has the buffer.
+    bool writes = false;
+    ByteRange bounds;
+    Band band;
+  };
+
+  std::vector<std::size_t> positions;  ///< The arguments that the pieces stand for.
+  std::vector<Piece> pieces;
+  std::uint32_t split = 0;
+  std::string obstacle;  ///< Why the launch cannot be split.
+};
+
+/// Whether some buffer of the launch has no declared access.
+bool needs_inference(const Launch& launch);
+
+/// The launch must have its local size. When in doubt, the result keeps it whole.
+Inferred infer(const KernelOutline& outline, const Launch& launch);
+
+/// Launches with the same key have the same inference.
+std::string inference_key(const KernelOutline& outline, const Launch& launch);
+
+void apply(const Inferred& inferred, Launch& launch);
+
+}  // namespace clsel

@@ -1,0 +1,63 @@
+#include "api/inference.hpp"
+
+#include <algorithm>
+
+#include "model/error.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+#include "store/store.hpp"
+#include "transport/child.hpp"
+#include "transport/helpers.hpp"
+
+namespace clsel {
+namespace {
+
+constexpr double patience_seconds = 60;
+constexpr std::size_t most_launches = 4096;
+constexpr const char* outliner = "clsel-outliner";
+
+ProgramOutline outline_program(const KernelSource& source, const std::string& name) {
+  const store::Key key{name, fmt::format("clsel {}, outlines {}", version(), outline_version)};
+  if (auto stored = store::load_outline(key)) return std::move(*stored);
+  try {
+    helper_path(outliner);
+  } catch (const Error&) {
+    return {"this clsel was built without LLVM, so it infers nothing"};
+  }
+  auto answer = ask_child(source, patience_seconds, patience_seconds, outliner);
+  if (const auto* lost = std::get_if<ChildLost>(&answer))
+    return {fmt::format("{}, which needs LLVM 16, has failed: {}", outliner, lost->reason)};
+  ProgramOutline program = std::get<ProgramOutline>(std::get<Message>(std::move(answer)));
+  if (!program.passing) store::save_outline(key, program);
+  return program;
+}
+
+}  // namespace
+
+Inferences::Kernel Inferences::outline(const KernelSource& source) {
+  const std::string name = fingerprint(program_text(source));
+  std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
+  Kernel kernel{programs_[name].lock()};
+  if (!kernel.program)
+    programs_[name] = kernel.program = std::make_shared<ProgramOutline>(outline_program(source, name));
+  const ProgramOutline& program = *kernel.program;
+  const auto found = std::ranges::find(program.kernels, source.name, &KernelOutline::name);
+  kernel.outline =
+      found != program.kernels.end()
+          ? *found
+          : KernelOutline{source.name, program.obstacle.empty() ? "Clang does not find the kernel" : program.obstacle};
+  return kernel;
+}
+
+void Inferences::complete(Launch& launch, const KernelSource& source) {
+  auto known = kernels_.find(launch.kernel);
+  if (known == kernels_.end()) known = kernels_.emplace(launch.kernel, outline(source)).first;
+  Kernel& kernel = known->second;
+  if (kernel.launches.size() >= most_launches) kernel.launches.clear();
+  const std::string key = inference_key(kernel.outline, launch);
+  auto inferred = kernel.launches.find(key);
+  if (inferred == kernel.launches.end()) inferred = kernel.launches.emplace(key, infer(kernel.outline, launch)).first;
+  apply(inferred->second, launch);
+}
+
+}  // namespace clsel

@@ -1,0 +1,120 @@
+#pragma once
+
+// What a kernel does to its buffers, with everything else left out: integer expressions for the addresses, and the
+// conditions and loops around each access. It holds for every launch.
+
+#include <string>
+#include <vector>
+
+#include "model/fields.hpp"
+
+namespace clsel {
+
+/// Stored outlines of another version are made again.
+constexpr int outline_version = 1;
+
+using NodeId = std::uint32_t;
+
+enum class Op : std::uint8_t {
+  unknown,
+  constant,  ///< `value`.
+  argument,  ///< The bytes of scalar argument number `a`, from `value` on.
+  work_dim,
+  // Of the dimension `a`.
+  global_id,
+  local_id,
+  group_id,
+  global_size,
+  local_size,
+  num_groups,
+  global_offset,
+  // Of `a`. For the first, `value` says whether that is signed.
+  extend,
+  truncate,
+  // Of `a` and `b`. Where it matters, `value` says whether they are signed.
+  add,
+  subtract,
+  multiply,
+  multiply_24,
+  divide,
+  remainder,
+  shift_left,
+  shift_right,
+  bit_and,
+  bit_or,
+  bit_xor,
+  equal,
+  less,
+  choice,   ///< One of `options`.
+  counter,  ///< A Loop sets it.
+};
+
+/// Something that has happened on the way to a place in the kernel.
+struct Step {
+  enum class Kind : std::uint8_t { when, unless, loop };
+  Kind kind = Kind::when;
+  std::uint32_t subject = 0;  ///< A node of one bit, or a loop.
+  CLSEL_FIELDS(kind, subject)
+
+  bool operator==(const Step&) const = default;
+};
+
+using Path = std::vector<Step>;
+
+struct Option {
+  NodeId node = 0;
+  Path path;  ///< Continues that of the choice.
+  CLSEL_FIELDS(node, path)
+};
+
+/// An integer of `bits` bits. Arithmetic wraps.
+struct Node {
+  Op op = Op::unknown;
+  std::uint8_t bits = 64;
+  NodeId a = 0;
+  NodeId b = 0;
+  std::int64_t value = 0;
+  std::vector<Option> options;
+  CLSEL_FIELDS(op, bits, a, b, value, options)
+};
+
+struct Counter {
+  NodeId node = 0;
+  NodeId first = 0;
+  NodeId next = 0;
+  CLSEL_FIELDS(node, first, next)
+};
+
+struct Loop {
+  std::vector<Counter> counters;
+  Path again;  ///< From the start of one round to that of the next.
+  CLSEL_FIELDS(counters, again)
+};
+
+struct Touch {
+  std::uint32_t parameter = 0;
+  bool writes = false;
+  NodeId offset = 0;  ///< In bytes, like `size`.
+  NodeId size = 0;
+  Path path;
+  CLSEL_FIELDS(parameter, writes, offset, size, path)
+};
+
+struct KernelOutline {
+  std::string name;
+  std::string obstacle;               ///< Why nothing can be said of the kernel.
+  std::vector<std::uint32_t> atomic;  ///< The parameters on which it uses atomics. They are among the touches too.
+  std::vector<Node> nodes;
+  std::vector<Loop> loops;
+  std::vector<Touch> touches;
+  CLSEL_FIELDS(name, obstacle, atomic, nodes, loops, touches)
+};
+
+struct ProgramOutline {
+  std::string obstacle;  ///< For all its kernels.
+  std::vector<KernelOutline> kernels;
+  bool passing = false;  ///< The obstacle lies in this host, not in the source.
+  CLSEL_FIELDS(obstacle, kernels, passing)
+};
+
+}  // namespace clsel

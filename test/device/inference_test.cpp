@@ -1,0 +1,245 @@
+// Generated kernels, split as inference allows, against the same launches whole. INFERENCE_KERNELS and INFERENCE_SEED
+// choose them.
+
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <doctest/doctest.h>
+
+#include <iostream>
+#include <random>
+
+#include "api/survey.hpp"
+#include "api/workload.hpp"
+#include "model/text.hpp"
+
+using namespace clsel;
+
+namespace {
+
+constexpr std::uint64_t elements = 4096;
+constexpr int kernels_per_program = 8;
+
+Cluster* cluster = nullptr;
+
+// Reads come before the barrier, and what is written depends on the place only. So the whole launch has one result
+// unless work-groups meet, and that is just what inference must find.
+class Generator {
+ public:
+  explicit Generator(std::uint32_t seed) : random_(seed) {}
+
+  int below(int count) { return static_cast<int>(random_() % static_cast<unsigned>(count)); }
+
+  std::string kernel(const std::string& name, bool flat) {
+    flat_ = flat;
+    names_ = {"x", "l", "g", "n", "m", "y"};
+    base_ = flat ? pick({"x", "x", "(g * (int)get_local_size(0) + l)", "(n * 8 - x)"})
+                 : pick({"(y * n + x)", "(x * m + y)", "(y * 64 + x)"});
+    base_ = fmt::format("{} * {}", base_, pick({"1", "1", "2", "4", "8"}));
+    std::string reads;
+    for (int i = below(3); i >= 0; --i) reads += statement(2, false);
+    std::string writes;
+    for (int i = below(2); i >= 0; --i) writes += statement(2, true);
+    return fmt::format(R"(
+      __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, int n, int m) {{
+        const int x = get_global_id(0), y = get_global_id(1), l = get_local_id(0), g = get_group_id(0);
+        uint sum = 0;
+        {}
+        sums[(y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0)] = sum;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        {}
+      }})",
+                       name, reads, writes);
+  }
+
+  static constexpr const char* helpers = R"(
+    uint get(__global const uint* from, int i) { return i >= 0 && i < 4096 ? from[i] : 1; }
+    uint get4(__global const uint* from, uint i) { return i < 1024 ? vload4(i, from).w + vload4(i, from).x : 1; }
+    void put(__global uint* to, long i) { if (i >= 0 && i < 4096) to[i] = i * 7 + 3; }
+    void put2(__global uint* to, int i) { if (i < 0 || i >= 2048) return; vstore2((uint2)(i * 14 + 3, i * 14 + 10), i, to); }
+  )";
+
+ private:
+  std::string pick(const std::vector<std::string>& choices) {
+    return choices[static_cast<std::size_t>(below(static_cast<int>(choices.size())))];
+  }
+
+  // Arithmetic is unsigned where it may wrap.
+  std::string number(int depth) {
+    if (depth == 0 || below(4) == 0) return below(3) == 0 ? std::to_string(below(6)) : pick(names_);
+    const std::string a = number(depth - 1);
+    const std::string b = number(depth - 1);
+    const std::string form = pick({"(int)((uint){0} + {1})",
+                                   "(int)((uint){0} - {1})",
+                                   "(int)((uint){0} * {1})",
+                                   "({0} / {2})",
+                                   "({0} % {2})",
+                                   "(int)((uint){0} % {2})",
+                                   "(int)((uint){0} / {2})",
+                                   "({0} >> {2})",
+                                   "(int)((uint){0} >> {2})",
+                                   "(int)((uint){0} << {2})",
+                                   "({0} & {2})",
+                                   "({0} & -{2})",
+                                   "({0} & {1})",
+                                   "({0} | {2})",
+                                   "({0} | {1})",
+                                   "({0} ^ {2})",
+                                   "min({0}, {1})",
+                                   "max({0}, {1})",
+                                   "(int)min((uint){0}, (uint){1})",
+                                   "clamp({0}, 0, n * {2})",
+                                   "(int)(uchar){0}",
+                                   "(int)(char)((uint){0} * 9)",
+                                   "({0} < {1} ? {0} : {2})",
+                                   "(int)((uint){0} * 0x10000000u)",
+                                   "(int)abs({0} / 2)",
+                                   "mad24((int)(short){0}, {2}, 1)",
+                                   "(int)(get(in, {0}) % {2})",
+                                   "((int2)({0}, {1})).y"});
+    return fmt::format(fmt::runtime(form), a, b, 1 + below(8));
+  }
+
+  std::string place(bool writes) {
+    const std::string a = number(writes ? 1 : 3);
+    switch (below(writes ? 8 : 6)) {
+      case 0: return a;
+      case 1:
+      case 2: return fmt::format("(int)((uint){} + {})", base_, a);
+      case 3: return fmt::format("clamp({} + {}, {}, n * m)", base_, below(40) - 20, below(9));
+      case 4: return fmt::format("({} + {} * 600)", base_, pick({names_.back(), "(x & 1)", "2"}));
+      case 5: return fmt::format("({} + ({} & {}))", base_, a, below(4));
+      default: return base_;
+    }
+  }
+
+  std::string condition() {
+    const std::string a = number(1);
+    const std::string b = number(1);
+    const std::string test =
+        fmt::format("{}{} {} {}", pick({"", "", "(uint)"}), a, pick({"<", "<=", ">", ">=", "==", "!="}), b);
+    return below(3) > 0 ? test : fmt::format("({} {} {})", test, pick({"&&", "||"}), condition());
+  }
+
+  std::string loop(int depth, bool writes) {
+    const std::string form = pick(
+        {"for (int {0} = 0; {0} < m / 8; ++{0}) {{ {1} }}", "for (int {0} = -2; {0} <= 2; ++{0}) {{ {1} }}",
+         "for (int {0} = 3; {0} >= 0; {0} -= 2) {{ {1} }}", "for (int {0} = 4; {0} > 0; {0} >>= 1) {{ {1} }}",
+         "for (int {0} = 1; {0} < 6; {0} *= 2) {{ {1} }}", "{{ int {0} = 0; do {{ {1} }} while (++{0} < l % 3); }}",
+         "for (int {0} = x; {0} < n * 9; {0} += get_global_size(0)) {{ {1} }}",
+         "for (uchar u = 253; u != 2; ++u) {{ const int {0} = u; {1} }}",
+         "{{ int {0} = 0; while ({0} < 5 && get(in, x + {0}) % 3) ++{0}; {1} }}"});
+    names_.push_back(fmt::format("k{}", depth));
+    const std::string body = statement(depth - 1, writes);
+    std::string text = fmt::format(fmt::runtime(form), names_.back(), body);
+    names_.pop_back();
+    return text;
+  }
+
+  std::string statement(int depth, bool writes) {
+    const int kind = depth > 0 ? below(5) : 4;
+    if (kind == 0) return loop(depth, writes);
+    if (kind <= 2) {
+      const std::string test = condition();
+      const std::string body = statement(depth - 1, writes);
+      return fmt::format("if ({}) {{ {} }} else {{ {} }}\n", test, body, kind == 1 ? "" : statement(depth - 1, writes));
+    }
+    const std::string at = place(writes);
+    if (writes) return fmt::format("{}(out, {});\n", below(6) == 0 ? "put2" : "put", at);
+    const std::string from = !flat_ ? "in" : pick({"in", "in", "in", "in", "in", "in", "(x & 2 ? in : out)", "out"});
+    return fmt::format("sum = sum * 31 + {}({}, {});\n", below(5) == 0 ? "get4" : "get", from, at);
+  }
+
+  std::mt19937 random_;
+  std::vector<std::string> names_;
+  std::string base_;
+  bool flat_ = false;  // In a plane, the work-groups of one layer would race if they read `out`.
+};
+
+using Arrays = std::array<std::vector<std::uint32_t>, 3>;
+
+ScalarArgument scalar(int value) { return {ElementType::int32, {reinterpret_cast<const char*>(&value), sizeof value}}; }
+
+Launch random_launch(Generator& generator, bool flat) {
+  const auto size = [&](int count) { return static_cast<std::uint64_t>(generator.below(count)); };
+  Launch launch{.any_split = true};
+  launch.range = flat ? NdRange{1, {4 * (3 + size(20)), 1, 1}, {4, 1, 1}, {size(2) * 5, 0, 0}}
+                      : NdRange{2, {4 * (2 + size(3)), 2 * (2 + size(6)), 1}, {4, 2, 1}, {0, size(2) * 3, 0}, 1};
+  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL})
+    launch.arguments.emplace_back(BufferArgument{{BufferId{buffer}}});
+  for (int i = 0; i < 2; ++i) launch.arguments.emplace_back(scalar(8 + generator.below(24)));
+  return launch;
+}
+
+// Nothing if `must_split` and it would not be.
+std::optional<Arrays> run(Session& session, KernelId kernel, Launch launch, bool must_split) {
+  Arrays arrays;
+  std::vector<BufferRef> buffers;
+  for (auto& array : arrays) {
+    array.resize(elements);
+    std::ranges::generate(array, std::minstd_rand(buffers.size() + 1));
+    buffers.push_back(session.add_buffer(reinterpret_cast<std::byte*>(array.data()), 4 * elements));
+  }
+  launch.kernel = kernel;
+  rebind(launch, buffers);
+  const bool runs = !must_split || !why_whole(session.prepare(launch));
+  if (runs) session.launch(launch);
+  session.request_all();
+  session.wait();
+  for (const BufferRef buffer : buffers) session.remove_buffer(buffer.id);
+  return runs ? std::optional(arrays) : std::nullopt;
+}
+
+int number_in(const char* variable, int otherwise) {
+  return std::stoi(setting("", variable, std::to_string(otherwise)));
+}
+
+}  // namespace
+
+TEST_CASE("an inferred split gives what the whole launch gives") {
+  Survey survey = discover(*cluster);
+  const std::vector<Device> devices = choose(survey, {.rule = Rule::all}).devices;
+  Cluster alone(nullptr);
+  Session whole(alone, {*std::ranges::find(devices, 0, [](const Device& device) { return device.facts.rank; })},
+                {.learns = false, .inferring = Inferring::never});
+  Session split(*cluster, devices, {.scheduler = Scheduler::greedy, .chunks = 64, .learns = false});
+  Generator generator(static_cast<std::uint32_t>(number_in("INFERENCE_SEED", 9)));
+  int launches = 0;
+  for (int made = 0; made < number_in("INFERENCE_KERNELS", 64); made += kernels_per_program) {
+    std::vector<std::string> texts;
+    for (int i = 0; i < kernels_per_program; ++i) texts.push_back(generator.kernel(fmt::format("k{}", i), i % 2 == 0));
+    for (int i = 0; i < kernels_per_program; ++i) {
+      const KernelSource source{fmt::format("k{}", i), Generator::helpers + join(texts, "\n"), "-w", "generated"};
+      const KernelId in_split = split.add_kernel(source);
+      const KernelId in_whole = whole.add_kernel(source);
+      for (int round = 0; round < 4; ++round, ++launches) {
+        const Launch launch = random_launch(generator, i % 2 == 0);
+        const std::optional<Arrays> result = run(split, in_split, launch, true);
+        if (result)
+          REQUIRE_MESSAGE((result == run(whole, in_whole, launch, false)), "kernel ", made + i, ", round ", round,
+                          texts[i]);
+      }
+      // The first keeps the program built for the rest.
+      if (i == 0) continue;
+      split.remove_kernel(in_split);
+      whole.remove_kernel(in_whole);
+    }
+  }
+  const std::uint64_t compared = split.summary().launches_split;
+  std::cout << compared << " of " << launches << " launches were split\n";
+  CHECK(compared * 5 > launches);
+}
+
+int main(int argc, char** argv) {
+  try {
+    std::unique_ptr<Fabric> fabric = connect({});
+    if (fabric && fabric->rank() != 0) {
+      serve(std::move(fabric));
+      return 0;
+    }
+    Cluster all(std::move(fabric));
+    cluster = &all;
+    return doctest::Context(argc, argv).run();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,196 @@
+// What OpenCL 1.2 promises of a device, through the loader. It runs under `clsel exec --split`.
+
+#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#define CL_HPP_TARGET_OPENCL_VERSION 120
+#define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#define CL_HPP_ENABLE_EXCEPTIONS
+
+#include <doctest/doctest.h>
+
+#include <CL/opencl.hpp>
+#include <future>
+
+#include <random>
+#include <span>
+
+namespace {
+
+constexpr const char* source = R"(
+  __kernel void add(__global int* x, __global const int* y, int amount) { x[get_global_id(0)] += amount + (y ? y[get_global_id(0)] : 0); }
+  #define HEAD __kernel void hidden(__global int* x)
+  HEAD { x[get_global_id(0)] += get_group_id(0); }
+  __kernel void count(__global int* x) { atomic_inc(x); }
+)";
+
+using Ints = std::vector<int>;
+
+struct Rig {
+  cl::Context context{CL_DEVICE_TYPE_GPU};
+  cl::Device device = context.getInfo<CL_CONTEXT_DEVICES>().at(0);
+  cl::CommandQueue queue{context, device, CL_QUEUE_PROFILING_ENABLE};
+  cl::Program program{context, source, true};
+
+  cl::Buffer buffer(Ints values) const { return {context, CL_MEM_COPY_HOST_PTR, 4 * values.size(), values.data()}; }
+
+  Ints contents(const cl::Buffer& from) const {
+    Ints values(from.getInfo<CL_MEM_SIZE>() / 4);
+    queue.enqueueReadBuffer(from, CL_TRUE, 0, 4 * values.size(), values.data());
+    return values;
+  }
+
+  template <class... Arguments>
+  cl::Event launch(const cl::CommandQueue& on, const char* name, std::size_t items, const std::vector<cl::Event>& waits,
+                   const Arguments&... arguments) const {
+    cl::Kernel kernel(program, name);
+    cl_uint position = 0;
+    (kernel.setArg(position++, arguments), ...);
+    cl::Event event;
+    on.enqueueNDRangeKernel(kernel, cl::NullRange, items, 32, &waits, &event);
+    return event;
+  }
+};
+
+template <class Call>
+cl_int code_of(Call&& call) {
+  try {
+    call();
+  } catch (const cl::Error& error) {
+    return error.err();
+  }
+  return CL_SUCCESS;
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Rig, "a seeded sequence of commands on buffers and sub-buffers gives what the host computes") {
+  constexpr std::size_t block = 1024;
+  constexpr std::size_t blocks = 400;
+  std::array<Ints, 2> models{Ints(block * blocks, 1), Ints(block * blocks, 2)};
+  Ints host = models[1];
+  std::array<cl::Buffer, 2> buffers{buffer(models[0]),
+                                    cl::Buffer(context, CL_MEM_USE_HOST_PTR, 4 * host.size(), host.data())};
+  std::mt19937 random(9);
+  for (int step = 1; step <= 120; ++step) {
+    const std::size_t own = random() % 2;
+    const std::size_t count = block * (random() % 2 == 0 ? 300 : 3);
+    const std::size_t first = block * (random() % 100);
+    const std::size_t from = block * (random() % 100);
+    const std::span part = std::span(models[own]).subspan(first, count);
+    const std::span other = std::span(models[1 - own]).subspan(from, count);
+    const auto view = [&](std::size_t which, std::size_t at) {
+      const cl_buffer_region region{4 * at, 4 * count};
+      return buffers[which].createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &region);
+    };
+    const cl::array<std::size_t, 3> region{40, 3, 2};
+    Ints patch(60, step);
+    switch (random() % 8) {
+      case 0:
+        queue.enqueueCopyBuffer(buffers[1 - own], view(own, first), 4 * from, 0, 4 * count);
+        std::ranges::copy(other, part.begin());
+        break;
+      case 1:
+        queue.enqueueFillBuffer(buffers[own], step, 4 * first, 4 * count);
+        std::ranges::fill(part, step);
+        break;
+      case 2: {
+        auto* mapped = static_cast<int*>(
+            queue.enqueueMapBuffer(buffers[own], CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 4 * first, 4 * count));
+        REQUIRE(std::memcmp(mapped, part.data(), 4 * count) == 0);
+        mapped[7] = part[7] = -step;
+        queue.enqueueUnmapMemObject(buffers[own], mapped);
+        break;
+      }
+      case 3:
+        queue.enqueueWriteBufferRect(buffers[own], CL_TRUE, {4 * first, 1, 0}, {}, region, 400, 4000, 0, 0,
+                                     patch.data());
+        for (std::size_t i = 0; i < 60; ++i) part[100 + i % 10 + i / 10 % 3 * 100 + i / 30 * 1000] = step;
+        break;
+      case 4:
+        queue.enqueueCopyBufferRect(buffers[1 - own], buffers[own], {4 * from, 0, 0}, {4 * first, 0, 0}, region, 80, 0,
+                                    0, 0);
+        queue.enqueueReadBufferRect(buffers[own], CL_TRUE, {4 * first, 0, 0}, {}, region, 0, 0, 0, 0, patch.data());
+        for (std::size_t i = 0; i < 60; ++i) part[i] = other[i % 10 + i / 10 * 20];
+        REQUIRE(std::ranges::equal(patch, part.first(60)));
+        break;
+      case 5:
+        launch(queue, "hidden", count, {}, view(own, first));
+        for (std::size_t i = 0; i < count; ++i) part[i] += static_cast<int>(i / 32);
+        break;
+      default:
+        launch(queue, "add", count, {}, view(own, first), view(1 - own, from), step);
+        for (std::size_t i = 0; i < count; ++i) part[i] += step + other[i];
+    }
+  }
+  CHECK((contents(buffers[0]) == models[0]));
+  CHECK((contents(buffers[1]) == models[1]));
+}
+
+TEST_CASE_FIXTURE(Rig, "events order two queues, call back unasked, and have times") {
+  const cl::Buffer x = buffer(Ints(256));
+  const cl::CommandQueue second(context, device);
+  cl::UserEvent gate(context);
+  const cl::Event first = launch(queue, "add", 256, {gate}, x, cl::Buffer(), 3);
+  cl::Event last = launch(second, "add", 256, {first}, x, x, 1);
+  std::promise<cl_int> called;
+  last.setCallback(
+      CL_COMPLETE,
+      [](cl_event, cl_int status, void* promise) { static_cast<std::promise<cl_int>*>(promise)->set_value(status); },
+      &called);
+  CHECK(first.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() > CL_RUNNING);
+  CHECK(code_of([&] { first.getProfilingInfo<CL_PROFILING_COMMAND_END>(); }) == CL_PROFILING_INFO_NOT_AVAILABLE);
+  gate.setStatus(CL_COMPLETE);
+  CHECK(called.get_future().get() == CL_COMPLETE);
+  CHECK(contents(x) == Ints(256, 7));
+  CHECK(first.getProfilingInfo<CL_PROFILING_COMMAND_QUEUED>() < first.getProfilingInfo<CL_PROFILING_COMMAND_START>());
+  CHECK(first.getProfilingInfo<CL_PROFILING_COMMAND_START>() < first.getProfilingInfo<CL_PROFILING_COMMAND_END>());
+
+  const cl::Event polled = launch(second, "count", 256, {}, x);
+  while (polled.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() != CL_COMPLETE) std::this_thread::yield();
+  cl::UserEvent broken(context);
+  const cl::Event doomed = launch(second, "count", 256, {broken}, x);
+  broken.setStatus(-1);
+  CHECK(code_of([&] { doomed.wait(); }) == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+  CHECK(contents(x)[0] == 7 + 256);
+}
+
+TEST_CASE_FIXTURE(Rig, "threads work with queues of their own") {
+  const auto work = [&](int amount) {
+    const cl::CommandQueue own(context, device);
+    const cl::Buffer x = buffer(Ints(256));
+    for (int i = 0; i < 20; ++i) launch(own, "add", 256, {}, x, cl::Buffer(), amount);
+    own.finish();
+    return contents(x);
+  };
+  auto other = std::async(std::launch::async, work, 2);
+  CHECK(work(1) == Ints(256, 20));
+  CHECK(other.get() == Ints(256, 40));
+}
+
+TEST_CASE_FIXTURE(Rig, "units are compiled apart with headers, linked, and come back from a binary") {
+  const cl::Program header(context, "int place(void);");
+  const cl::Program helper(context,
+                           "static int own(void) { return STEP; } int place(void) { return get_group_id(0) * own(); }");
+  const cl::Program user(context,
+                         "#include \"a/place.h\"\nstatic int own(void) { return STEP; } __kernel void linked(__global "
+                         "int* x) { x[get_global_id(0)] = place() + own(); }");
+  helper.compile("-DSTEP=10");
+  const char* name = "a/place.h";
+  REQUIRE(clCompileProgram(user(), 0, nullptr, "-D STEP=1", 1, &header(), &name, nullptr, nullptr) == CL_SUCCESS);
+  program = cl::Program(context, {device}, cl::linkProgram(helper, user).getInfo<CL_PROGRAM_BINARIES>());
+  program.build();
+  const cl::Buffer x = buffer(Ints(256));
+  launch(queue, "linked", 256, {}, x);
+  const Ints result = contents(x);
+  for (int i = 0; i < 256; ++i) REQUIRE(result[i] == i / 32 * 10 + 1);
+  CHECK(code_of([&] { cl::Program(context, {device}, cl::Program::Binaries{{1, 2, 3}}); }) == CL_INVALID_BINARY);
+}
+
+TEST_CASE_FIXTURE(Rig, "a broken source has a log, and what is not offered is not advertised") {
+  const cl::Program broken(context, "\n__kernel void k() { nonsense; }");
+  CHECK(code_of([&] { broken.build(); }) == CL_BUILD_PROGRAM_FAILURE);
+  CHECK(broken.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).find("nonsense") != std::string::npos);
+  CHECK(device.getInfo<CL_DEVICE_IMAGE_SUPPORT>() == CL_FALSE);
+  CHECK(code_of([&] { cl::Image2D(context, 0, {CL_R, CL_FLOAT}, 4, 4); }) == CL_INVALID_OPERATION);
+  CHECK(code_of([&] { cl::CommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE); }) ==
+        CL_INVALID_QUEUE_PROPERTIES);
+}

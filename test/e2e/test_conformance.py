@@ -1,0 +1,63 @@
+"""Piglit and CLBlast's tests on the virtual device over two drivers, with splitting forced.
+
+It must pass all that PoCL passes. A quick share runs unless CLSEL_CONFORMANCE=all.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+PIGLIT = next(Path("/usr/lib").glob("*/piglit"), Path("/missing"))
+PROGRAMS = PIGLIT / "tests/cl/program/execute"
+SPLIT = ["clsel", "exec", "--split", "--rule", "all", "--scheduler", "even", "--summary", "summary.json", "--"]
+EVERYTHING = os.environ.get("CLSEL_CONFORMANCE") == "all"
+QUICK = "enqueue-read|map-buffer|link-program|set-kernel-arg|sub-buffer|get-group-id|local-memory|atomic_add-local"
+# These skip themselves, since the device does not offer the feature.
+NOT_OFFERED = {"image": "images", "sampler": "images", "atomic_int64": "64-bit atomics, which rusticl lacks"}
+
+
+def piglit_tests():
+    paths = [*PIGLIT.glob("bin/cl-api-*"), *PIGLIT.glob("bin/cl-custom-*")]
+    for pattern in ("get-*.cl", "global-offset.cl", "local-memory.cl", "builtin/atomic/*.cl"):
+        paths += PROGRAMS.glob(pattern)
+    return [pytest.param(path, id=path.stem) for path in sorted(paths) if EVERYTHING or re.search(QUICK, path.stem)]
+
+
+def piglit_result(node, *command):
+    done = node.run(*command, code=None)
+    results = re.findall(r'PIGLIT: \{"result": "(\w+)"', done.stdout)
+    return (results[-1] if results else "crash"), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("path", piglit_tests())
+def test_piglit(node, path):
+    command = [PIGLIT / "bin/cl-program-tester", path] if path.suffix == ".cl" else [path]
+    if piglit_result(node, *command)[0] != "pass":
+        pytest.skip("PoCL does not pass it")
+    node.drivers("pocl", "second")
+    result, output = piglit_result(node, *SPLIT, *command)
+    for part, feature in NOT_OFFERED.items():
+        if result == "skip" and part in path.stem:
+            pytest.skip(f"the virtual device has no {feature}")
+    assert result == "pass", output
+
+
+def clblast_counts(node, *command):
+    """Of each routine and precision: how many cases passed, and how many failed."""
+    text = re.sub("\x1b\\[[0-9;]*m", "", node.run(*command, "-q", code=None).stdout)
+    pattern = r"Starting tests for the '(\w+)'.*?(\d+) test\(s\) passed.*?(\d+) test\(s\) failed"
+    return {name: (int(passed), int(failed)) for name, passed, failed in re.findall(pattern, text, re.S)}
+
+
+@pytest.mark.parametrize("routine", ["axpy", "dot", "ger", "gemv", "gemm"] if EVERYTHING else ["dot"])
+def test_clblast(node, routine):
+    program = shutil.which(f"clblast_test_x{routine}") or pytest.skip("clblast-tests is not installed")
+    on_pocl = clblast_counts(node, program)
+    node.drivers("pocl", "second")
+    on_both = clblast_counts(node, *SPLIT, program)
+    # rusticl has no fp64, so the virtual device has none.
+    assert on_both and all(on_both[name] == counts for name, counts in on_pocl.items() if name[0] in "SC")
+    assert node.read_json("summary.json")["launches_split"] > 0

@@ -1,0 +1,96 @@
+"""Inferred footprints in jobs, and plain OpenCL programs under `clsel exec --split`."""
+
+import numpy as np
+import pytest
+
+SPLIT = ["clsel", "exec", "--split", "--rule", "all", "--scheduler", "even", "--summary", "summary.json"]
+BLUR = """__kernel void k(__global const int* in, __global int* out, int n) {
+  const int i = get_global_id(0);
+  if (i < n) out[i] = in[max(i - 1, 0)] + in[i];
+}
+__kernel void scatter(__global const int* in, __global int* out, int n) { out[in[get_global_id(0) % n]] = 1; }"""
+
+
+def write_blur(node, kernel, count=1000):
+    np.save(node.folder / "in.npy", np.arange(count, dtype=np.int32))
+    buffers = {"in": {"file": "in.npy"}, "out": {"type": "int32", "shape": [count], "save": "out.npy"}}
+    arguments = [{"buffer": "in"}, {"buffer": "out"}, {"int": count}]
+    node.write_job(BLUR, buffers, {"kernel": kernel, "global": [count + 24], "local": [8], "args": arguments})
+    return np.maximum(2 * np.arange(count) - 1, 0)
+
+
+def test_generated_kernels(node):
+    node.drivers("oclgrind")
+    assert "SUCCESS" in node.run("test-inference", ranks=3).stdout
+
+
+def test_a_job_without_declarations_is_split_and_explained(node):
+    expected = write_blur(node, "k")
+    summary = node.run_job("--scheduler", "even", "--check", ranks=2)
+    assert (summary["launches_split"], summary["bytes_moved"]) == (1, 4 * (3 * 488 + 1))
+    assert np.array_equal(np.load(node.folder / "out.npy"), expected)
+    plan = node.run("clsel", "plan", "job.json").stdout
+    assert 'k reads "in", elements [-1, 8) + 8 i within [0, 1000) in work-group i of dimension 0' in plan
+
+    (outline,) = (node.folder / "cache/outlines").iterdir()
+    outline.write_text(outline.read_text().replace('\\"value\\":4', '\\"value\\":0'))
+    assert node.run("clsel", "plan", "job.json").stdout.endswith(plan[plan.index("inferred:") :])
+
+    write_blur(node, "scatter")
+    assert "writes argument 1 depends on data" in node.json("plan", "job.json")["notes"][0]
+
+
+def test_inferred_slices_stream_through_a_small_card_and_survive_its_failure(node):
+    expected = write_blur(node, "k", 4_000_000)
+    node.fake("name=Card;memory=8000000;allocation=4000000;fail_late=9")
+    summary = node.run_job("--scheduler", "greedy", "--rule", "all")
+    (card,) = (device for device in summary["devices"] if device["name"] == "Card")
+    assert card["failed"] and np.array_equal(np.load(node.folder / "out.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "size", "ranks"),
+    [("product", 96, 0), ("stencil", 100, 2), ("transpose", 100, 2), ("reduction", 100, 0), ("nbody", 512, 0)],
+)
+def test_plain_programs_are_split(node, kernel, size, ranks):
+    node.drivers("pocl", "second")
+    node.fake("name=Card")
+    node.run(*SPLIT, "--", "test-plain", kernel, size, 2, 2, ranks=ranks)
+    summary = node.read_json("summary.json")
+    assert (summary["status"], summary["kernels"][kernel]["launches_split"]) == ("ok", 4)
+    assert {device["rank"] for device in summary["devices"] if device["chunks"] > 0} == set(range(max(ranks, 1)))
+
+
+@pytest.mark.parametrize("options", [[], ["--devices", "0"], ["--scheduler", "adaptive"]])
+def test_the_platform(node, options):
+    node.drivers("pocl", "second")
+    node.fake("name=Card")
+    command = [word for word in SPLIT if not options or word not in ("--scheduler", "even")]
+    assert "SUCCESS" in node.run(*command, *options, "--", "test-virtual").stdout
+    kernels = node.read_json("summary.json")["kernels"]
+    if not options:
+        assert all(kernels[name]["launches_split"] > 0 for name in ("add", "hidden", "linked", "clsel_copy"))
+        assert kernels["count"]["reason"] == "it uses atomics on argument 0"
+
+
+def test_a_failing_member_costs_no_result(node):
+    node.fake("name=Card;fail_late=12")
+    node.run(*SPLIT, "--", "test-plain", "stencil", 100, 8, 3)
+    assert [device["name"] for device in node.read_json("summary.json")["devices"] if device["failed"]] == ["Card"]
+
+
+def test_the_program_learns_that_no_member_is_left(node):
+    node.drivers()
+    node.fake("name=Card;fail=3")
+    assert "no device is left" in node.run(*SPLIT, "--", "test-plain", "stencil", 100, 9, code=1).stderr
+    assert node.read_json("summary.json")["status"] == "failed"
+
+
+@pytest.mark.parametrize("ranks", [0, 2])
+def test_a_program_without_opencl_runs_once_and_keeps_its_code(node, ranks):
+    assert node.run(*SPLIT, "--", "sh", "-c", "echo ran; exit 7", ranks=ranks, code=7).stdout == "ran\n"
+
+
+def test_split_options_need_split(node):
+    assert "need --split" in node.run("clsel", "exec", "--summary", "s.json", "--", "true", code=2).stderr
+    assert "fastest" in node.run("clsel", "exec", "--split", "--scheduler", "fastest", "--", "true", code=2).stderr
