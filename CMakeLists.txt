@@ -1,11 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(clsel VERSION 0.1.0 DESCRIPTION "OpenCL on mixed-vendor nodes and clusters" LANGUAGES C CXX)
+project(clsel VERSION 1.0.0 DESCRIPTION "OpenCL on mixed-vendor nodes and clusters" LANGUAGES C CXX)
 
-option(CLSEL_APPS "Build the commands" ON)
+option(CLSEL_APPS "Build the commands" ${PROJECT_IS_TOP_LEVEL})
 option(CLSEL_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(CLSEL_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(CLSEL_MPI "Build the MPI plug-in, if MPI is there" ON)
 option(CLSEL_LLVM "Build the inference of footprints, if LLVM and Clang 16 are there" ON)
+option(CLSEL_UNITY "Compile each module as one file, which is several times quicker from scratch" ON)
 option(CLSEL_WERROR "Treat compiler warnings as errors" OFF)
 set(CLSEL_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
@@ -20,6 +21,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The time goes into kernels, so -O3 would only make the build slower.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# GCC takes the sources of a unity build for headers, and warns of their anonymous types.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CLSEL_WERROR}>:-Werror>)
 
 if(CLSEL_SANITIZE)
@@ -31,6 +34,8 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# The tarball has further libraries in lib/clsel.
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib $ORIGIN/../lib/clsel $ORIGIN/clsel $ORIGIN/../clsel)
 
 
 find_package(Threads REQUIRED)
@@ -43,6 +48,7 @@ endif()
 # FindOpenCL would prefer a CUDA toolkit's headers, which lack the dispatch table.
 find_path(CLSEL_OPENCL_INCLUDE_DIR CL/cl_icd.h REQUIRED)
 find_library(CLSEL_OPENCL_LIBRARY OpenCL REQUIRED)
+find_library(CLSEL_CLBLAST_LIBRARY clblast)
 
 include(cmake/modules.cmake)
 add_subdirectory(runtime)
@@ -58,3 +64,4 @@ endif()
 if(CLSEL_APPS AND CLSEL_BENCH)
   add_subdirectory(bench)
 endif()
+include(cmake/install.cmake)

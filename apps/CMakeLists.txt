@@ -35,3 +35,6 @@ foreach(name sum dct heat)
   target_link_libraries(clsel-${name} PRIVATE clsel_common clsel::clsel)
   clsel_embed(clsel-${name} ../kernels/${name}.cl)
 endforeach()
+
+# These need libclsel, and some users of their modules do without it.
+set_source_files_properties(common/application.cpp md/field.cpp tpacf/pairs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

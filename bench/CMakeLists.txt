@@ -20,7 +20,7 @@ clsel_bench(scale clsel_simulate)
 clsel_bench(tasks)
 clsel_embed(bench-tasks tasks.cl)
 
-find_library(CLSEL_CLBLAST_LIBRARY clblast)
+
 if(CLSEL_CLBLAST_LIBRARY)
   clsel_bench(gemm ${CLSEL_CLBLAST_LIBRARY})
 endif()

@@ -1,3 +1,7 @@
+function(clsel_unity target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${CLSEL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # clsel_module(NAME FOLDER SOURCES ... USES ...) makes the static library clsel_NAME.
 # Its headers are included as "NAME/file.hpp" through a link that only its users have on their include path, so
 # using a module that is not listed fails the build.
@@ -8,6 +12,7 @@ function(clsel_module name folder)
   file(MAKE_DIRECTORY ${root})
   file(CREATE_LINK ${folder} ${root}/${name} SYMBOLIC)
   add_library(clsel_${name} STATIC)
+  clsel_unity(clsel_${name})
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
     target_sources(clsel_${name} PRIVATE ${source})

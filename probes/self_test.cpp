@@ -6,7 +6,7 @@
 namespace clsel::probes {
 namespace {
 
-constexpr std::size_t items = 256;
+constexpr std::size_t test_items = 256;
 // Mesa's llvmpipe ends a kernel's loops after 65,535 iterations in all, and says nothing.
 constexpr cl_uint long_loop = 70000;
 
@@ -28,24 +28,24 @@ bool loop_is_right(const Rig& rig, cl_program program, cl_uint steps) {
 bool groups_are_right(const Rig& rig, cl_program program) {
   constexpr std::size_t offset = 192;
   const auto kernel = cl::create_kernel(program, "groups");
-  const auto out = rig.upload(std::vector<cl_uint>(items));
+  const auto out = rig.upload(std::vector<cl_uint>(test_items));
   const std::size_t local = std::min<std::size_t>(64, rig.group_size(kernel));
   Rig::set_arguments(kernel, out, cl_uint{offset});
-  rig.queue.launch(kernel.get(), 1, &offset, &items, &local);
+  rig.queue.launch(kernel.get(), 1, &offset, &test_items, &local);
   std::vector<cl_uint> expected;
-  for (std::size_t i = 0; i < items; ++i) {
+  for (std::size_t i = 0; i < test_items; ++i) {
     const std::size_t mirror = offset + i / local * local + (local - 1 - i % local);
     expected.push_back(static_cast<cl_uint>(2 * mirror * mirror + 1 + i / local + offset));
   }
-  return rig.download<cl_uint>(out, items) == expected;
+  return rig.download<cl_uint>(out, test_items) == expected;
 }
 
 bool atomics_are_right(const Rig& rig, cl_program program) {
   const auto kernel = cl::create_kernel(program, "atomics");
   const auto out = rig.upload(std::vector<cl_uint>(4));
   Rig::set_arguments(kernel, out, cl_uint{3});
-  rig.run(kernel, items);
-  return rig.download<cl_uint>(out, 4) == std::vector<cl_uint>(4, 3 * items / 4);
+  rig.run(kernel, test_items);
+  return rig.download<cl_uint>(out, 4) == std::vector<cl_uint>(4, 3 * test_items / 4);
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ class Draft {
     target_ = fs::weakly_canonical(path, error);
     if (error) target_ = path;
     name_ = target_.parent_path() / fmt::format(".clsel-{:08x}.part", std::random_device()());
-    *fmt::format_to_n(draft_name.data(), draft_name.size() - 1, "{}", name_.string()).out = '\0';
+    draft_name[name_.string().copy(draft_name.data(), draft_name.size() - 1)] = 0;
     drafting = true;
     file.reset(std::fopen(name_.c_str(), "wbx"));
     if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));

@@ -88,9 +88,19 @@ double KernelState::build_seconds(DeviceId device) const {
 }
 
 void KernelState::require_built() const {
-  if (first_built_) return;
+  // Mesa links what it should refuse, so a limited device alone cannot vouch for a program that another has refused.
+  const auto any_unlimited = [&](Stage wanted) {
+    for (std::size_t i = 0; i < builds_.size(); ++i) {
+      if (builds_[i].stage == wanted && !roster_.failed(device_at(i)) &&
+          roster_.members[i].device.profile.limit.empty())
+        return true;
+    }
+    return false;
+  };
+  if (first_built_ && (source_.units.empty() || any_unlimited(Stage::built) || !any_unlimited(Stage::refused))) return;
   for (std::size_t i = 0; i < builds_.size(); ++i) {
-    if (!roster_.failed(device_at(i))) throw Error(Fault::bad_input, builds_[i].error);
+    if (!roster_.failed(device_at(i)) && builds_[i].stage != Stage::built)
+      throw Error(Fault::bad_input, builds_[i].error);
   }
   roster_.fail_for_lack_of_devices(source_.name);
 }

@@ -8,13 +8,13 @@
 namespace clsel::node {
 namespace {
 
-constexpr std::string_view kind = "quarantine";
+constexpr std::string_view quarantine_kind = "quarantine";
 constexpr std::size_t most_reason_bytes = 1000;
 
 }  // namespace
 
 Quarantine::Quarantine(const Folder& folder) {
-  for (const Folder::Record& record : folder.read(kind)) {
+  for (const Folder::Record& record : folder.read(quarantine_kind)) {
     try {
       const Json json = parse_json(record.text);
       entries_.emplace(json.at("device"), Entry{record.id, record.owner, printable(json.at("reason"))});
@@ -33,12 +33,12 @@ std::string Quarantine::reason(const std::string& device) const {
 void Quarantine::add(const std::string& device, const std::string& reason) {
   const Folder folder = Folder::for_changes();
   const Quarantine before(folder);
-  folder.add(kind, to_text({{"format", json_format},
-                            {"device", device},
-                            {"reason", reason.substr(0, most_reason_bytes)},
-                            {"since", wall_time()}}));
+  folder.add(quarantine_kind, to_text({{"format", json_format},
+                                       {"device", device},
+                                       {"reason", reason.substr(0, most_reason_bytes)},
+                                       {"since", wall_time()}}));
   for (const auto& [id, entry] : before.entries_) {
-    if (id == device && entry.owner == geteuid()) folder.remove(kind, entry.record);
+    if (id == device && entry.owner == geteuid()) folder.remove(quarantine_kind, entry.record);
   }
 }
 
@@ -46,7 +46,7 @@ bool Quarantine::clear(const std::string& device) {
   const Folder folder = Folder::for_changes();
   const Quarantine before(folder);
   for (const auto& [id, entry] : before.entries_) {
-    if (id == device && !folder.remove(kind, entry.record))
+    if (id == device && !folder.remove(quarantine_kind, entry.record))
       reject("only {} or root can clear the quarantine of {}", user_name(entry.owner), device);
   }
   return before.entries_.contains(device);

@@ -6,7 +6,7 @@ namespace clsel {
 namespace {
 
 // The lease, its mode, and each device's id and driver, with bars between.
-constexpr const char* variable = "CLSEL_LEASED";
+constexpr const char* lease_variable = "CLSEL_LEASED";
 
 }  // namespace
 
@@ -25,7 +25,7 @@ std::vector<std::string> Confinement::drivers() const {
 }
 
 std::optional<Confinement> find_confinement() {
-  const char* value = std::getenv(variable);
+  const char* value = std::getenv(lease_variable);
   const std::vector<std::string> parts = split(value != nullptr ? value : "", '|');
   if (parts.size() < 2) return std::nullopt;
   Confinement confinement{parts[0], parts[1] == "shared"};
@@ -40,7 +40,7 @@ void confine(const Confinement& confinement, const std::string& icd) {
     if (driver.find('|') != std::string::npos) reject("the driver {} has a bar in its path", driver);
     value += fmt::format("|{}|{}", id, driver);
   }
-  setenv(variable, value.c_str(), 1);
+  setenv(lease_variable, value.c_str(), 1);
   // ocl-icd takes a library for its folder of vendors. The other loaders find nothing there, but read the file names.
   setenv("OCL_ICD_VENDORS", icd.c_str(), 1);
   setenv("OCL_ICD_FILENAMES", icd.c_str(), 1);

@@ -89,7 +89,8 @@ std::vector<Parameter> DeviceKernel::parameters() const {
 
 KernelSignature DeviceKernel::signature() const {
   if (cl_program program = untouched_.program.get(); source_.name.empty()) {
-    return {.kernel_names = source_.unlinked ? std::vector<std::string>{} : cl::kernel_names(program),
+    return {.kernel_names = source_.unlinked || source_.options == "-create-library" ? std::vector<std::string>{}
+                                                                                     : cl::kernel_names(program),
             .log = programs_.context().log_of(program)};
   }
   cl_kernel kernel = untouched();

@@ -12,7 +12,10 @@ constexpr std::string_view first_line = "clsel program 1\n";
 KernelSource Code::source() const {
   const bool executable = type == CL_PROGRAM_BINARY_TYPE_EXECUTABLE;
   if (executable && !linked) return {"", units.at(0).source, units.at(0).options, "the program"};
-  return {.options = link_options, .label = "the program", .units = units, .unlinked = !executable};
+  return {.options = type == CL_PROGRAM_BINARY_TYPE_LIBRARY ? "-create-library" : link_options,
+          .label = "the program",
+          .units = units,
+          .unlinked = type == CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT};
 }
 
 std::string to_binary(const Code& code) {

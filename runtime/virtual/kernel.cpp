@@ -59,21 +59,27 @@ void create_kernels(cl_program handle, cl_uint room, cl_kernel* kernels, cl_uint
 }
 
 Kernel::Setting setting_for(const Parameter& parameter, const Context& context, std::size_t size, const void* value) {
-  if (parameter.kind == ParameterKind::local) {
+  cl_mem handle = nullptr;
+  if (value != nullptr && size == sizeof(cl_mem)) std::memcpy(&handle, value, size);
+  // Drivers need not describe the parameters of a linked program. A null buffer is then set like local memory.
+  const ParameterKind kind = parameter.kind != ParameterKind::unknown ? parameter.kind
+                             : value == nullptr                       ? ParameterKind::local
+                             : Memory::exists(handle)                 ? ParameterKind::buffer
+                                                                      : ParameterKind::scalar;
+  if (kind == ParameterKind::local) {
     require(value == nullptr, CL_INVALID_ARG_VALUE);
     require(size > 0, CL_INVALID_ARG_SIZE);
     return LocalArgument{size};
   }
-  if (parameter.kind == ParameterKind::buffer) {
+  if (kind == ParameterKind::buffer) {
     require(size == sizeof(cl_mem), CL_INVALID_ARG_SIZE);
-    cl_mem handle = nullptr;
-    if (value != nullptr) std::memcpy(&handle, value, size);
     if (handle == nullptr) return NullArgument{};
-    require(Memory::of(handle).context.get() == &context, CL_INVALID_MEM_OBJECT);
+    require(Memory::exists(handle) && Memory::of(handle).context.get() == &context, CL_INVALID_MEM_OBJECT);
     return Memory::share(handle);
   }
-  require(parameter.kind == ParameterKind::scalar,
-          parameter.type == "sampler_t" ? CL_INVALID_SAMPLER : CL_INVALID_MEM_OBJECT);
+  // Images and samplers are handles, and none can exist.
+  require(kind == ParameterKind::scalar || size == sizeof(cl_sampler), CL_INVALID_ARG_SIZE);
+  require(kind == ParameterKind::scalar, parameter.type == "sampler_t" ? CL_INVALID_SAMPLER : CL_INVALID_MEM_OBJECT);
   require(value != nullptr, CL_INVALID_ARG_VALUE);
   const std::uint64_t wanted = scalar_bytes(parameter);
   require(wanted != 0 ? size == wanted : size > 0 && size <= Backend::get().device.limits.parameter_bytes,
@@ -107,6 +113,8 @@ void argument_info(cl_kernel handle, cl_uint position, cl_kernel_arg_info what, 
   const Kernel& kernel = Kernel::of(handle);
   require(position < kernel.settings.size(), CL_INVALID_ARG_INDEX);
   const Parameter& parameter = kernel.function.signature.parameters[position];
+  const bool asked = kernel.program->source && kernel.program->options.find("-cl-kernel-arg-info") != std::string::npos;
+  require(asked && parameter.kind != ParameterKind::unknown, CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
   const Answer answer{room, value, size};
   switch (what) {
     case CL_KERNEL_ARG_ADDRESS_QUALIFIER:
@@ -171,6 +179,12 @@ void launch(Queue& queue, cl_command_type type, Kernel& kernel, const NdRange& r
     const auto* memory = std::get_if<std::weak_ptr<Memory>>(&setting);
     if (memory != nullptr)
       require(buffers.emplace_back(launch.arguments.size(), memory->lock()).second != nullptr, CL_INVALID_KERNEL_ARGS);
+    // Only a kernel that can move its pointers does without the members' own sub-buffers.
+    require(memory == nullptr || kernel.function.signature.shiftable ||
+                8 * buffers.back().second->origin %
+                        std::max<std::uint64_t>(Backend::get().device.limits.alignment_bits, 8) ==
+                    0,
+            CL_MISALIGNED_SUB_BUFFER_OFFSET);
     launch.arguments.push_back(memory != nullptr ? Argument{} : std::get<Argument>(setting));
   }
   const auto action = [launch = std::move(launch), buffers = std::move(buffers),

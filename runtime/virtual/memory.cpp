@@ -1,6 +1,7 @@
 #include "virtual/memory.hpp"
 
 #include <bit>
+#include <unordered_set>
 
 #include "opencl/copy_crew.hpp"
 #include "opencl/facts.hpp"
@@ -13,6 +14,13 @@ constexpr cl_mem_flags kernel_flags = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL
 constexpr cl_mem_flags pointer_flags = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 constexpr cl_mem_flags host_flags = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 constexpr std::size_t least_crew_bytes = 2 << 20;
+
+// Programs release buffers in their exit handlers.
+struct Living {
+  std::mutex mutex;
+  std::unordered_set<cl_mem> handles;
+};
+Living& living = *new Living;
 
 void check_flags(cl_mem_flags flags, cl_mem_flags allowed) {
   require((flags & ~allowed) == 0 && std::popcount(flags & kernel_flags) <= 1 &&
@@ -50,8 +58,7 @@ cl_mem create_sub_buffer(cl_mem handle, cl_mem_flags flags, cl_buffer_create_typ
   const auto [origin, size] = *static_cast<const cl_buffer_region*>(info);
   require(origin <= parent.size && size <= parent.size - origin);
   require(size > 0, CL_INVALID_BUFFER_SIZE);
-  require(8 * origin % std::max<std::uint64_t>(Backend::get().device.limits.alignment_bits, 8) == 0,
-          CL_MISALIGNED_SUB_BUFFER_OFFSET);
+  require(origin % sizeof(cl_long16) == 0, CL_MISALIGNED_SUB_BUFFER_OFFSET);
   const auto memory = std::make_shared<Memory>();
   memory->context = parent.context;
   memory->flags = flags | (parent.flags & pointer_flags);
@@ -94,7 +101,21 @@ void image_formats(cl_context context, cl_mem_flags, cl_mem_object_type, cl_uint
 
 }  // namespace
 
+Memory::Memory() {
+  const std::lock_guard lock(living.mutex);
+  living.handles.insert(handle());
+}
+
+bool Memory::exists(cl_mem handle) {
+  const std::lock_guard lock(living.mutex);
+  return living.handles.contains(handle);
+}
+
 Memory::~Memory() {
+  {
+    const std::lock_guard lock(living.mutex);
+    living.handles.erase(handle());
+  }
   try {
     if (known) Backend::get().sequencer.if_open([&](Session& session) { session.remove_buffer(buffer.id); });
   } catch (...) {

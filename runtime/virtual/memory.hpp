@@ -13,7 +13,11 @@ struct Memory : Object<Memory, cl_mem, CL_INVALID_MEM_OBJECT> {
     bool writes;
   };
 
+  Memory();
   ~Memory();
+
+  /// Unlike `of`, it does not follow the pointer.
+  static bool exists(cl_mem handle);
 
   /// These are for the thread that drives the session. Ranges count from this object's start.
   BufferArgument argument(Session& session, ByteRange range);

@@ -81,7 +81,7 @@ bool build(Program& program, const std::string& options, const std::function<Cod
   const Code before = program.source ? Code{} : program.code;
   try {
     program.code = make();
-    program.log = program.code.type == CL_PROGRAM_BINARY_TYPE_LIBRARY ? "" : program.function("").signature.log;
+    program.log = program.function("").signature.log;
     program.status = CL_BUILD_SUCCESS;
   } catch (const Error& error) {
     program.log = error.what();

@@ -26,6 +26,12 @@ def piglit_tests():
     return [pytest.param(path, id=path.stem) for path in sorted(paths) if EVERYTHING or re.search(QUICK, path.stem)]
 
 
+@pytest.fixture(autouse=True)
+def one_cache(node, tmp_path_factory):
+    """So that the devices are probed once."""
+    node.env["CLSEL_CACHE_DIR"] = str(tmp_path_factory.getbasetemp() / "conformance")
+
+
 def piglit_result(node, *command):
     done = node.run(*command, code=None)
     results = re.findall(r'PIGLIT: \{"result": "(\w+)"', done.stdout)

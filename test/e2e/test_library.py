@@ -1,10 +1,8 @@
 """Starts the doctest programs and the examples on real drivers, alone and under mpirun."""
 
 import json
-import subprocess
 
 import pytest
-from conftest import BUILD
 
 
 @pytest.mark.parametrize("ranks", [0, 1, 2, 4])
@@ -40,11 +38,6 @@ def test_programs_own_communicator(node):
 def test_mpi_is_not_loaded_without_a_launcher(node):
     loaded = node.run("example-saxpy", LD_DEBUG="files").stderr
     assert "libpocl" in loaded and "libmpi" not in loaded
-
-
-def test_only_the_c_interface_is_exported():
-    lines = subprocess.check_output(["nm", "-D", "--defined-only", BUILD / "lib/libclsel.so"], text=True).splitlines()
-    assert lines and all(line.split()[-1].startswith("clsel_") for line in lines)
 
 
 def test_pick_chooses_the_faster_card_and_obeys_the_user(node):

@@ -43,7 +43,7 @@ def test_a_job_without_declarations_is_split_and_explained(node):
 def test_inferred_slices_stream_through_a_small_card_and_survive_its_failure(node):
     expected = write_blur(node, "k", 4_000_000)
     node.fake("name=Card;memory=8000000;allocation=4000000;fail_late=9")
-    summary = node.run_job("--scheduler", "greedy", "--rule", "all")
+    summary = node.run_job("--scheduler", "even", "--rule", "all")
     (card,) = (device for device in summary["devices"] if device["name"] == "Card")
     assert card["failed"] and np.array_equal(np.load(node.folder / "out.npy"), expected)
 

@@ -240,6 +240,12 @@ void fill_table() {
   table.clCreateProgramWithSource = [](cl_context context, auto... rest) {
     return adopt(pocl->clCreateProgramWithSource(context, rest...), owner_of(context));
   };
+  table.clCompileProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
+    return pocl->clCompileProgram(program, 1, &pocl_device, rest...);
+  };
+  table.clLinkProgram = [](cl_context context, cl_uint, const cl_device_id*, auto... rest) {
+    return adopt(pocl->clLinkProgram(context, 1, &pocl_device, rest...), owner_of(context));
+  };
   table.clBuildProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
     return pocl->clBuildProgram(program, 1, &pocl_device, rest...);
   };

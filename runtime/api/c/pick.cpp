@@ -42,7 +42,7 @@ clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial*
       devices[i] = open_device(choice.devices[i].facts);
       if (p != nullptr) p[i] = p_of(choice.devices[i].profile, selection);
     }
-    *count = choice.devices.size();
+    *count = capacity > 0 ? std::min(capacity, choice.devices.size()) : choice.devices.size();
     c::set_message(join(choice.warnings, "\n").c_str());
   });
 }

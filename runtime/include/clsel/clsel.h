@@ -136,8 +136,9 @@ typedef struct clsel_trial {
   const clsel_launch* launch;
 } clsel_trial;
 
-/* The selected devices of this node, best first. `count` gets their number, of which up to `capacity` are stored in
- * `devices`, and their P (0 if not measured) in `p`. `options`, `trial` and `p` may be null. */
+/* The selected devices of this node, best first. Up to `capacity` are stored in `devices`, their P (0 if not measured)
+ * in `p`, and how many in `count`. With a capacity of 0, `count` gets the number that there are. `options`, `trial` and
+ * `p` may be null. */
 CLSEL_API clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial* trial, size_t capacity,
                                           cl_device_id* devices, double* p, size_t* count);
 

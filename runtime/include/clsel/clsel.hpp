@@ -1,6 +1,10 @@
 // The C++20 face of clsel.h: handles that release themselves, typed buffers, and exceptions for statuses.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "clsel.hpp needs C++20; clsel.h works with any version"
+#endif
+
 #include <clsel/clsel.h>
 
 #include <algorithm>
@@ -74,7 +78,7 @@ inline std::vector<cl_device_id> rank_devices(const Options& options = {}, const
   std::vector<cl_device_id> devices(1024);
   std::size_t count = 0;
   detail::check(clsel_rank_devices(&options, trial, devices.size(), devices.data(), nullptr, &count));
-  devices.resize(std::min(count, devices.size()));
+  devices.resize(count);
   return devices;
 }
 

@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Plain OpenCL programs under `clsel exec --split`, beside the same without clsel. Needs build/bin on PATH.
+
+With --gpu, on this host's devices against its GPU; else on two devices that are pinned to a core each.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from targets import report_target
+
+POCL = ["env", "OCL_ICD_VENDORS=libpocl.so.2", "POCL_MAX_PTHREAD_COUNT=1"]
+MESA = ["env", "OCL_ICD_VENDORS=libRusticlOpenCL.so.1", "RUSTICL_ENABLE=llvmpipe", "LP_NUM_THREADS=1"]
+SPLIT = ["clsel", "exec", "--split", "--summary", "summary.json"]
+WARM_PASSES = 3
+
+
+def passes(*command: object) -> list[list[float]]:
+    """The seconds of each warm pass, and of its median launch. The program checks its results."""
+    text = subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True).stdout
+    return [[float(word) for word in line.split()] for line in text.splitlines()][WARM_PASSES:]
+
+
+def race(commands: list[list[object]], rounds: int) -> list[list[float]]:
+    found: list[list[list[float]]] = [[] for _ in commands]
+    for _ in range(rounds):
+        for own, command in zip(found, commands, strict=True):
+            own += passes(*command)
+    return [[statistics.median(column) for column in zip(*own, strict=True)] for own in found]
+
+
+def pinned() -> None:
+    for name, size in (("product", 640), ("nbody", 6144)):
+        program: list[object] = ["test-plain", name, size, 1, WARM_PASSES + 4]
+        split: list[object] = [*SPLIT, "--rule", "all", "--", *program]
+        ranks: list[object] = ["mpirun", "--bind-to", "core", "-np", 1, *POCL, *split, ":", "-np", 1]
+        alone: list[list[object]] = [["taskset", "-c", 0, *POCL, *program], ["taskset", "-c", 1, *MESA, *program]]
+        pocl, mesa, twins, mixed = (times[0] for times in race([*alone, ranks + POCL + split, ranks + MESA + split], 2))
+        print(f"{name} {size}, medians of 8 passes: PoCL {pocl:.3f} s, rusticl {mesa:.3f} s")
+        report_target(f"  two PoCL ranks, {twins:.3f} s, over the sum", pocl / 2 / twins, least=0.9)
+        report_target(f"  PoCL and rusticl, {mixed:.3f} s, over the sum", 1 / mixed / (1 / pocl + 1 / mesa), least=0.9)
+
+
+def on_gpu() -> None:
+    for name, size in (
+        ("product", 2048),
+        ("stencil", 20000),
+        ("transpose", 12288),
+        ("reduction", 16384),
+        ("nbody", 65536),
+    ):
+        program: list[object] = ["test-plain", name, size, 20, WARM_PASSES + 2]
+        # Plain exec only hides the other devices.
+        plain, split = race([["clsel", "exec", "--require", "type=gpu", "--", *program], [*SPLIT, "--", *program]], 1)
+        members = len(json.loads(Path("summary.json").read_text())["devices"])
+        print(f"{name} {size} on {members} selected; a pass is a write, 20 launches with waits, and a read")
+        report_target(f"  a launch over the plain one of {1e3 * plain[1]:.2f} ms", split[1] / plain[1], most=1.05)
+        report_target(f"  a pass over the plain one of {1e3 * plain[0]:.0f} ms", split[0] / plain[0], most=1.05)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(CLSEL_CACHE_DIR=folder, CLSEL_LEASE_DIR=f"{folder}/leases")
+        os.chdir(folder)
+        on_gpu() if sys.argv[1:] == ["--gpu"] else pinned()
