@@ -93,6 +93,7 @@ void load_report(const std::filesystem::path& path, Report& report) {
       reject("it has format {}, and this clsel reads {}", json["format"].dump(), json_format);
     report.job = json.value("job", "");
     report.survey.note = json.value("note", "");
+    report.survey.probe_seconds = json.value("probe_seconds", 0.0);
     report.survey.skipped = json.value("skipped", std::vector<Skipped>{});
     std::set<std::string> ids;
     for (const Json& device : json["devices"]) {

@@ -16,7 +16,7 @@ constexpr double usual_start_seconds = 0.3;
 constexpr double polling_seconds = 1e-3;
 constexpr double gpu_items_per_unit = 1024;
 constexpr double most_streamed_bytes = 128 << 20;
-constexpr double most_pinned_streamed_bytes = 32 << 20;
+constexpr double pinned_streamed_bytes = 32 << 20;
 constexpr double most_guarded_bytes = 64 << 20;
 constexpr double combine_rate = 1e9;
 constexpr double tree_cost = 2;
@@ -127,9 +127,12 @@ Candidate describe_candidate(const Launch& launch, Chunk part, bool cut, DeviceI
   candidate.move_seconds = traffic.sliced_bytes * per_layer / rate_to_head(known);
   candidate.launch_seconds += traffic.partial_bytes * (1 / combine_rate + 1 / rate_to_head(known));
 
-  // Staging needs long chunks to keep its threads busy. Without it, short ones fill the pipeline sooner.
-  const double longest = traffic.staged_bytes > moved / 4 ? most_streamed_bytes : most_pinned_streamed_bytes;
-  double streamed_bytes = is_cpu ? 0 : std::clamp(moved / 16, least_streamed_bytes, longest);
+  // Staging needs long chunks to keep its threads busy. Without it, short ones fill the pipeline sooner, down to where
+  // handing a chunk on takes as long as copying it.
+  const bool staged = traffic.staged_bytes > moved / 4;
+  double streamed_bytes = is_cpu   ? 0
+                          : staged ? std::clamp(moved / 16, least_streamed_bytes, most_streamed_bytes)
+                                   : pinned_streamed_bytes;
   if (remote) {
     const double rate = known.link.bytes_per_second > 0 ? known.link.bytes_per_second : usual_copy_rate;
     candidate.round_trip_seconds = known.link.latency_seconds + (roster.linked(device) ? polling_seconds : 0);

@@ -76,7 +76,7 @@ TEST_CASE("structs, required sizes, undeclared and misaligned buffers") {
   runtime.finish();
   CHECK(std::ranges::all_of(pairs, [](const Pair& pair) { return pair.value == 1.5F && pair.tag == 9; }));
   CHECK(std::ranges::count(numbers, 4) == 64);
-  check_says(runtime.summary(), "sizes ran on one device: argument 0 declares no access");
+  check_says(runtime.summary(), "2 launches (2 split)");
 }
 
 TEST_CASE("a refused call names its cause and leaves the runtime usable") {

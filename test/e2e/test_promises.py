@@ -65,7 +65,7 @@ def test_lease_and_quarantine(node):
     node.run("clsel", "lease", "acquire", "--job", "1")
     (path,) = (node.folder / "leases").glob("clsel-lease.*")
     fresh = json.loads(path.read_text())
-    today = {key: fresh[key] for key in ("id", "devices", "user", "boot", "pid_space", "expires")}
+    today = {key: fresh[key] for key in ("devices", "user", "boot", "pid_space", "expires")}
     path.write_text(json.dumps(json.loads((FIXTURES / "lease.json").read_text()) | today))
     assert node.run("clsel", "lease", "list").stdout.startswith("job 12 of ")
     quarantine = json.loads((FIXTURES / "quarantine.json").read_text()) | {"device": fresh["devices"][0]}
