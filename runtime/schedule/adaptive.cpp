@@ -15,6 +15,7 @@ namespace {
 constexpr double watchdog_seconds = 0.25;
 constexpr double longest_solo_seconds = 2;
 constexpr double growth = 4;
+constexpr double kernel_bound_ratio = 6;
 // The first chunk, as a part of one device's share of the launch.
 constexpr double trial_share = 1.0 / 512;
 // The prediction is fixed once this part of the run is over.
@@ -165,6 +166,12 @@ class Adaptive final : public Policy {
   // Small at both ends, to fill and empty the pipeline quickly.
   double streamed_chunk(std::size_t slot, const Progress& progress) const {
     const Candidate& candidate = work_.candidates[slot];
+    // Every chunk ends in a tail that leaves the device half empty. Where the kernel takes far longer than the copies,
+    // a short first and last chunk hide most of them.
+    if (candidate.link_seconds == 0 && candidate.learned_seconds > kernel_bound_ratio * candidate.copy_seconds) {
+      const double edge = std::max(layers() / 8, static_cast<double>(candidate.fill_layers));
+      return runners_[slot].last_layers == 0 ? edge : std::max(edge, static_cast<double>(progress.unassigned) - edge);
+    }
     const auto most = static_cast<double>(candidate.stream_layers);
     const double ramp = std::min(2 * runners_[slot].last_layers, static_cast<double>(progress.unassigned) / 2);
     return std::max(std::clamp(ramp, most / 4, most), static_cast<double>(candidate.fill_layers));

@@ -54,8 +54,9 @@ def test_piglit(node, path):
 def clblast_counts(node, *command):
     """Of each routine and precision: how many cases passed, and how many failed."""
     text = re.sub("\x1b\\[[0-9;]*m", "", node.run(*command, "-q", code=None).stdout)
-    pattern = r"Starting tests for the '(\w+)'.*?(\d+) test\(s\) passed.*?(\d+) test\(s\) failed"
-    return {name: (int(passed), int(failed)) for name, passed, failed in re.findall(pattern, text, re.S)}
+    pattern = r"(\w+)' routine.*?(\d+) test\(s\) passed.*?(\d+) test\(s\) failed"
+    found = (re.match(pattern, part, re.S) for part in text.split("Starting tests for the '"))
+    return {match[1]: (int(match[2]), int(match[3])) for match in found if match}
 
 
 @pytest.mark.parametrize("routine", ["axpy", "dot", "ger", "gemv", "gemm"] if EVERYTHING else ["dot"])

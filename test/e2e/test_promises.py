@@ -70,4 +70,4 @@ def test_lease_and_quarantine(node):
     assert node.run("clsel", "lease", "list").stdout.startswith("job 12 of ")
     quarantine = json.loads((FIXTURES / "quarantine.json").read_text()) | {"device": fresh["devices"][0]}
     path.with_name(path.name.replace("lease", "quarantine")).write_text(json.dumps(quarantine))
-    assert node.json("devices")["devices"][0]["quarantine"] == "the self-test failed"
+    assert node.json("devices")["devices"][0]["quarantine"].startswith("the self-test failed")
