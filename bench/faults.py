@@ -81,7 +81,7 @@ def main() -> None:
         seconds = seconds_after([*NAMED, *RUN], 0, number, lambda job: job.poll() is not None)
         report_target(f"seconds from {number.name} to the end", seconds, most=2)
 
-    write_job(25)
+    write_job(6)
     expected = result_of(RUN)
     seconds = seconds_after([*RANKS, *NAMED, *RUN], 1, signal.SIGKILL, lambda _: summary()["status"] == "ok")
     if Path("out.npy").read_bytes() != expected or not summary()["devices"][1]["failed"]:

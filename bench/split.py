@@ -26,24 +26,21 @@ def passes(*command: object) -> list[list[float]]:
     return [[float(word) for word in line.split()] for line in text.splitlines()][WARM_PASSES:]
 
 
-def race(commands: list[list[object]], rounds: int) -> list[list[float]]:
-    found: list[list[list[float]]] = [[] for _ in commands]
-    for _ in range(rounds):
-        for own, command in zip(found, commands, strict=True):
-            own += passes(*command)
-    return [[statistics.median(column) for column in zip(*own, strict=True)] for own in found]
+def race(commands: list[list[object]]) -> list[list[float]]:
+    return [[statistics.median(column) for column in zip(*passes(*command), strict=True)] for command in commands]
 
 
 def pinned() -> None:
-    for name, size in (("product", 640), ("nbody", 6144)):
-        program: list[object] = ["test-plain", name, size, 1, WARM_PASSES + 4]
+    cases = [(name, size, "PoCL", POCL) for name, size in (("product", 960), ("nbody", 16384), ("nbody", 6144))]
+    cases += [(name, size, "rusticl", MESA) for name, size in (("product", 480), ("nbody", 6144))]
+    for name, size, partner, second in cases:
+        program: list[object] = ["test-plain", name, size, 1, WARM_PASSES + 5]
         split: list[object] = [*SPLIT, "--rule", "all", "--", *program]
-        ranks: list[object] = ["mpirun", "--bind-to", "core", "-np", 1, *POCL, *split, ":", "-np", 1]
-        alone: list[list[object]] = [["taskset", "-c", 0, *POCL, *program], ["taskset", "-c", 1, *MESA, *program]]
-        pocl, mesa, twins, mixed = (times[0] for times in race([*alone, ranks + POCL + split, ranks + MESA + split], 2))
-        print(f"{name} {size}, medians of 8 passes: PoCL {pocl:.3f} s, rusticl {mesa:.3f} s")
-        report_target(f"  two PoCL ranks, {twins:.3f} s, over the sum", pocl / 2 / twins, least=0.9)
-        report_target(f"  PoCL and rusticl, {mixed:.3f} s, over the sum", 1 / mixed / (1 / pocl + 1 / mesa), least=0.9)
+        ranks: list[object] = ["mpirun", "--bind-to", "core", "-np", 1, *POCL, *split, ":", "-np", 1, *second, *split]
+        alone: list[list[object]] = [["taskset", "-c", 0, *POCL, *program], ["taskset", "-c", 1, *second, *program]]
+        first, other, both = (times[0] for times in race([*alone, ranks]))
+        measure = f"{name} {size}: PoCL {first:.3f} s, {partner} {other:.3f} s, both {both:.3f} s; over the sum"
+        report_target(measure, 1 / both / (1 / first + 1 / other), least=0.9)
 
 
 def on_gpu() -> None:
@@ -56,7 +53,7 @@ def on_gpu() -> None:
     ):
         program: list[object] = ["test-plain", name, size, 20, WARM_PASSES + 2]
         # Plain exec only hides the other devices.
-        plain, split = race([["clsel", "exec", "--require", "type=gpu", "--", *program], [*SPLIT, "--", *program]], 1)
+        plain, split = race([["clsel", "exec", "--require", "type=gpu", "--", *program], [*SPLIT, "--", *program]])
         members = len(json.loads(Path("summary.json").read_text())["devices"])
         print(f"{name} {size} on {members} selected; a pass is a write, 20 launches with waits, and a read")
         report_target(f"  a launch over the plain one of {1e3 * plain[1]:.2f} ms", split[1] / plain[1], most=1.05)
