@@ -15,6 +15,8 @@ constexpr double least_partition_gain = 0.04;
 constexpr std::uint64_t longest_review_gap = 32;
 // Scouts have no part in a partition.
 constexpr double least_fair_share = 0.05;
+// A device that waits this long for another, and longer than it works, does not wait for the next review.
+constexpr double glaring_idle_seconds = 0.02;
 
 bool needs_slice(const BufferArgument& argument) { return argument.sliced() && argument.access != Access::write; }
 
@@ -43,7 +45,9 @@ void Partition::measure(const std::vector<Contribution>& contributions, double s
     const std::size_t member = member_of(part.device);
     if (member < devices_.size()) busy_seconds_[member] += part.busy_seconds * share(member) / part.share;
   }
-  longest_seconds_ += std::ranges::max(contributions, {}, &Contribution::busy_seconds).busy_seconds;
+  const auto [least, most] = std::ranges::minmax(contributions, {}, &Contribution::busy_seconds);
+  if (most.busy_seconds - least.busy_seconds > std::max(least.busy_seconds, glaring_idle_seconds)) next_review_ = 0;
+  longest_seconds_ += most.busy_seconds;
   seconds_ += seconds;
   ++measured_;
 }

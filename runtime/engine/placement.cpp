@@ -78,7 +78,14 @@ std::optional<Placement> Placer::by_partition(const Launch& launch, const Kernel
   const double seconds = partition->seconds();
   bool changed = false;
   if (partition->review_due(roster_.summary.launches) || std::ranges::any_of(partition->devices(), unfit)) {
-    changed = partition->review(describe_all(launch, kernel, true).work, use_all, roster_.summary.launches, queued);
+    Work work = describe_all(launch, kernel, true).work;
+    // The probe may be far off for this kernel, so a lone device gets no partner that the scheduler has not timed.
+    if (!use_all && partition->devices().size() == 1 && !unfit(partition->devices()[0])) {
+      std::erase_if(work.candidates, [&](const Candidate& candidate) {
+        return candidate.learned_seconds == 0 && candidate.device != partition->devices()[0];
+      });
+    }
+    changed = partition->review(work, use_all, roster_.summary.launches, queued);
   }
   // On one device, the scheduler finds out best whether the launch has grown worth splitting.
   if (partition->devices().size() == 1 && !changed) return std::nullopt;

@@ -41,7 +41,8 @@ Stager::Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_byte
 std::byte* Stager::slab(std::size_t piece) const { return pinned_.data() + piece % slab_count * slab_bytes_; }
 
 void Stager::start(const Copy& piece, std::size_t position, bool to_device) {
-  transfers_[position % slab_count] = start_copy(queue_, {piece.buffer, piece.offset, piece.bytes, slab(position)}, to_device);
+  transfers_[position % slab_count] =
+      start_copy(queue_, {piece.buffer, piece.offset, piece.bytes, slab(position)}, to_device);
 }
 
 void Stager::wait_for_slab(std::size_t piece) {
