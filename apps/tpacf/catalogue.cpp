@@ -10,6 +10,12 @@
 namespace tpacf {
 namespace {
 
+// A row that starts with one must not pass for a comment.
+bool is_spreadsheet_error(std::string_view text) {
+  constexpr std::array errors{"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return std::ranges::any_of(errors, [&](const char* error) { return text.starts_with(error); });
+}
+
 constexpr std::size_t most_line_bytes = 1 << 20;
 constexpr std::size_t most_rows = 1U << 30U;
 constexpr double degree = std::numbers::pi / 180;
@@ -60,7 +66,8 @@ class Reader {
       refuse("this is not plain text; save the table as UTF-8 text or CSV");
     const std::size_t start = line.find_first_not_of(" \t,;");
     if (start == std::string_view::npos || line.starts_with("sep=")) return;
-    if (std::string_view("#%\\").find(line[start]) != std::string_view::npos) {
+    if (std::string_view("#%\\").find(line[start]) != std::string_view::npos &&
+        !is_spreadsheet_error(line.substr(start))) {
       if (rows_.empty() && !titled_) take_comment(line.substr(start + 1));
       return;
     }

@@ -66,6 +66,7 @@ def test_every_form_gives_the_same_counts(node, form):
     [
         ("1 10 20\n2 11 21\n", "line 1: no title says which of the 3 columns"),
         ("ra,dec\n10,20\n11,\n", "line 3"),
+        ("ra,dec\n10,20\n#DIV/0!,21\n", "line 3"),
         ("ra dec\n10 20\n11 NaN\n", 'line 3: the declination is "NaN"'),
         ("10 20\n11 2400\n", "line 2: the declination 2400 is beyond 90 degrees; see --units"),
         ("3\n10 20\n11 21\n", "announces 3 positions, but has 2"),
