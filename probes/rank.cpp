@@ -8,8 +8,8 @@
 namespace clsel::probes {
 namespace {
 
-constexpr std::size_t items = exchange_bytes / sizeof(float);
-constexpr std::size_t pilot_items = items / 256;
+constexpr std::size_t ranked_items = exchange_bytes / sizeof(float);
+constexpr std::size_t pilot_items = ranked_items / 256;
 // Floats count exactly up to 2^24, and each iteration adds 64.
 constexpr std::size_t most_iterations = 200000;
 
@@ -17,15 +17,15 @@ double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC
 
 void measure_kernel(const Rig& rig, cl_program program, double seconds, Profile& profile) {
   rig.step("the probe kernel");
-  std::vector<float> values(items);
-  for (std::size_t i = 0; i < items; ++i) values[i] = static_cast<float>(i % 1021);
+  std::vector<float> values(ranked_items);
+  for (std::size_t i = 0; i < ranked_items; ++i) values[i] = static_cast<float>(i % 1021);
   const auto data = rig.upload(values);
   const auto kernel = cl::create_kernel(program, "iterate");
 
   // An emulator would need minutes for the whole range, so there T is scaled up from a part.
   Rig::set_arguments(kernel, data, 1.0F, 0.0F);
   const double pilot = time_repeats([&] { rig.run(kernel, pilot_items); }, 3, 0).seconds;
-  const std::size_t part = pilot * 256 > 4 ? pilot_items : items;
+  const std::size_t part = pilot * 256 > 4 ? pilot_items : ranked_items;
   const double once = time_repeats([&] { rig.run(kernel, part); }, pilot * 256 > 0.05 ? 1 : 2, 0).seconds;
 
   // Iterations run back to back, as a program's would, so that a fast device is not judged by its launch latency.
@@ -42,14 +42,14 @@ void measure_kernel(const Rig& rig, cl_program program, double seconds, Profile&
       },
       once < seconds ? 3 : 2, seconds);
   profile.busy_cores = (cpu_seconds() - cpu_start) / (now() - start);
-  profile.t_kernel = timing.seconds / static_cast<double>(batch) * items / static_cast<double>(part);
+  profile.t_kernel = timing.seconds / static_cast<double>(batch) * ranked_items / static_cast<double>(part);
   profile.t_kernel_spread = timing.spread;
   for (std::size_t i = 0; i < part; ++i) values[i] += static_cast<float>(64 * iterations);
-  expect(rig.download<float>(data, items) == values, "the probe kernel");
+  expect(rig.download<float>(data, ranked_items) == values, "the probe kernel");
 
   rig.step("the data exchange");
   std::ranges::reverse(values);
-  std::vector<float> back(items);
+  std::vector<float> back(ranked_items);
   const Timing exchange = time_repeats(
       [&] {
         rig.queue.write(data.get(), 0, exchange_bytes, values.data());

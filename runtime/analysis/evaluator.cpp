@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 namespace clsel::analysis {
 namespace {
@@ -75,8 +76,8 @@ void Evaluator::back_to(Mark mark) {
 
 const Sum& Evaluator::bind(NodeId node, Reading reading, Sum value) {
   std::optional<Sum>& slot = values_.at(node)[reading];
-  trail_.push_back({node, reading, std::move(slot)});
-  return slot.emplace(std::move(value));
+  trail_.push_back({node, reading, std::exchange(slot, std::move(value))});
+  return *slot;
 }
 
 Range Evaluator::range_of(int bits, bool is_signed) {
@@ -99,7 +100,7 @@ Sum Evaluator::value(NodeId id) {
 
 // The node's true value, when its bits are read as signed or unsigned.
 Sum Evaluator::number(NodeId id, bool is_signed) {
-  const Sum sum = value(id);
+  Sum sum = value(id);
   const Range type = range_of(node(id).bits, is_signed);
   if (type.contains(space_.rough_bounds(sum))) return sum;
   const Range range = bounds(sum);

@@ -112,7 +112,7 @@ void Evaluator::enter(const Loop& loop) {
     }
   }
   const auto bind_all = [&](Wide last_round) {
-    const Sum round = space_.add({{0, last_round}});
+    Sum round = space_.add({{0, last_round}});
     for (const auto& [counter, range] : invariants) bind(counter, as_bits, space_.add({range}));
     for (const Line& line : lines) bind(line.node, as_bits, line.first + round * line.step);
     return round;

@@ -12,7 +12,7 @@
 namespace clsel {
 namespace {
 
-constexpr double patience_seconds = 60;
+constexpr double outlining_seconds = 60;
 constexpr std::size_t most_launches = 4096;
 constexpr const char* outliner = "clsel-outliner";
 
@@ -24,7 +24,7 @@ ProgramOutline outline_program(const KernelSource& source, const std::string& na
   } catch (const Error&) {
     return {"this clsel was built without LLVM, so it infers nothing"};
   }
-  auto answer = ask_child(source, patience_seconds, patience_seconds, outliner);
+  auto answer = ask_child(source, outlining_seconds, outlining_seconds, outliner);
   if (const auto* lost = std::get_if<ChildLost>(&answer))
     return {fmt::format("{}, which needs LLVM 16, has failed: {}", outliner, lost->reason)};
   ProgramOutline program = std::get<ProgramOutline>(std::get<Message>(std::move(answer)));

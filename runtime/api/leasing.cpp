@@ -8,7 +8,7 @@ namespace {
 bool is_cpu(const Device& device) { return device.facts.type == DeviceType::cpu; }
 
 // They were selected when the allocation was made.
-Choice choose_within(const node::Lease& allocation, Survey survey, SelectionOptions options) {
+Choice choose_within(const node::Lease& allocation, const Survey& survey, SelectionOptions options) {
   options.rule = Rule::all;
   Choice choice = choose(survey, options);
   std::erase_if(choice.devices, [&](const Device& device) { return !allocation.has(device.facts.id); });
@@ -44,7 +44,7 @@ Leased lease_devices(Inventory inventory, SelectionOptions options, const node::
   options.leased_too = true;
   Survey survey = survey_of(std::move(inventory));
   const auto allocation = request.job.empty() ? node::Leases().allocation() : std::nullopt;
-  const Choice choice = allocation ? choose_within(*allocation, std::move(survey), options)
+  const Choice choice = allocation ? choose_within(*allocation, survey, options)
                                    : choose_on_node(std::move(survey), options, request.count);
   if (choice.devices.size() < request.count) {
     fail(Fault::no_device, "{} devices were asked for, but {} has only {} that can be used", request.count,

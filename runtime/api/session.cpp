@@ -51,8 +51,7 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
   notice_losses();
 }
 
-Session::~Session() {
-  Lock lock(mutex_);
+void Session::wind_down(Lock& lock) {
   on_progress = {};
   leave_short_path();
   engine_.close();
@@ -63,6 +62,15 @@ Session::~Session() {
   }
   for (const auto& [id, buffer] : buffers_) submit(Forget{id});
   settle(lock, engine_.submitted());
+}
+
+Session::~Session() {
+  Lock lock(mutex_);
+  try {
+    wind_down(lock);
+  } catch (...) {
+    // The workers must end all the same.
+  }
   closing_ = true;
   lock.unlock();
   cluster_.listen({});

@@ -6,20 +6,20 @@
 namespace clsel {
 namespace {
 
-constexpr const char* variable = "CLSEL_SPLIT";
+constexpr const char* split_variable = "CLSEL_SPLIT";
 
 }  // namespace
 
 void export_split_settings(const SplitSettings& settings) {
   try {
-    setenv(variable, Json(settings).dump().c_str(), 1);
+    setenv(split_variable, Json(settings).dump().c_str(), 1);
   } catch (const Json::exception&) {
     reject("with --split, options and paths must be UTF-8");
   }
 }
 
 SplitSettings find_split_settings() {
-  const char* value = std::getenv(variable);
+  const char* value = std::getenv(split_variable);
   return value != nullptr ? parse_json(value).get<SplitSettings>() : SplitSettings{};
 }
 

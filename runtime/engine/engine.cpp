@@ -17,8 +17,8 @@ void Engine::add_buffer(BufferRef buffer, std::uint64_t alignment, bool allocate
 KernelState& Engine::add_kernel(KernelId id, KernelSource source, KernelHistory history, double now) {
   roster_.now = now;
   const bool everywhere = options_.scheduler != Scheduler::adaptive || options_.spot_share > 0;
-  return kernels_.try_emplace(id, id, std::move(source), std::move(history), roster_, memories_, everywhere)
-      .first->second;
+  KernelState state(id, std::move(source), std::move(history), roster_, memories_, everywhere);
+  return kernels_.emplace(id, std::move(state)).first->second;
 }
 
 std::uint64_t Engine::submit(Operation operation, double now) {

@@ -52,7 +52,7 @@ cl_program with_built_in_kernels(cl_context, cl_uint, const cl_device_id*, const
 
 // Some members take any option, so they cannot be asked.
 std::string checked_options(const char* given, bool linking, cl_int invalid) {
-  const std::string options = given != nullptr ? given : "";
+  std::string options = given != nullptr ? given : "";
   std::istringstream words(options);
   for (std::string word; words >> word;) {
     const bool names = !linking && (word.starts_with("-D") || word.starts_with("-I") || word.starts_with("-U"));

@@ -99,7 +99,7 @@ class Generator {
   }
 
   std::string place(bool writes) {
-    const std::string a = number(writes ? 1 : 3);
+    std::string a = number(writes ? 1 : 3);
     switch (below(writes ? 8 : 6)) {
       case 0: return a;
       case 1:

@@ -9,8 +9,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
-PIGLIT = next(Path("/usr/lib").glob("*/piglit"), Path("/missing"))
+PIGLIT = next((ROOT / "build/piglit/usr/lib").glob("*/piglit"), Path("/missing"))
 PROGRAMS = PIGLIT / "tests/cl/program/execute"
 SPLIT = ["clsel", "exec", "--split", "--rule", "all", "--scheduler", "even", "--summary", "summary.json", "--"]
 EVERYTHING = os.environ.get("CLSEL_CONFORMANCE") == "all"
@@ -33,7 +34,7 @@ def one_cache(node, tmp_path_factory):
 
 
 def piglit_result(node, *command):
-    done = node.run(*command, code=None)
+    done = node.run(*command, code=None, LD_LIBRARY_PATH=str(PIGLIT / "lib"))
     results = re.findall(r'PIGLIT: \{"result": "(\w+)"', done.stdout)
     return (results[-1] if results else "crash"), done.stdout + done.stderr
 
