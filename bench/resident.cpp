@@ -30,9 +30,9 @@ class Link {
  public:
   Link(const bench::Plain& plain, std::size_t bytes) : bytes_(bytes) {
     for (Way& way : ways_) {
-      way = {{plain.context, plain.device},
-             {plain.context, CL_MEM_READ_WRITE, bytes},
-             {plain.context, CL_MEM_ALLOC_HOST_PTR, bytes}};
+      way.queue = cl::CommandQueue(plain.context, plain.device);
+      way.device = cl::Buffer(plain.context, CL_MEM_READ_WRITE, bytes);
+      way.pinned = cl::Buffer(plain.context, CL_MEM_ALLOC_HOST_PTR, bytes);
       way.host = way.queue.enqueueMapBuffer(way.pinned, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes);
     }
   }
