@@ -37,11 +37,6 @@ int calibrate(const std::function<void(int)>& work, double seconds, int most) {
 Rig::Rig(DeviceFacts device, std::function<void(std::string_view)> announce)
     : facts(std::move(device)), step(std::move(announce)), context(open_device(facts)), queue(context.queue()) {}
 
-void Rig::set_argument(cl_kernel kernel, cl_uint position, const cl::Owned<cl_mem>& buffer) {
-  cl_mem handle = buffer.get();
-  cl::check(cl::api(kernel).clSetKernelArg(kernel, position, sizeof(cl_mem), &handle), "clSetKernelArg");
-}
-
 std::size_t Rig::group_size(const cl::Owned<cl_kernel>& kernel) const {
   const auto limit = cl::number_from<std::size_t>([&](std::size_t size, void* value, std::size_t* out) {
     return cl::api(kernel.get())

@@ -30,7 +30,7 @@ class Rig {
   template <class... Arguments>
   static void set_arguments(const cl::Owned<cl_kernel>& kernel, const Arguments&... arguments) {
     cl_uint position = 0;
-    (set_argument(kernel.get(), position++, arguments), ...);
+    (cl::set_argument(kernel.get(), position++, raw(arguments)), ...);
   }
 
   /// Enqueues a kernel `times` times and waits.
@@ -61,10 +61,10 @@ class Rig {
   cl::Queue queue;
 
  private:
-  static void set_argument(cl_kernel kernel, cl_uint position, const cl::Owned<cl_mem>& buffer);
+  static cl_mem raw(const cl::Owned<cl_mem>& buffer) { return buffer.get(); }
   template <class T>
-  static void set_argument(cl_kernel kernel, cl_uint position, const T& value) {
-    cl::check(cl::api(kernel).clSetKernelArg(kernel, position, sizeof value, &value), "clSetKernelArg");
+  static T raw(T value) {
+    return value;
   }
 };
 

@@ -141,20 +141,25 @@ KernelSignature Session::signature(KernelId kernel) {
   return engine_.kernel(kernel).signature();
 }
 
+bool Session::worth_inferring(const Launch& launch) const {
+  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0) return true;
+  std::uint64_t bytes = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
+  return bytes >= least_inferred_bytes;
+}
+
 void Session::complete(Lock& lock, Launch& launch) {
   const KernelState& kernel = engine_.kernel(launch.kernel);
   kernel.settle(launch);
-  std::uint64_t bytes = 0;
-  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
-  const bool useful = devices_.size() > 1 || options_.chunks > 0 || bytes >= least_inferred_bytes;
-  const bool wanted = options_.inferring == Inferring::when_useful ? useful : options_.inferring == Inferring::always;
-  if (wanted && launch.stream == 0 && needs_inference(launch)) {
-    // Earlier launches go on meanwhile.
-    lock.unlock();
-    inferences_.complete(launch, kernel.source());
-    lock.lock();
-  } else if (options_.inferring == Inferring::when_useful && !useful && needs_inference(launch)) {
-    launch.obstacle = "only one device is selected";
+  if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch)) {
+    if (worth_inferring(launch)) {
+      // Earlier launches go on meanwhile.
+      lock.unlock();
+      inferences_.complete(launch, kernel.source());
+      lock.lock();
+    } else {
+      launch.obstacle = lone_device_reason;
+    }
   }
   kernel.require_fit(launch);
 }

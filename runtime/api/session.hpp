@@ -63,6 +63,7 @@ class Session {
   void handle(DeviceId device, Event event);
   void notice_losses();
   void wind_down(Lock& lock);
+  bool worth_inferring(const Launch& launch) const;
   void complete(Lock& lock, Launch& launch);
   void pass_on_news();
   ThreadWorker& local_worker(DeviceId device);

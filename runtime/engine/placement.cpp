@@ -142,7 +142,7 @@ Placement Placer::place(const Launch& launch, const KernelState& kernel, std::ui
     work.candidates = {work.candidates[best]};
     placement.lodgings = {placement.lodgings[best]};
   } else if (work.candidates.size() == 1 && (!usual || roster_.size() == 1)) {
-    placement.reason = roster_.size() == 1 ? "only one device is selected" : "only one device can run it";
+    placement.reason = roster_.size() == 1 ? lone_device_reason : "only one device can run it";
   }
   if (whole || usual) work.candidates[0].watchdog = false;
   if (!whole && options_.sample < 1) {

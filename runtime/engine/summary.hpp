@@ -22,6 +22,8 @@ struct DeviceSummary {
   CLSEL_FIELDS(id, name, host, rank, chunks, work_groups, busy_seconds, failed, note, refills)
 };
 
+constexpr const char* lone_device_reason = "only one device is selected";
+
 struct KernelSummary {
   std::uint64_t launches = 0;
   std::uint64_t launches_split = 0;

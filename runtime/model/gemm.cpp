@@ -12,10 +12,6 @@ namespace {
 constexpr std::uint64_t rows_per_layer = 64;
 constexpr std::uint64_t columns_per_item = 32;
 
-ScalarArgument scalar(double value) {
-  return {ElementType::float64, {reinterpret_cast<const char*>(&value), sizeof value}};
-}
-
 double value_of(const Argument& argument) {
   double value = 0;
   std::memcpy(&value, std::get<ScalarArgument>(argument).bytes.data(), sizeof value);
@@ -42,10 +38,10 @@ Launch gemm_launch(const Gemm& gemm) {
   };
   if (gemm.c.id == gemm.a.id || gemm.c.id == gemm.b.id) reject("matrix C needs a buffer of its own");
   Launch launch{.is_gemm = true};
-  launch.arguments = {matrix('A', gemm.a, gemm.m, gemm.k, Access::read),
-                      matrix('B', gemm.b, gemm.k, gemm.n, Access::read),
-                      matrix('C', gemm.c, gemm.m, gemm.n, gemm.beta == 0 ? Access::write : Access::update),
-                      scalar(gemm.alpha), scalar(gemm.beta)};
+  launch.arguments = {
+      matrix('A', gemm.a, gemm.m, gemm.k, Access::read), matrix('B', gemm.b, gemm.k, gemm.n, Access::read),
+      matrix('C', gemm.c, gemm.m, gemm.n, gemm.beta == 0 ? Access::write : Access::update),
+      scalar_argument(gemm.alpha, ElementType::float64), scalar_argument(gemm.beta, ElementType::float64)};
   const std::uint64_t layers = (gemm.m - 1) / rows_per_layer + 1;
   launch.range = {2, {(gemm.n - 1) / columns_per_item + 1, layers * rows_per_layer, 1}, {1, rows_per_layer, 1}, {}, 1};
   return launch;

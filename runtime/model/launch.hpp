@@ -83,6 +83,11 @@ struct ScalarArgument {
   CLSEL_FIELDS(type, bytes)
 };
 
+template <class Number>
+ScalarArgument scalar_argument(Number value, ElementType type = ElementType::opaque) {
+  return {type, {reinterpret_cast<const char*>(&value), sizeof value}};
+}
+
 struct LocalArgument {
   std::uint64_t bytes = 0;
   CLSEL_FIELDS(bytes)

@@ -40,11 +40,15 @@ std::string status_name(cl_int status) {
   return fmt::format("{} ({})", found == names.end() ? "an error" : found->second, status);
 }
 
-void wait_for(cl_event event, std::string_view what) {
-  const cl_int waited = api(event).clWaitForEvents(1, &event);
-  const auto status = number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
+cl_int status_of(cl_event event) {
+  return number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
     return api(event).clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, out);
   });
+}
+
+void wait_for(cl_event event, std::string_view what) {
+  const cl_int waited = api(event).clWaitForEvents(1, &event);
+  const cl_int status = status_of(event);
   if (status < 0) fail(Fault::failed, "{} ended with {}", what, status_name(status));
   check(waited, "clWaitForEvents");
 }

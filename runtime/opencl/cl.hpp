@@ -5,6 +5,7 @@
 
 #include <CL/cl_icd.h>
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -69,6 +70,9 @@ inline auto about(cl_platform_id platform, cl_platform_info what) {
 
 cl_platform_id platform_of(cl_device_id device);
 
+/// CL_COMPLETE, more while the command is under way, and less if it has failed.
+cl_int status_of(cl_event event);
+
 /// Throws when `what`, the command behind the event, has failed.
 void wait_for(cl_event event, std::string_view what);
 
@@ -117,6 +121,13 @@ std::vector<std::string> kernel_names(cl_program program);
 
 /// An unknown name is bad input.
 Owned<cl_kernel> create_kernel(cl_program program, const std::string& name);
+
+/// For clsel's own parameters, so a refusal is the device's fault.
+template <class T>
+void set_argument(cl_kernel kernel, cl_uint position, const T& value) {
+  const std::array<T, 1> held{value};
+  check(api(kernel).clSetKernelArg(kernel, position, sizeof held, held.data()), "clSetKernelArg");
+}
 
 /// Host memory that the device copies to and from at the link's full speed.
 class PinnedMemory {

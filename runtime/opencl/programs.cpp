@@ -43,8 +43,9 @@ std::shared_ptr<_cl_program> ProgramCache::get(const KernelSource& source) {
   std::shared_ptr<_cl_program> program = cached.lock();
   if (program) return program;
   std::vector<cl::Owned<cl_program>> units;
-  for (const SourceUnit& unit : source.units) units.push_back(context_.compile(unit.source, unit.options));
-  cached = program = units.empty()     ? context_.build(source.source, source.options)
+  for (const SourceUnit& unit : source.units)
+    units.push_back(context_.compile(unit.source + (units.empty() ? seat_.mark() : ""), unit.options));
+  cached = program = units.empty()     ? context_.build(source.source + seat_.mark(), source.options)
                      : source.unlinked ? std::move(units.back())
                                        : context_.link(units, source.options);
   return program;
@@ -74,7 +75,7 @@ DeviceKernel::Variant DeviceKernel::make_variant(const NdRange* range, bool shif
   for (std::size_t i = 0; i < source.units.size(); ++i) complete(source.units[i].source, source.units[i].options, i);
   auto program = programs_.get(source);
   auto kernel = source_.name.empty() ? nullptr : cl::create_kernel(program.get(), source_.name);
-  return {{range != nullptr ? prelude(traits_, *range, 0) : "", shifted}, std::move(program), std::move(kernel)};
+  return {{}, std::move(program), std::move(kernel)};
 }
 
 std::vector<Parameter> DeviceKernel::parameters() const {
@@ -120,6 +121,7 @@ cl_kernel DeviceKernel::for_chunks_of(const NdRange& range, bool shifted) {
     variants_.splice(variants_.begin(), variants_, found);
   } else {
     variants_.push_front(make_variant(&range, shifted));
+    variants_.front().key = wanted;
     if (variants_.size() > most_variants) variants_.pop_back();
   }
   return variants_.front().kernel.get();

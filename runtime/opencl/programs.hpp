@@ -8,6 +8,7 @@
 
 #include "model/kernel.hpp"
 #include "opencl/cl.hpp"
+#include "opencl/seat.hpp"
 #include "opencl/source.hpp"
 
 namespace clsel {
@@ -15,12 +16,13 @@ namespace clsel {
 /// Builds each text once for as long as some kernel uses it. Thread-safe.
 class ProgramCache {
  public:
-  explicit ProgramCache(const cl::Context& context) : context_(context) {}
+  explicit ProgramCache(const cl::Context& context) : context_(context), seat_(context.device()) {}
   std::shared_ptr<_cl_program> get(const KernelSource& source);
   const cl::Context& context() const { return context_; }
 
  private:
   const cl::Context& context_;
+  Seat seat_;
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<_cl_program>> programs_;
 };

@@ -27,8 +27,8 @@ Outcome try_form(const cl::Context& context, const DeviceFacts& facts, QueueForm
   const KernelSource source =
       queue.with_form(with_task_loop({.name = "echo", .source = embedded::task_probe_cl, .tasks = shape}).source, form);
   const auto kernel = cl::create_kernel(context.build(source.source, source.options).get(), source.name);
-  for (cl_uint position = 0; cl_mem buffer : {out.get(), records.get()})
-    cl::check(cl::api(buffer).clSetKernelArg(kernel.get(), position++, sizeof(cl_mem), &buffer), "clSetKernelArg");
+  cl::set_argument(kernel.get(), 0, out.get());
+  cl::set_argument(kernel.get(), 1, records.get());
 
   const cl::Queue copies = context.queue();
   Outcome outcome;

@@ -27,12 +27,6 @@ constexpr std::size_t gpu_items_per_unit = 2048;
 constexpr std::size_t gpu_groups_per_unit = 32;
 constexpr cl_uint yes = 1;
 
-cl_int status_of(cl_event event) {
-  return cl::number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
-    return cl::api(event).clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, out);
-  });
-}
-
 }  // namespace
 
 TaskQueue::TaskQueue(const cl::Context& context, const DeviceFacts& facts)
@@ -79,13 +73,9 @@ void TaskQueue::start(cl_kernel kernel, cl_uint position, const TaskShape& shape
   } else {
     groups = shape.form == QueueForm::one_each ? batch.count : std::min<std::size_t>(groups, batch.count);
   }
-  const auto set = [&](std::size_t size, const void* value) {
-    cl::check(cl::api(kernel).clSetKernelArg(kernel, position++, size, value), "clSetKernelArg");
-  };
-  cl_mem queues = queues_.get();
-  set(sizeof(cl_mem), &queues);
-  for (const cl_uint number : {current_, batch.first, batch.count}) set(sizeof number, &number);
-  set(sizeof batch.index, &batch.index);
+  cl::set_argument(kernel, position++, queues_.get());
+  for (const cl_uint number : {current_, batch.first, batch.count}) cl::set_argument(kernel, position++, number);
+  cl::set_argument(kernel, position, batch.index);
   const std::size_t global = groups * local;
   cl_event event = nullptr;
   kernels_.launch(kernel, 1, nullptr, &global, &local, &event);
@@ -96,7 +86,7 @@ void TaskQueue::start(cl_kernel kernel, cl_uint position, const TaskShape& shape
 // Returns false, with the kernel ended, if it has given up waiting before the batch came.
 bool TaskQueue::await(TaskBatch batch) {
   for (const double begin = now();;) {
-    const bool ended = status_of(running_.get()) <= CL_COMPLETE;
+    const bool ended = cl::status_of(running_.get()) <= CL_COMPLETE;
     Queue seen;
     copies_.read(queues_.get(), current_ * sizeof seen, sizeof seen, &seen);
     if (ended || seen.closed != 0) {
@@ -111,7 +101,7 @@ bool TaskQueue::await(TaskBatch batch) {
 }
 
 bool TaskQueue::run(cl_kernel kernel, cl_uint position, const TaskShape& shape, TaskBatch batch) {
-  if (running_ && status_of(running_.get()) <= CL_COMPLETE) stop();
+  if (running_ && cl::status_of(running_.get()) <= CL_COMPLETE) stop();
   if (++current_ >= queue_count - 2) {
     --current_;
     stop();
@@ -136,7 +126,7 @@ bool TaskQueue::run(cl_kernel kernel, cl_uint position, const TaskShape& shape, 
 void TaskQueue::stop() {
   if (!running_) return;
   const cl::Owned<cl_event> kernel = std::move(running_);
-  if (status_of(kernel.get()) > CL_COMPLETE) {
+  if (cl::status_of(kernel.get()) > CL_COMPLETE) {
     write(sizeof(Queue) + offsetof(Queue, closed), sizeof yes, &yes);
     copies_.finish();
   }

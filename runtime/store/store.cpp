@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -70,16 +71,21 @@ void save(std::string_view kind, const Key& key, const Json& record) {
   if (folder(kind).empty()) return;
   std::error_code ignored;
   fs::create_directories(folder(kind), ignored);
-  const fs::path file = file_of(kind, key.name);
-  std::string temporary = file.string() + ".XXXXXX";
-  const int fd = mkostemp(temporary.data(), O_CLOEXEC);
-  if (fd < 0) return;
-  const std::string text = to_text({{"format", json_format}, {"stamp", key.stamp}, {"record", record}});
-  const bool written = write(fd, text.data(), text.size()) == static_cast<ssize_t>(text.size());
-  if (close(fd) != 0 || !written || rename(temporary.c_str(), file.c_str()) != 0) unlink(temporary.c_str());
+  replace_file(file_of(kind, key.name), to_text({{"format", json_format}, {"stamp", key.stamp}, {"record", record}}));
 }
 
 }  // namespace
+
+bool replace_file(const std::string& path, std::string_view text) {
+  std::string draft = path + ".XXXXXX";
+  const int fd = mkostemp(draft.data(), O_CLOEXEC);
+  if (fd < 0) return false;
+  if (struct stat earlier{}; stat(path.c_str(), &earlier) == 0) fchmod(fd, earlier.st_mode);
+  const bool written = write(fd, text.data(), text.size()) == std::ssize(text);
+  if (close(fd) == 0 && written && rename(draft.c_str(), path.c_str()) == 0) return true;
+  unlink(draft.c_str());
+  return false;
+}
 
 std::optional<Profile> load_profile(const Key& key) {
   const auto profile = load<Profile>("profiles", key);

@@ -13,6 +13,9 @@
 
 namespace clsel::store {
 
+/// In one step, so that a reader sees the earlier text or this one. The file keeps its permissions. False if it failed.
+bool replace_file(const std::string& path, std::string_view text);
+
 /// Each record has a stamp, which names all that it depends on. It loads only under the stamp that it was saved with.
 struct Key {
   std::string name;

@@ -8,6 +8,7 @@
 
 #include "api/summary_text.hpp"
 #include "api/survey.hpp"
+#include "store/store.hpp"
 
 namespace clsel::icd {
 namespace {
@@ -45,16 +46,11 @@ DeviceFacts least_of(const std::vector<Device>& members) {
   return least;
 }
 
-void replace_file(const std::string& path, const std::string& text) {
-  std::error_code error;
-  const bool is_stream = !std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error));
-  const std::string draft = is_stream ? path : fmt::format("{}.{}", path, getpid());
-  std::ofstream file(draft);
-  file << text;
-  file.close();
-  if (!file || (!is_stream && rename(draft.c_str(), path.c_str()) != 0))
-    fmt::print(stderr, "clsel: cannot write {}\n", path);
-  if (!is_stream) unlink(draft.c_str());
+// A link, a pipe or a terminal is written where it is.
+bool write_text(const std::string& path, const std::string& text) {
+  if (std::error_code error; std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error)))
+    return store::replace_file(path, text);
+  return static_cast<bool>(std::ofstream(path) << text << std::flush);
 }
 
 }  // namespace
@@ -111,7 +107,8 @@ void Backend::close_at_exit() {
 void Backend::write_summary() {
   if (settings_.summary.empty()) return;
   sequencer.if_open([&](Session& session) {
-    replace_file(settings_.summary, summary_json(session.summary(), warnings_, session.failure()));
+    if (!write_text(settings_.summary, summary_json(session.summary(), warnings_, session.failure())))
+      fmt::print(stderr, "clsel: cannot write {}\n", settings_.summary);
   });
 }
 

@@ -9,11 +9,6 @@ namespace {
 constexpr std::uint64_t least_bytes = 1 << 20;
 constexpr std::uint64_t group_words = 128;
 
-template <class Number>
-ScalarArgument scalar(Number value) {
-  return {ElementType::opaque, {reinterpret_cast<const char*>(&value), sizeof value}};
-}
-
 BufferArgument words_of(Session& session, Memory& memory, ByteRange range, Access access) {
   BufferArgument argument = memory.argument(session, range);
   argument.access = access;
@@ -28,7 +23,8 @@ KernelId build(Session& session, const char* name) {
 void launch(Session& session, KernelId kernel, Memory& to, ByteRange target, Argument source) {
   const std::uint64_t count = target.size() / 4;
   const NdRange range{1, {(count + group_words - 1) / group_words * group_words, 1, 1}, {group_words, 1, 1}};
-  session.launch({kernel, range, {words_of(session, to, target, Access::write), std::move(source), scalar(count)}});
+  session.launch(
+      {kernel, range, {words_of(session, to, target, Access::write), std::move(source), scalar_argument(count)}});
 }
 
 }  // namespace
@@ -46,7 +42,7 @@ void launch_copy(Session& session, Memory& to, ByteRange target, Memory& from, B
 
 void launch_fill(Session& session, Memory& to, ByteRange target, cl_uint word) {
   static const KernelId kernel = build(session, "clsel_fill");
-  launch(session, kernel, to, target, scalar(word));
+  launch(session, kernel, to, target, scalar_argument(word));
 }
 
 }  // namespace clsel::icd

@@ -49,8 +49,7 @@ bool TaskRunner::run(DeviceKernel& kernel, const Run& run, const Views& views) {
   const auto given = static_cast<cl_uint>(run.launch.arguments.size());
   const cl_uint last_shift = set_arguments(code, kernel.source().name, run, views,
                                            shifted ? std::optional(given + TaskQueue::own_parameters) : std::nullopt);
-  if (const cl_ulong none = 0; shifted)
-    cl::check(cl::api(code).clSetKernelArg(code, last_shift, sizeof none, &none), "clSetKernelArg");
+  if (shifted) cl::set_argument(code, last_shift, cl_ulong{0});
   const TaskBatch batch{static_cast<cl_uint>(run.chunk.first), static_cast<cl_uint>(run.chunk.count),
                         run.launch.range.offset[1] + run.chunk.first};
   return queue_->run(code, given, kernel.source().tasks, batch);

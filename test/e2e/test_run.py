@@ -25,6 +25,12 @@ def test_job_on_two_vendors(node, ranks):
     assert sum(device["work_groups"] for device in summary["devices"]) == 6 * 50
 
 
+def test_two_like_devices_of_pocl_in_one_process(node):
+    expected = jobs.increment(node, 1 << 18, repeat=100)
+    summary = node.run_job("--rule", "all", "--scheduler", "even", POCL_DEVICES="pthread pthread")
+    assert summary["launches_split"] == 100 and np.array_equal(jobs.output(node), expected)
+
+
 def test_only_slices_and_halos_travel(node):
     jobs.blur(node)
     assert node.run_job()["bytes_moved"] == 0
