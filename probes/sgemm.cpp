@@ -1,3 +1,5 @@
+#include <future>
+
 #include "opencl/blas.hpp"
 #include "probes/probes.hpp"
 
@@ -6,6 +8,7 @@ namespace {
 
 constexpr std::size_t largest_n = 4096;
 constexpr double enough_seconds = 0.01;
+constexpr int most_compiling_seconds = 100;
 
 // Small whole numbers, so that every order of summation gives the same bits.
 float entry(std::size_t i) { return static_cast<float>(static_cast<int>(i % 7) - 3); }
@@ -15,13 +18,18 @@ Timing time_product(const Rig& rig, std::size_t n) {
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = entry(i);
   const auto a = rig.upload(values);
   const auto c = rig.upload(values);
-  const Timing timing = time_repeats(
-      [&] {
-        rig.step("the probe of SGEMM");
-        enqueue_gemm(rig.queue, {.m = n, .n = n, .k = n, .a = a.get(), .b = a.get(), .c = c.get()});
-        rig.queue.finish();
-      },
-      3, 0);
+  const auto multiply = [&] {
+    enqueue_gemm(rig.queue, {.m = n, .n = n, .k = n, .a = a.get(), .b = a.get(), .c = c.get()});
+    rig.queue.finish();
+  };
+  // The first call at a size may compile for longer than any other step takes, which is no hang.
+  std::future<void> first = std::async(std::launch::async, multiply);
+  for (int i = 0; i < most_compiling_seconds; ++i) {
+    rig.step("the probe of SGEMM");
+    if (first.wait_for(std::chrono::seconds(1)) == std::future_status::ready) break;
+  }
+  first.get();
+  const Timing timing = time_repeats(multiply, 3, 0);
   const std::vector<float> last_row = rig.download<float>(c, n, (n - 1) * n);
   for (std::size_t column = 0; column < n; column += n / 16 + 1) {
     float expected = 0;

@@ -83,6 +83,13 @@ def test_faulty_devices_fail_the_self_test(node):
     assert "Liar" in node.run("clsel", "probe", "--devices", "0,Liar", code=3).stderr
 
 
+def test_a_slow_compile_of_clblast_is_no_hang(node):
+    node.drivers()
+    node.fake("type=cpu;slow_blas=20")
+    (device,) = node.json("probe", "--report")["devices"]
+    assert device["selected"] and not device["failure"]
+
+
 def test_bad_drivers_are_skipped_and_named(node):
     node.fake("crash", name="crashing")
     node.fake("hang", name="hanging")

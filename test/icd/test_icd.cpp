@@ -12,6 +12,7 @@
 //   signal=S     launch number `at` sends the signal to the process
 //   stall=S      launch number `at` waits for so many seconds, and then runs
 //   wake=N       it waits instead until the first device has had N launches
+//   slow_blas=S  building the first of CLBlast's programs takes so many seconds more
 //   full=1       buffers cannot be allocated
 //   used=N       bytes that others hold. AMD's query tells what is free, and asking for more aborts the process
 //   stuck=A      with `used`: in the memory of buffers from 1 MiB on, bit number A is always `level` (0 or 1)
@@ -202,6 +203,15 @@ cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t bytes, 
   return buffer;
 }
 
+cl_program create_program(cl_context context, cl_uint count, const char** texts, const std::size_t* sizes,
+                          cl_int* status) {
+  static std::atomic<bool> waited = false;
+  Card& card = owner_of(context);
+  if (card.has("slow_blas") && std::strstr(texts[0], "PRECISION") != nullptr && !waited.exchange(true))
+    std::this_thread::sleep_for(std::chrono::seconds(card.number("slow_blas")));
+  return adopt(pocl->clCreateProgramWithSource(context, count, texts, sizes, status), card);
+}
+
 // Only the events of launches that fail late are adopted.
 cl_int wait_for_events(cl_uint count, const cl_event* events) {
   pocl->clWaitForEvents(count, events);
@@ -237,9 +247,7 @@ void fill_table() {
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
   table.clCreateBuffer = create_buffer;
-  table.clCreateProgramWithSource = [](cl_context context, auto... rest) {
-    return adopt(pocl->clCreateProgramWithSource(context, rest...), owner_of(context));
-  };
+  table.clCreateProgramWithSource = create_program;
   table.clCompileProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
     return pocl->clCompileProgram(program, 1, &pocl_device, rest...);
   };
