@@ -11,6 +11,7 @@ namespace {
 constexpr double checkpoint_share = 0.03;
 constexpr double shortest_gap_seconds = 1;
 constexpr double usual_disk_rate = 3e8;
+constexpr const char* clear_line = "\r\033[K";
 
 class ProgressLine {
  public:
@@ -26,7 +27,7 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() {
     session_.on_progress = {};
-    if (shown_) std::fputs("\r\033[K", stderr);
+    if (shown_) std::fputs(clear_line, stderr);
   }
 
  private:
@@ -87,6 +88,10 @@ class Checkpointer {
 }  // namespace
 
 void execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
+  session.on_failure = [](const DeviceSummary& device) {
+    if (isatty(STDERR_FILENO) != 0) std::fputs(clear_line, stderr);
+    note(fmt::format("warning: {} ({}) has failed: {}", device.name, device.id, device.note));
+  };
   const BoundWorkload bound = bind(workload, session);
   const ProgressLine progress(session, static_cast<double>(job.launches() - how.first_launch));
   std::optional<Checkpointer> checkpointer;

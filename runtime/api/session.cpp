@@ -53,6 +53,7 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
 
 void Session::wind_down(Lock& lock) {
   on_progress = {};
+  on_failure = {};
   leave_short_path();
   engine_.close();
   settle(lock, engine_.submitted());
@@ -248,9 +249,16 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   while (!changed_.wait_for(lock, std::chrono::milliseconds(100), awaited_)) {
     engine_.tick(now());
     send_orders();
+    report_failures();
     if (on_progress) on_progress(engine_.progress());
   }
   awaited_ = {};
+  report_failures();
+}
+
+void Session::report_failures() {
+  while (on_failure && failures_reported_ < engine_.failed_devices().size())
+    on_failure(engine_.summary().devices[index(engine_.failed_devices()[failures_reported_++])]);
 }
 
 void Session::throw_failure() const {

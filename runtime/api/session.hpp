@@ -50,6 +50,8 @@ class Session {
 
   /// Called about ten times a second while a call waits, with the number of launches done.
   std::function<void(double)> on_progress;
+  /// Called once for each device that has failed, while a call waits.
+  std::function<void(const DeviceSummary&)> on_failure;
 
   const std::vector<Device>& devices() const { return devices_; }
   Summary summary();
@@ -73,6 +75,7 @@ class Session {
   void leave_short_path();
   void settle(Lock& lock, std::uint64_t ticket);
   void await(Lock& lock, std::function<bool()> condition);
+  void report_failures();
   void throw_failure() const;
   void forget(Lock& lock, const Forget& what);
   void store_history(KernelId kernel);
@@ -90,6 +93,7 @@ class Session {
   std::map<KernelId, std::string> kernel_keys_;
   std::optional<DeviceId> short_device_;
   std::uint64_t short_launches_ = 0;
+  std::size_t failures_reported_ = 0;
   std::optional<node::Turnstile> turnstile_;
   bool closing_ = false;
   std::vector<std::unique_ptr<Worker>> workers_;  // Null for other ranks' devices, and until first needed.

@@ -55,6 +55,8 @@ class Engine {
   /// Launches done, with the finished part of the current one.
   double progress() const;
   Summary summary() const;
+  /// In the order in which they failed.
+  const std::vector<DeviceId>& failed_devices() const { return failed_devices_; }
   const std::vector<TraceEntry>& trace() const { return roster_.trace; }
 
   /// What a policy would be told of a device, for a prepared launch that started now. Throws if it does not fit.
@@ -111,6 +113,7 @@ class Engine {
   bool on_short_path_ = false;
   std::optional<double> busy_since_;
   bool all_predicted_ = true;
+  std::vector<DeviceId> failed_devices_;
   std::optional<Error> failure_;
 
   bool front_logged_ = false;        // The launch at the front of the queue is in the journal.

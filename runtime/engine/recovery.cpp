@@ -22,6 +22,7 @@ void Engine::mark_failed(DeviceId device, const std::string& error) {
   DeviceSummary& tally = roster_.tally(device);
   if (std::exchange(tally.failed, true)) return;
   tally.note = error;
+  failed_devices_.push_back(device);
   memories_.lose(device);
   if (memories_.journal.can_replay() && memories_.journal.has_lost()) begin_recovery();
 }

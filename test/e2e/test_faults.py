@@ -74,8 +74,9 @@ def ended_well(node):
 def test_others_redo_a_failed_devices_work(node, fault, options, cause):
     cards(node, "", fault, "type=cpu")
     expected = steps(node)
-    node.run(*RUN, "--scheduler", "even", *options)
+    warnings = node.run(*RUN, "--scheduler", "even", *options).stderr
     assert results(node) == expected
+    assert warnings.count("has failed: ") == 1 and cause in warnings
     assert cause in failures(node).pop(1) and len(failures(node)) == 1
     summary = node.read_json("summary.json")
     assert (summary["launches"], sum(device["work_groups"] for device in summary["devices"])) == (40, 40 * 64)
