@@ -43,8 +43,7 @@ class KernelState {
   bool suits(DeviceId device, const Lodgings& lodgings) const;
 
   /// A launch is prepared in two steps, between which its footprints may be inferred. The first checks it and settles
-  /// its
-  /// local size. The second throws unless some device can run it.
+  /// its local size. The second throws unless some device can run it.
   void settle(Launch& launch) const;
   void require_fit(const Launch& launch) const;
   /// Why the device cannot run a prepared launch.

@@ -20,6 +20,14 @@ Chunk span_of(const std::vector<Chunk>& chunks) {
   return {first, std::ranges::max(chunks, {}, &Chunk::first).end() - first};
 }
 
+// The device that has done nearly all of a launch, and would have been done no later alone.
+std::optional<DeviceId> sufficient_device(const std::vector<Contribution>& contributions, double seconds) {
+  if (contributions.empty()) return std::nullopt;
+  const Contribution most = std::ranges::max(contributions, {}, &Contribution::share);
+  const bool suffices = contributions.size() == 1 || (most.share > 0.9 && most.busy_seconds / most.share <= seconds);
+  return suffices ? std::optional(most.device) : std::nullopt;
+}
+
 }  // namespace
 
 // Leaves out the devices that cannot run the launch.
@@ -178,8 +186,8 @@ void Placer::ran(const Launch& launch, KernelState& kernel, const Placement& pla
   const bool may_stay = (options_.scheduler == Scheduler::adaptive || roster_.size() == 1) && options_.chunks == 0;
   if (placement.basis == Placement::Basis::habit) {
     kernel.habit.follow();
-  } else if (contributions.size() == 1 && may_stay) {
-    kernel.habit.confirm(launch, contributions[0].device, seconds);
+  } else if (const auto device = may_stay ? sufficient_device(contributions, seconds) : std::nullopt) {
+    kernel.habit.confirm(launch, *device, seconds);
   } else {
     kernel.habit.drop();
   }

@@ -71,6 +71,25 @@ TEST_CASE("a partition follows a device that slows down for good") {
   CHECK(stencil(devices, Scheduler::adaptive, 1000).seconds < 1000 * 0.1 / 3.2 * 1.15);
 }
 
+TEST_CASE("a device that the probe has misjudged does not hold up a stencil") {
+  for (const double step_seconds : {0.0005, 0.002, 0.005, 0.02, 0.2}) {
+    for (const double slower : {5, 40, 1000}) {
+      for (const int rank : {0, 1}) {
+        INFO("steps of ", step_seconds, ", ", slower, " times slower, on rank ", rank);
+        const double item_seconds = step_seconds / (256 * rows);
+        std::vector devices{simulated_device(0, item_seconds, 0), simulated_device(1, 1.5 * item_seconds, rank, 1e10)};
+        devices[1].item_seconds = [=](double) { return slower * item_seconds; };
+        const auto ratio = [&](int steps) {
+          return stencil(devices, Scheduler::adaptive, steps).seconds /
+                 stencil({devices[0]}, Scheduler::adaptive, steps).seconds;
+        };
+        CHECK(ratio(20) < 1.12);
+        CHECK(ratio(300) < 1.02);
+      }
+    }
+  }
+}
+
 TEST_CASE("steps that are shorter than a round trip stay on one device") {
   const Summary summary = stencil(four_ranks(5e-4), Scheduler::adaptive, 1000);
   CHECK(summary.bytes_moved == 0);
