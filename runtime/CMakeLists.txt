@@ -17,14 +17,15 @@ clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_en
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp copy_crew.cpp drivers.cpp facts.cpp heads.cpp
-  includes.cpp programs.cpp seat.cpp shifting.cpp source.cpp staging.cpp task_probe.cpp task_queue.cpp task_source.cpp
-  USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp copy_crew.cpp drivers.cpp events.cpp
+  facts.cpp heads.cpp includes.cpp programs.cpp seat.cpp shifting.cpp source.cpp staging.cpp task_probe.cpp task_queue.cpp
+  task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(worker worker SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp executor.cpp gemm.cpp host_memory.cpp task_runner.cpp worker.cpp
+clsel_module(worker worker SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp executor.cpp flight.cpp gemm.cpp
+  host_memory.cpp task_runner.cpp worker.cpp
              USES clsel_opencl clsel_protocol)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 

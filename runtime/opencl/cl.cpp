@@ -40,19 +40,6 @@ std::string status_name(cl_int status) {
   return fmt::format("{} ({})", found == names.end() ? "an error" : found->second, status);
 }
 
-cl_int status_of(cl_event event) {
-  return number_from<cl_int>([&](std::size_t size, void* value, std::size_t* out) {
-    return api(event).clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, size, value, out);
-  });
-}
-
-void wait_for(cl_event event, std::string_view what) {
-  const cl_int waited = api(event).clWaitForEvents(1, &event);
-  const cl_int status = status_of(event);
-  if (status < 0) fail(Fault::failed, "{} ended with {}", what, status_name(status));
-  check(waited, "clWaitForEvents");
-}
-
 void Queue::write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const {
   check(api(get()).clEnqueueWriteBuffer(get(), buffer, CL_TRUE, offset, bytes, from, 0, nullptr, nullptr),
         "clEnqueueWriteBuffer");
@@ -66,8 +53,9 @@ void Queue::read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to)
 }
 
 void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
-                   const std::size_t* local, cl_event* event) const {
-  check(api(get()).clEnqueueNDRangeKernel(get(), kernel, dimensions, offset, global, local, 0, nullptr, event),
+                   const std::size_t* local, cl_event* event, cl_event after) const {
+  check(api(get()).clEnqueueNDRangeKernel(get(), kernel, dimensions, offset, global, local, after != nullptr ? 1 : 0,
+                                          after != nullptr ? &after : nullptr, event),
         "clEnqueueNDRangeKernel");
 }
 

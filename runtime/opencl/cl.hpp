@@ -70,12 +70,6 @@ inline auto about(cl_platform_id platform, cl_platform_info what) {
 
 cl_platform_id platform_of(cl_device_id device);
 
-/// CL_COMPLETE, more while the command is under way, and less if it has failed.
-cl_int status_of(cl_event event);
-
-/// Throws when `what`, the command behind the event, has failed.
-void wait_for(cl_event event, std::string_view what);
-
 /// An in-order queue. Its copies block.
 class Queue {
  public:
@@ -84,9 +78,9 @@ class Queue {
 
   void write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const;
   void read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to) const;
-  /// `local` and `offset` may be null.
+  /// `local` and `offset` may be null. It starts `after` that event of another queue, if there is one.
   void launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
-              const std::size_t* local, cl_event* event = nullptr) const;
+              const std::size_t* local, cl_event* event = nullptr, cl_event after = nullptr) const;
   void flush() const { check(api(get()).clFlush(get()), "clFlush"); }
   void finish() const;
 

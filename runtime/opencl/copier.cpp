@@ -13,8 +13,8 @@ constexpr std::uint64_t most_piece_bytes = 1 << 30;
 Copier::Copier(const cl::Context& context, const DeviceFacts& facts)
     : context_(context),
       piece_bytes_(std::min(most_piece_bytes, facts.max_allocation_bytes)),
-      up_queue_(context.queue()),
-      down_queue_(context.queue()) {
+      up_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)),
+      down_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)) {
   if (facts.type == DeviceType::cpu) return;
   try {
     // NVIDIA's driver sets device memory aside for pinned memory too.
@@ -35,7 +35,7 @@ std::size_t Copier::pinned_bytes_at(std::byte* address) const {
   return address < start + piece.bytes ? static_cast<std::size_t>(start + piece.bytes - address) : 0;
 }
 
-void Copier::copy(const std::vector<Copy>& copies, bool to_device) {
+cl::Events Copier::copy(const std::vector<Copy>& copies, bool to_device, bool may_leave) {
   std::vector<Copy> direct;
   std::vector<Copy> staged;
   std::size_t staged_bytes = 0;
@@ -55,14 +55,15 @@ void Copier::copy(const std::vector<Copy>& copies, bool to_device) {
   }
   // NVIDIA's driver lets only one blocking copy run at a time.
   const cl::Queue& queue = to_device ? up_queue_ : down_queue_;
-  std::vector<cl::Owned<cl_event>> events;
+  cl::Events events;
   try {
     for (const Copy& copy : direct) events.push_back(start_copy(queue, copy, to_device));
-    for (const auto& event : events) cl::wait_for(event.get(), "a transfer");
+    if (!may_leave || staged_bytes > 0) cl::wait_for(std::exchange(events, {}), "a transfer");
   } catch (const Error&) {
     cl::api(queue.get()).clFinish(queue.get());
     throw;
   }
+  return events;
 }
 
 void Copier::pin(std::span<std::byte> memory) {

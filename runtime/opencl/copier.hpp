@@ -15,8 +15,9 @@ class Copier {
  public:
   Copier(const cl::Context& context, const DeviceFacts& facts);
 
-  /// Returns when the bytes have arrived.
-  void copy(const std::vector<Copy>& copies, bool to_device);
+  /// Returns when the bytes have arrived. If it `may_leave` them under way and all are pinned, it returns their events
+  /// at once instead.
+  cl::Events copy(const std::vector<Copy>& copies, bool to_device, bool may_leave = false);
 
   /// Pins memory where it lies, if the driver will. No copy may be under way.
   void pin(std::span<std::byte> memory);

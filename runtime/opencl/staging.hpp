@@ -3,8 +3,8 @@
 #include <array>
 #include <span>
 
-#include "opencl/cl.hpp"
 #include "opencl/copy_crew.hpp"
+#include "opencl/events.hpp"
 
 namespace clsel {
 

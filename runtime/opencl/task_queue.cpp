@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "opencl/clock.hpp"
+#include "opencl/events.hpp"
 
 namespace clsel {
 namespace {

@@ -43,9 +43,9 @@ ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const Run& run, const Views& view
                 shifted ? std::optional<cl_uint>(run.launch.arguments.size()) : std::nullopt);
 }
 
-void ChunkLaunch::enqueue(const cl::Queue& queue, const Box& box, cl_event* event) const {
+void ChunkLaunch::enqueue(const cl::Queue& queue, const Box& box, cl_event* event, cl_event after) const {
   queue.launch(code_, dimensions_, box.offset.data(), box.global.data(),
-               driver_picks_local_ ? nullptr : box.local.data(), event);
+               driver_picks_local_ ? nullptr : box.local.data(), event, after);
 }
 
 }  // namespace clsel

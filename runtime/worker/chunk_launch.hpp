@@ -22,7 +22,7 @@ class ChunkLaunch {
   /// Where the local size does not divide the global one, which the kernel then cannot tell, the rest forms boxes
   /// with smaller work-groups.
   const std::vector<Box>& boxes() const { return boxes_; }
-  void enqueue(const cl::Queue& queue, const Box& box, cl_event* event = nullptr) const;
+  void enqueue(const cl::Queue& queue, const Box& box, cl_event* event = nullptr, cl_event after = nullptr) const;
 
  private:
   std::vector<Box> boxes_;

@@ -5,23 +5,10 @@
 #include "model/reduce.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
-#include "worker/chunk_launch.hpp"
 #include "worker/gemm.hpp"
 
 namespace clsel {
 namespace {
-
-// 0 where the driver's profiling is fake.
-double profiled_seconds(cl_event event) {
-  const auto stamp = [&](cl_profiling_info what) {
-    return cl::number_from<cl_ulong>([&](std::size_t size, void* value, std::size_t* out) {
-      return cl::api(event).clGetEventProfilingInfo(event, what, size, value, out);
-    });
-  };
-  const cl_ulong start = stamp(CL_PROFILING_COMMAND_START);
-  const cl_ulong end = stamp(CL_PROFILING_COMMAND_END);
-  return end > start + 10 ? static_cast<double>(end - start) * 1e-9 : 0;
-}
 
 std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
   std::string filled = identity(argument.type, argument.access);
@@ -36,18 +23,19 @@ std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(tex
 Executor::Executor(const DeviceFacts& facts, HostMemory& host, bool mirror)
     : host_(host),
       context_(open_device(facts)),
-      queue_(context_.queue(CL_QUEUE_PROFILING_ENABLE)),
+      queues_{context_.queue(CL_QUEUE_PROFILING_ENABLE), context_.queue(CL_QUEUE_PROFILING_ENABLE)},
       short_queue_(context_.queue()),
       in_place_alignment_(facts.type == DeviceType::cpu ? find_in_place_alignment(context_) : 0),
       always_in_place_(mirror && in_place_alignment_ != 0),
       programs_(context_),
       buffers_(context_, host),
       copier_(context_, facts),
-      tasks_(context_, facts) {}
+      tasks_(context_, facts),
+      is_cpu_(facts.type == DeviceType::cpu) {}
 
 KernelSignature Executor::build(const Build& command) {
   tasks_.stop();
-  if (command.source.is_gemm) return build_gemm(command.source, context_, queue_);
+  if (command.source.is_gemm) return build_gemm(command.source, context_, queues_[0]);
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
   KernelSignature signature = kernel->code.signature();
@@ -101,75 +89,101 @@ void Executor::fetch(const Extent& extent) {
   if (!always_in_place_) copier_.copy({copy_of(extent, *buffers_.resident(extent.buffer.id))}, false);
 }
 
-Views Executor::upload(const Run& command) {
-  Views views = buffers_.open(command.places);
-  copier_.copy(copies_of(command.uploads, command, views), true);
+bool Executor::may_leave(const Run& command) const {
+  return has_clock_ && !is_cpu_ && command.launch.stream == 0 && !command.launch.is_gemm;
+}
+
+void Executor::upload(const Run& command, Flight& flight) {
+  flight.views = buffers_.open(command.places);
+  flight.uploads = copier_.copy(copies_of(command.uploads, command, flight.views), true, may_leave(command));
   for_each_buffer(command.launch, [&](const BufferArgument& argument) {
     const std::size_t position = position_of(command.places, argument.buffer.id);
     if (command.places[position].lodging != Lodging::partial || !argument.shares_result()) return;
     const std::uint64_t bytes = command.places[position].window.size();
     std::string filled = identities(argument, bytes);
-    copier_.copy({{views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);
+    copier_.copy({{flight.views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);
   });
-  return views;
 }
 
-std::vector<std::string> Executor::download(const Run& command, const Views& views) {
-  copier_.copy(copies_of(command.downloads, command, views), false);
-  std::vector<std::string> partials;
-  for (std::size_t i = 0; i < views.size(); ++i) {
+void Executor::download(const Run& command, Flight& flight) {
+  flight.downloads = copier_.copy(copies_of(command.downloads, command, flight.views), false, may_leave(command));
+  for (std::size_t i = 0; i < flight.views.size(); ++i) {
     if (command.places[i].lodging != Lodging::partial) continue;
-    std::string& partial = partials.emplace_back(command.places[i].window.size(), '\0');
-    copier_.copy({{views[i]->memory.get(), 0, partial.size(), bytes_of(partial)}}, false);
+    std::string& partial = flight.partials.emplace_back(command.places[i].window.size(), '\0');
+    copier_.copy({{flight.views[i]->memory.get(), 0, partial.size(), bytes_of(partial)}}, false);
   }
-  return partials;
 }
 
-Executor::KernelTime Executor::run(const Run& command, const Views& views, bool& started) {
-  const double begin = now();
-  if (command.launch.stream != 0) {
-    started = true;
-    const bool refilled = tasks_.run(find(command.launch.kernel).code, command, views);
-    return {0, now() - begin, refilled};
+void Executor::settle() {
+  if (const cl::Event upload = std::move(last_upload_)) cl::wait_for(upload.get(), "a transfer");
+  for (const cl::Event& kernel : std::exchange(last_kernels_, {})) {
+    if (kernel) cl::wait_for(kernel.get(), "the kernel");
   }
-  tasks_.stop();
+}
+
+void Executor::run(const Run& command, Flight& flight) {
+  // A chunk may need what came with an earlier one, and uploads end in their order.
+  if (!flight.uploads.empty()) last_upload_ = flight.uploads.back();
+  if (command.launch.stream == 0) tasks_.stop();
+  if (command.launch.stream == 0 && !command.launch.is_gemm) return run_chunk(command, flight);
+  settle();
+  flight.started = true;
   if (command.launch.is_gemm) {
-    started = true;
-    enqueue_gemm_chunk(command, views, queue_);
-    queue_.finish();
-    return {0, now() - begin};
+    enqueue_gemm_chunk(command, flight.views, queues_[0]);
+    queues_[0].finish();
+  } else {
+    flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
   }
+}
+
+cl::Events Executor::enqueue(const ChunkLaunch& launch, const cl::Queue& queue, Flight& flight) const {
+  cl::Events events;
+  for (const Box& box : launch.boxes()) {
+    cl_event event = nullptr;
+    launch.enqueue(queue, box, &event, last_upload_.get());
+    events.emplace_back(event, cl::Release{});
+    flight.started = true;
+  }
+  return events;
+}
+
+void Executor::run_chunk(const Run& command, Flight& flight) {
+  const double begin = now();
   Kernel& kernel = find(command.launch.kernel);
-  const ChunkLaunch launch(kernel.code, command, views);
+  const ChunkLaunch launch(kernel.code, command, flight.views);
   const double built = now();
+  flight.compile_seconds = built - begin;
 
   // PoCL compiles again for each local size, for the first offset and for the first large grid.
   bool new_shape = false;
-  std::vector<cl::Owned<cl_event>> events;
+  for (const Box& box : launch.boxes()) {
+    const bool large = std::ranges::max(box.global) >= 65535;
+    new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
+  }
+  const bool leaves = may_leave(command) && !new_shape;
+  if (!leaves) settle();
+  const double start = now();
+  flight.waiting_seconds = start - built;
+  turn_ = leaves ? 1 - turn_ : 0;
+  const cl::Queue& queue = queues_[turn_];
+  cl::Events events;
   try {
-    for (const Box& box : launch.boxes()) {
-      cl_event event = nullptr;
-      launch.enqueue(queue_, box, &event);
-      events.emplace_back(event);
-      started = true;
-      const bool large = std::ranges::max(box.global) >= 65535;
-      new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
-    }
-    for (const auto& event : events) cl::wait_for(event.get(), "the kernel");
+    events = enqueue(launch, queue, flight);
+    leaves ? queue.flush() : cl::wait_for(events, "the kernel");
   } catch (const Error&) {
     // Nothing may still be writing when the chunk goes to another device.
-    cl::api(queue_.get()).clFinish(queue_.get());
+    cl::api(queue.get()).clFinish(queue.get());
     throw;
   }
-
-  KernelTime time{built - begin, now() - built};
-  if (!new_shape) return time;
-  double profiled = 0;
-  for (const auto& event : events) profiled += profiled_seconds(event.get());
-  if (const double stall = time.run_seconds - profiled; profiled > 0 && stall > 200e-6) {
-    time = {time.compile_seconds + stall, profiled};
+  if (leaves) {
+    last_kernels_[turn_] = events.back();
+    flight.kernels = std::move(events);
+  } else if (new_shape) {
+    double profiled = 0;
+    for (const cl::Event& event : events) profiled += cl::stamps_of({event}).seconds();
+    if (profiled > 0) has_clock_ = true;
+    if (const double stall = now() - start - profiled; profiled > 0 && stall > 200e-6) flight.compile_seconds += stall;
   }
-  return time;
 }
 
 void Executor::enqueue(const Run& command) {

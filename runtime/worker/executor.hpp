@@ -1,16 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <set>
 
 #include "opencl/copier.hpp"
 #include "opencl/programs.hpp"
 #include "protocol/messages.hpp"
-#include "worker/device_buffers.hpp"
+#include "worker/chunk_launch.hpp"
+#include "worker/flight.hpp"
 #include "worker/task_runner.hpp"
 
 namespace clsel {
 
-/// One open device. Its calls block. One thread at a time may run kernels, while one uploads and one downloads.
+/// One open device. One thread at a time may run kernels, while one uploads and one downloads.
 class Executor {
  public:
   /// With `mirror`, nobody but this device uses the host memory, so it always works there if it can.
@@ -29,17 +31,13 @@ class Executor {
   void load(const Load& command);
   void fetch(const Extent& extent);
 
-  /// The three steps of a Run.
-  Views upload(const Run& command);
-  struct KernelTime {
-    double compile_seconds = 0;
-    double run_seconds = 0;
-    bool refilled = false;
-  };
-  /// Sets `started` once the kernel may have written something.
-  KernelTime run(const Run& command, const Views& views, bool& started);
-  /// Returns the partials.
-  std::vector<std::string> download(const Run& command, const Views& views);
+  /// The three steps of a Run. On a GPU with a clock of its own, each may leave its commands under way in the flight,
+  /// so that the device has the next ones before it is done. The caller must see the kernels end before it downloads.
+  void upload(const Run& command, Flight& flight);
+  void run(const Run& command, Flight& flight);
+  void download(const Run& command, Flight& flight);
+  /// For the thread that runs kernels: waits for the uploads and kernels of all Runs that it has seen.
+  void settle();
 
   /// Starts a whole launch and returns at once.
   void enqueue(const Run& command);
@@ -54,12 +52,16 @@ class Executor {
   };
 
   Kernel& find(KernelId kernel);
+  bool may_leave(const Run& command) const;
+  void run_chunk(const Run& command, Flight& flight);
+  cl::Events enqueue(const ChunkLaunch& launch, const cl::Queue& queue, Flight& flight) const;
   Copy copy_of(const Extent& extent, const Allocation& allocation);
   std::vector<Copy> copies_of(const std::vector<Extent>& extents, const Run& command, const Views& views);
 
   HostMemory& host_;
   cl::Context context_;
-  cl::Queue queue_;
+  // Chunks take turns, so that one fills the compute units that the previous one's tail leaves idle.
+  std::array<cl::Queue, 2> queues_;
   cl::Queue short_queue_;
   std::uint64_t in_place_alignment_;
   bool always_in_place_;
@@ -68,6 +70,11 @@ class Executor {
   Copier copier_;
   TaskRunner tasks_;
   std::map<BufferId, std::span<std::byte>> pinned_;
+  bool is_cpu_;
+  std::atomic<bool> has_clock_ = false;
+  std::size_t turn_ = 0;
+  cl::Event last_upload_;
+  std::array<cl::Event, 2> last_kernels_;
   std::mutex mutex_;
   std::map<KernelId, std::unique_ptr<Kernel>> kernels_;
 };

@@ -1,7 +1,6 @@
 #include "worker/worker.hpp"
 
 #include <atomic>
-
 #include <optional>
 #include <utility>
 
@@ -20,13 +19,11 @@ std::atomic<bool> stuck = false;
 struct Task {
   Command command;
   double received = 0;
-  Views views;
+  Flight flight;
   ChunkTiming timing;
   KernelSignature signature;
-  std::vector<std::string> partials;
   std::optional<Error> error;
   bool wrote_host = false;
-  bool refilled = false;
 };
 
 // Runs a step unless the task has failed, and turns what the step throws into the task's error. Once a stage has
@@ -59,11 +56,15 @@ class ThreadWorker::Pipeline {
       : facts_(std::move(facts)), host_(std::move(host)), mirror_(mirror), report_(std::move(report)) {
     // On a CPU, copies and kernels want the same cores, so overlap would gain nothing.
     if (overlaps()) {
-      last_.emplace([this](Task task) { download(std::move(task)); });
+      landing_.emplace([this](Task task) {
+        land(std::move(task));
+        --landing_tasks_;
+      });
+      last_.emplace([this](Task task) { pass_to_landing(download(std::move(task))); });
       middle_.emplace([this](Task task) { last_->push(compute(std::move(task))); });
       first_.emplace([this](Task task) { middle_->push(upload(std::move(task))); });
     } else {
-      first_.emplace([this](Task task) { download(compute(upload(std::move(task)))); });
+      first_.emplace([this](Task task) { land(download(compute(upload(std::move(task))))); });
     }
   }
 
@@ -131,7 +132,7 @@ class ThreadWorker::Pipeline {
     const auto pin = [&](const Pin& command) {
       if (command.on) executor_->pin(command.buffer);
     };
-    const Overloaded step{[&](const Run& run) { task.views = executor_->upload(run); },
+    const Overloaded step{[&](const Run& run) { executor_->upload(run, task.flight); },
                           [&](const Load& load) { executor_->load(load); }, pin, nothing};
     task.timing.upload = timed(task, upload_error_, [&](const auto& command) {
       if (!executor_) executor_.emplace(facts_, host_, mirror_);
@@ -144,15 +145,20 @@ class ThreadWorker::Pipeline {
 
   Task compute(Task task) {
     check_abandoned(task);
-    task.timing.kernel = timed(task, compute_error_,
-                               Overloaded{[&](const Build& build) { task.signature = executor_->build(build); },
-                                          [&](const Run& run) { run_chunk(run, task); },
-                                          [&](const Batch& batch) { run_batch(batch, task); }, nothing});
-    task.timing.kernel.begin += task.timing.compile_seconds;
+    const Overloaded step{[&](const Build& build) { task.signature = executor_->build(build); },
+                          [&](const Run& run) { executor_->run(run, task.flight); },
+                          [&](const Batch& batch) { run_batch(batch, task); },
+                          [&](const Fetch&) { executor_->settle(); }, nothing};
+    task.timing.kernel = timed(task, compute_error_, step);
+    task.timing.compile_seconds = task.flight.compile_seconds;
+    task.timing.kernel.begin += task.flight.compile_seconds + task.flight.waiting_seconds;
+    if (const auto* run = std::get_if<Run>(&task.command))
+      task.wrote_host = task.flight.started && works_in_place(*run);
     return task;
   }
 
   void run_batch(const Batch& batch, Task& task) {
+    executor_->settle();
     task.wrote_host = std::ranges::any_of(batch.runs, works_in_place);
     try {
       for (const Run& run : batch.runs) executor_->enqueue(run);
@@ -163,29 +169,42 @@ class ThreadWorker::Pipeline {
     executor_->finish();
   }
 
-  void run_chunk(const Run& run, Task& task) {
-    bool started = false;
-    try {
-      const Executor::KernelTime time = executor_->run(run, task.views, started);
-      task.timing.compile_seconds = time.compile_seconds;
-      task.refilled = time.refilled;
-    } catch (const Error&) {
-      task.wrote_host = started && works_in_place(run);
-      throw;
-    }
-    task.wrote_host = works_in_place(run);
-  }
-
-  void download(Task task) {
+  // A kernel that has failed, or has hung until its device was given up, must change nothing on the host. So the
+  // download is not simply queued behind it.
+  Task download(Task task) {
+    timed(task, download_error_, [&](const auto&) {
+      cl::wait_for(task.flight.uploads, "a transfer");
+      cl::wait_for(task.flight.kernels, "the kernel");
+    });
     check_abandoned(task);
     const auto bring_back = [&](const Run& run) {
       task.wrote_host = task.wrote_host || !run.downloads.empty();
-      task.partials = executor_->download(run, task.views);
+      executor_->download(run, task.flight);
     };
     task.timing.download =
         timed(task, download_error_,
               Overloaded{bring_back, [&](const Fetch& fetch) { executor_->fetch(fetch.extent); }, nothing});
-    task.views.clear();
+    return task;
+  }
+
+  void pass_to_landing(Task task) {
+    if (task.flight.downloads.empty() && landing_tasks_ == 0) return land(std::move(task));
+    ++landing_tasks_;
+    landing_->push(std::move(task));
+  }
+
+  void land(Task task) {
+    Flight& flight = task.flight;
+    timed(task, landing_error_, [&](const auto&) { cl::wait_for(flight.downloads, "a transfer"); });
+    ChunkTiming& timing = task.timing;
+    if (task.error) {
+      for (const cl::Events* events : {&flight.uploads, &flight.kernels, &flight.downloads}) cl::outwait(*events);
+    } else if (overlaps()) {
+      timer_.amend(flight, now() - task.received, timing);
+    } else {
+      timing.busy_seconds = timing.upload.seconds() + timing.kernel.seconds() + timing.download.seconds();
+    }
+    flight = {.refilled = flight.refilled, .partials = std::move(flight.partials)};
     count_down(under_way_);
     if (std::optional<Event> event = answer_to(task)) {
       const std::lock_guard lock(report_mutex_);
@@ -203,12 +222,9 @@ class ThreadWorker::Pipeline {
     }
     if (const auto* fetch = std::get_if<Fetch>(&task.command)) return Moved{attempt, {fetch->extent}};
     if (std::holds_alternative<Pin>(task.command)) return Moved{attempt};
-    ChunkTiming& timing = task.timing;
-    const std::array parts{timing.upload.seconds(), timing.kernel.seconds(), timing.download.seconds()};
-    timing.busy_seconds = overlaps() ? std::ranges::max(parts) : parts[0] + parts[1] + parts[2];
     auto* run = std::get_if<Run>(&task.command);
-    return Finished{attempt, timing, run != nullptr ? std::move(run->downloads) : std::vector<Extent>{},
-                    std::move(task.partials), task.refilled};
+    return Finished{attempt, task.timing, run != nullptr ? std::move(run->downloads) : std::vector<Extent>{},
+                    std::move(task.flight.partials), task.flight.refilled};
   }
 
   Built built(const Build& build, Task& task) const {
@@ -236,7 +252,11 @@ class ThreadWorker::Pipeline {
   std::optional<Error> upload_error_;
   std::optional<Error> compute_error_;
   std::optional<Error> download_error_;
+  std::optional<Error> landing_error_;
+  std::atomic<std::size_t> landing_tasks_ = 0;
+  FlightTimer timer_;
   // Destroyed first to last, each after it has passed on all its tasks.
+  std::optional<Stage<Task>> landing_;
   std::optional<Stage<Task>> last_;
   std::optional<Stage<Task>> middle_;
   std::optional<Stage<Task>> first_;

@@ -2,6 +2,7 @@
 
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <clsel/clsel.hpp>
+#include <iostream>
 #include <numeric>
 #include <random>
 #include <thread>
@@ -15,6 +16,10 @@ constexpr const char* source = R"(
   typedef struct { float value; int tag; } Pair;
   __kernel void tag(__global Pair* pairs, Pair model) { pairs[get_global_id(0)].tag = model.tag; }
   __kernel __attribute__((reqd_work_group_size(4, 1, 1))) void sizes(__global int* x) { x[get_global_id(0)] = get_local_size(0); }
+  __kernel void mix_in(__global const uint* table, __global const uint* in, __global uint* out) {
+    const int i = get_global_id(0);
+    out[i] = 3 * out[i] + in[max(i - 1, 0)] * table[get_global_size(0) - 1 - i];
+  }
 )";
 
 clsel::Options on_all(const char* scheduler) {
@@ -29,6 +34,30 @@ std::string name_of(cl_device_id device) {
   clGetDeviceInfo(device, CL_DEVICE_NAME, name.size(), name.data(), nullptr);
   name.resize(name.find('\0'));
   return name;
+}
+
+// clsel's own memory is pinned, so a card has the copies and kernels of several chunks under way at once. Each chunk
+// needs the table, which comes with the first, and a halo that came with its neighbour.
+void stream_pinned(clsel::Options options) {
+  constexpr std::size_t count = 1 << 20;
+  options.chunks = 12;
+  clsel::Runtime runtime(options);
+  auto mix = runtime.kernel(source, "mix_in");
+  auto table = runtime.zeros<unsigned>(count);
+  auto in = runtime.zeros<unsigned>(count);
+  auto out = runtime.zeros<unsigned>(count);
+  std::vector<unsigned> expected(count);
+  for (unsigned pass = 1; pass <= 4; ++pass) {
+    const std::span entries = table.write();
+    const std::span inputs = in.write();
+    std::iota(entries.begin(), entries.end(), 1000 * pass);
+    std::iota(inputs.begin(), inputs.end(), 7 * pass);
+    for (std::size_t i = 0; i < count; ++i)
+      expected[i] = 3 * expected[i] + inputs[i > 0 ? i - 1 : 0] * entries[count - 1 - i];
+    mix.launch({count, 64}, clsel::read(table), clsel::read(in).slice(1).halo(1), clsel::update(out).slice(1));
+    REQUIRE(std::ranges::equal(out.read(), expected));
+  }
+  std::cout << runtime.summary();
 }
 
 }  // namespace
@@ -60,6 +89,16 @@ TEST_CASE("launches and the program's own reads and writes take effect in order"
     CHECK(std::ranges::equal(numbers.read(), model));
   }
 }
+
+TEST_CASE("pinned buffers stream through each device") {
+  for (const char* index : {"0", "1", "2"}) {
+    clsel::Options options;
+    options.devices = index;
+    stream_pinned(options);
+  }
+}
+
+TEST_CASE("pinned buffers stream through all devices") { stream_pinned(on_all("even")); }
 
 TEST_CASE("structs, required sizes, undeclared and misaligned buffers") {
   struct Pair {

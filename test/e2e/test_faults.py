@@ -82,6 +82,12 @@ def test_others_redo_a_failed_devices_work(node, fault, options, cause):
     assert (summary["launches"], sum(device["work_groups"] for device in summary["devices"])) == (40, 40 * 64)
 
 
+@pytest.mark.parametrize("fault", ["fail=9", "fail_late=9", "fail_late=16"])
+def test_a_card_fails_with_several_chunks_under_way(node, fault):
+    cards(node, "", fault)
+    assert node.run("test-library", "-tc=*through all devices").stdout.count("failed: cl") == 1
+
+
 def test_resident_data_survives_its_only_device(node):
     cards(node, "fail=300", "")
     expected = steps(node, 400)

@@ -160,6 +160,13 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
   }
 }
 
+// From version 4 on, PoCL may abort when two queues run a kernel at once.
+bool one_at_a_time() {
+  std::array<char, 256> version{};
+  pocl->clGetDeviceInfo(pocl_device, CL_DRIVER_VERSION, version.size(), version.data(), nullptr);
+  return std::strtol(version.data(), nullptr, 10) >= 4;
+}
+
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
               const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* wait_list,
               cl_event* event) {
@@ -182,7 +189,7 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   const cl_int status =
       pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
-  if (card.has("stuck") || card.has("alias") || card.has("line")) pocl->clFinish(queue);
+  if (card.has("stuck") || card.has("alias") || card.has("line") || one_at_a_time()) pocl->clFinish(queue);
   if (card.has("stuck")) card.memory.stick(card.number("stuck"), card.number("level") != 0);
   if (card.has("alias")) card.memory.alias(card.number("alias"), card.number("with"));
   if (card.has("line")) card.memory.ground(card.number("line"));
