@@ -29,8 +29,13 @@ std::uint64_t Engine::submit(Operation operation, double now) {
   queue_.push_back(std::move(operation));
   const std::uint64_t ticket = submitted();
   if (reads) ++reads_queued_;
-  if (reads && run_) run_->want(wanted_next());
-  if (queue_.size() == 1) step(now, [] {});
+  if (run_) {
+    const std::vector<Extent> wanted = reads ? wanted_next() : std::vector<Extent>{};
+    if (reads) run_->want(wanted);
+    if (!reads || !wanted.empty()) step(now, [&] { run_->go_ahead(now); });
+  } else if (queue_.size() == 1) {
+    step(now, [] {});
+  }
   return ticket;
 }
 
@@ -158,6 +163,7 @@ bool Engine::start_run(const Launch& launch, double now) {
       std::make_unique<LaunchRun>(launch, options_.scheduler, *placement_, kernel(launch.kernel), roster_, memories_);
   run_->want(wanted_next());
   if (queue_.size() > 1 + reads_queued_) run_->keep_together();
+  if (queue_.size() == 1) run_->hesitate();
   run_->start(now);
   return true;
 }

@@ -60,6 +60,10 @@ void LaunchRun::assign(const std::vector<Assignment>& assignments, double now) {
   if (!checks_.empty()) resume(now);
 }
 
+void LaunchRun::go_ahead(double now) {
+  if (std::exchange(hesitant_, false)) resume(now);
+}
+
 void LaunchRun::resume(double now) {
   held_by_others_.clear();
   for (const std::size_t slot : std::exchange(held_up_, {})) send_waiting(slot, now);
@@ -86,8 +90,10 @@ void LaunchRun::send_waiting(std::size_t slot, double now) {
   const bool late = kernel_.stage(device) == Stage::building && schedule_.unassigned() == 0 &&
                     schedule_.layers_done() > 0 && slots_left_ > 1;
   if (misplaced || late) return give_up(slot, {}, now);
-  while (!waiting.empty() && kernel_.stage(device) == Stage::built && inputs_at_hand(slot, waiting.front(), now)) {
+  while (!waiting.empty() && kernel_.stage(device) == Stage::built &&
+         !(hesitant_ && slots_[slot].sent && roster_.stages(device)) && inputs_at_hand(slot, waiting.front(), now)) {
     send(slot, waiting.front(), now);
+    slots_[slot].sent = true;
     waiting.pop_front();
   }
   if (!waiting.empty()) held_up_.insert(slot);
@@ -194,6 +200,7 @@ void LaunchRun::accept(const Attempt& attempt, Finished& event) {
 }
 
 void LaunchRun::finished(Finished event, double now) {
+  go_ahead(now);
   const Attempt attempt = std::move(attempts_.extract(event.attempt).mapped());
   for (const std::string& partial : event.partials) roster_.summary.bytes_moved += partial.size();
   if (attempt.task.purpose == Purpose::vote) return voted(attempt, event, now);

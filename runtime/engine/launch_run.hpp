@@ -21,6 +21,10 @@ class LaunchRun {
   void start(double now);
   /// The head will read these bytes next, so chunks should bring them along.
   void want(std::vector<Extent> extents) { wanted_ = std::move(extents); }
+  /// A read of the results may follow at once, and is too late for chunks that have left. So local GPUs get one chunk
+  /// each until `go_ahead`, or until the first is done.
+  void hesitate() { hesitant_ = true; }
+  void go_ahead(double now);
   /// Further launches will follow, so each device's layers should lie together.
   void keep_together() { schedule_.keep_together(); }
 
@@ -66,6 +70,7 @@ class LaunchRun {
   struct Slot {
     std::deque<Task> waiting;
     bool used = false;
+    bool sent = false;
     bool lost = false;
     Effort first;  // Warms caches and pages, so it counts only if nothing follows.
     Effort later;
@@ -128,6 +133,7 @@ class LaunchRun {
   std::vector<Extent> wanted_;
   std::vector<Chunk> accepted_;
   bool stopped_ = false;
+  bool hesitant_ = false;
   std::map<std::uint64_t, SpotCheck> checks_;
   std::uint64_t checks_started_ = 0;
   std::optional<std::pair<DeviceId, std::string>> outvoted_;

@@ -107,6 +107,21 @@ TEST_CASE("arrays that fit no single device stay resident across several") {
   CHECK(stencil({devices[0]}, Scheduler::adaptive, 50).bytes_moved > 100 * rows * row_bytes);
 }
 
+TEST_CASE("a read that follows a launch rides with all of a GPU's chunks but the first") {
+  SimulatedDevice card = simulated_device(0, 1e-12, 0);
+  card.device.facts.type = DeviceType::gpu;
+  Simulation simulation({card}, {.trace = true});
+  const BufferRef out = simulation.add_buffer(rows * row_bytes);
+  simulation.launch({simulation.add_kernel(1),
+                     {2, {256, rows, 1}, {256, 1, 1}, {}, 1},
+                     {BufferArgument{.buffer = out, .access = Access::write, .slice = row_bytes}}});
+  simulation.read(out);
+  simulation.run();
+  const std::vector<TraceEntry>& trace = simulation.engine().trace();
+  REQUIRE(trace.size() > 8);
+  CHECK(std::ranges::count(trace, 0, &TraceEntry::bytes_down) == 1);
+}
+
 TEST_CASE("a launch that cannot fit is refused with the way out") {
   SimulatedDevice small = simulated_device(0, 1e-9, 0);
   small.device.facts.max_allocation_bytes = 1 << 20;
