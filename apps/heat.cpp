@@ -52,7 +52,7 @@ void diffuse_on_devices(clsel::Runtime& runtime, std::span<float> cells, Plate p
                   static_cast<std::uint32_t>(plate.height), rate);
   }
   const std::span<const float> result = buffers[steps % 2].read();
-  if (steps % 2 == 1) std::ranges::copy(result, buffers[0].write().begin());
+  if (steps % 2 == 1) std::copy_n(result.data(), result.size(), buffers[0].write().data());
 }
 
 // By the flow across each border between two cells, in double precision.

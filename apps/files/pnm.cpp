@@ -72,7 +72,7 @@ void write_pnm(std::FILE* file, const Array& array) {
       file);
   std::vector<std::byte> row(array.bytes().size() / shape[0]);
   for (std::uint64_t y = 0; y < shape[0]; ++y) {
-    std::ranges::copy(array.bytes().subspan(y * row.size(), row.size()), row.begin());
+    std::copy_n(array.bytes().subspan(y * row.size()).data(), row.size(), row.data());
     swap_bytes(row, sample_size);
     std::fwrite(row.data(), 1, row.size(), file);
   }

@@ -20,7 +20,7 @@ std::span<const float> Field::compute(const Cells& cells, Form form) {
   const std::size_t count = cells.patches.size();
   if (!positions_ || positions_->size() != cells.positions.size())
     positions_ = runtime_.zeros<std::uint32_t>(cells.positions.size());
-  std::ranges::copy(cells.positions, positions_->write().begin());
+  std::copy_n(cells.positions.data(), cells.positions.size(), positions_->write().data());
   auto& results = holding(count * patch_results, results_, runtime_);
   const auto unit = static_cast<float>(cells.unit);
   if (form == Form::queue) {
@@ -31,7 +31,7 @@ std::span<const float> Field::compute(const Cells& cells, Form form) {
   } else {
     if (!launch_) launch_ = runtime_.kernel(embedded::md_cl, "forces_launch");
     auto& patches = holding(count, patches_, runtime_);
-    std::ranges::copy(cells.patches, patches.write(0, count).begin());
+    std::copy_n(cells.patches.data(), count, patches.write(0, count).data());
     launch_->launch({count * patch_atoms, patch_atoms}, clsel::read(patches).group_slice(1), clsel::read(*positions_),
                     clsel::write(results).group_slice(patch_results), unit, cutoff_);
   }

@@ -71,7 +71,7 @@ void HeadChores::restore(const Save& chore) {
          "a device has failed, and the checkpoint could not be kept in {}: {}; set TMPDIR to a folder with room",
          spool_folder(), saved.error);
   }
-  std::ranges::copy(saved.bytes, bytes.begin());
+  std::copy_n(saved.bytes.data(), saved.bytes.size(), bytes.data());
 }
 
 void HeadChores::discard(SaveId id) {

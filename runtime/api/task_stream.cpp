@@ -57,7 +57,8 @@ void TaskStream::start(std::span<const std::byte> records) {
   if (records.empty()) return;
   session_.request({{records_, {0, records.size()}}, false, true});
   session_.wait();
-  std::ranges::copy(records, memory_.get());
+  // The std::ranges::copy of g++ 12 and 13 takes constant elements one by one, ten times slower.
+  std::copy_n(records.data(), records.size(), memory_.get());
   NdRange& range = next_->range;
   range.global[1] = records.size() / shape_.record_bytes;
   session_.launch(*next_);

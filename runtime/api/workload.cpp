@@ -94,7 +94,7 @@ WorkloadCopy::WorkloadCopy(Workload original) : workload(std::move(original)) {
     for_each_buffer(launch, [&](const BufferArgument& argument) {
       if (!argument.writes() || !copied.insert(argument.buffer.id).second) return;
       std::span<std::byte>& bytes = workload.buffers[static_cast<std::size_t>(argument.buffer.id)];
-      std::ranges::copy(bytes, memory.emplace_back(allocate_pages(bytes.size())).get());
+      std::copy_n(bytes.data(), bytes.size(), memory.emplace_back(allocate_pages(bytes.size())).get());
       bytes = {memory.back().get(), bytes.size()};
     });
   }

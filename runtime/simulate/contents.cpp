@@ -15,7 +15,7 @@ void require(bool holds, const char* what) {
 }
 
 void copy_range(std::span<std::byte> to, std::span<const std::byte> from, ByteRange range) {
-  std::ranges::copy(from.subspan(range.begin, range.size()), to.subspan(range.begin).begin());
+  std::copy_n(from.subspan(range.begin).data(), range.size(), to.subspan(range.begin).data());
 }
 
 }  // namespace
