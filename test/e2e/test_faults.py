@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import jobs
 import numpy as np
@@ -101,6 +102,22 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
     expected = steps(node, 100)
     node.run(*RUN, "--scheduler", "even")
     assert results(node) == expected and list(failures(node)) == [1]
+
+
+def test_a_real_drivers_process_is_killed(node):
+    def drives_second(pid):
+        maps = Path(f"/proc/{pid}/maps").read_text()
+        return "libnvidia-opencl" in maps or "libRusticlOpenCL" in maps
+
+    node.drivers("pocl", "second")
+    expected = steps(node, 2000)
+    options = ["--isolate", "--rule", "all", "--scheduler", "even", "--checkpoint", "state", "--checkpoint-every", 0.05]
+    with node.start("clsel", "run", "job.json", "--summary", "summary.json", *options) as job:
+        wait_until((node.folder / "state/checkpoint").exists)
+        (victim,) = filter(drives_second, members_of(job.pid))
+        os.kill(victim, signal.SIGKILL)
+        assert job.wait(200) == 0
+    assert results(node) == expected and list(failures(node).values()) == ["its process crashed (Killed)"]
 
 
 def test_a_kernel_that_crashes_every_device_is_named(node):
