@@ -74,11 +74,16 @@ void KernelState::lose(DeviceId device) {
 }
 
 void KernelState::hurry() {
-  for (std::size_t i = 0; i < builds_.size() && pending(); ++i) {
-    if (!builds_[i].first || build_seconds(device_at(i)) < build_patience * roster_.options.patience_seconds) continue;
+  if (!pending()) return;
+  // A source that is slow to compile is so everywhere.
+  const double usual = std::max(roster_.options.patience_seconds, first_built_ ? build_seconds(*first_built_) : 0);
+  for (std::size_t i = 0; i < builds_.size(); ++i) {
+    const double seconds = build_seconds(device_at(i));
+    if (!builds_[i].first || seconds < build_patience * usual) continue;
     if (!first_built_) return start_first_builds(unlimited);
     builds_[i].first = false;
     --first_builds_;
+    roster_.tally(device_at(i)).note = fmt::format("it was still building {} after {:.0f} s", source_.label, seconds);
   }
 }
 

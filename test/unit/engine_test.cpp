@@ -190,3 +190,14 @@ TEST_CASE("when no device is left, the error names the cause") {
   for (SimulatedDevice& device : scenario.devices) device.failing_command = 2;
   check_says(refusal([&] { scenario.run(); }), "a simulated fault");
 }
+
+TEST_CASE("a compiler is waited for as long as it is not far slower than another") {
+  Scenario scenario{{simulated_device(0, unit, 0), simulated_device(1, unit, 1)}, Scheduler::even};
+  scenario.devices[0].build_seconds = 30;
+  scenario.devices[1].build_seconds = 50;
+  CHECK(scenario.run().launches_split == 1);
+  scenario.devices[1].build_seconds = 5000;
+  const Summary summary = scenario.run();
+  CHECK(summary.launches_split == 0);
+  check_says(summary.devices[1].note, "still building");
+}
