@@ -46,10 +46,11 @@ if(MPI_C_FOUND)
   target_link_libraries(test-communicator PRIVATE clsel::clsel MPI::MPI_C)
 endif()
 
-# Every build compiles the fuzzers' entry, and scripts/fuzz links it.
-add_library(fuzz_entry OBJECT fuzz/parsers.cpp)
-target_link_libraries(fuzz_entry PUBLIC clsel_command clsel_md clsel_tpacf clsel_virtual)
+# Without libFuzzer, the same program runs the files that it is given.
+add_executable(fuzz-parsers fuzz/parsers.cpp)
+target_link_libraries(fuzz-parsers PRIVATE clsel_command clsel_md clsel_tpacf clsel_virtual)
 if(CLSEL_SANITIZE MATCHES fuzzer)
-  add_executable(fuzz-parsers)
-  target_link_libraries(fuzz-parsers PRIVATE fuzz_entry -fsanitize=fuzzer)
+  target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz-parsers PRIVATE fuzz/replay.cpp)
 endif()
