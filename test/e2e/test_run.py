@@ -10,7 +10,7 @@ from pathlib import Path
 import jobs
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import ROOT, wait_until
 
 
 @pytest.mark.parametrize("ranks", [0, 1, 2, 4])
@@ -191,24 +191,27 @@ def test_progress_shows_only_on_a_terminal(node):
 
 
 def test_an_idle_rank_sleeps(node):
+    def cpu_seconds():
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def naps():
+        before = cpu_seconds()
+        time.sleep(1)
+        return cpu_seconds() - before < 0.15
+
+    # The head's card never finishes, and the other rank has no device.
     node.drivers()
-    node.fake("delay=1000000")
+    node.fake("at=1;stall=600")
     jobs.increment(node)
-    command = ["mpirun", "--oversubscribe", "-np", "2", "clsel", "run", "job.json"]
-    with subprocess.Popen(command, cwd=node.folder, env=node.env) as mpirun:
-        time.sleep(2)
-        ranks = [
-            pid
-            for task in Path(f"/proc/{mpirun.pid}/task").iterdir()
-            for pid in (task / "children").read_text().split()
-        ]
-        states = []
-        for _ in range(50):
-            time.sleep(0.02)
-            states.append(
-                any(") R" in (task / "stat").read_text() for task in Path(f"/proc/{ranks[-1]}/task").iterdir())
-            )
-    assert mpirun.returncode == 0 and sum(states) < 40
+    idle = ["sh", "-c", "echo $$ > draft && mv draft pid && exec clsel worker"]
+    head = ["clsel", "run", "job.json", "--summary", "summary.json"]
+    with node.start("mpirun", "--oversubscribe", "-np", 1, *head, ":", "-np", 1, *idle) as job:
+        # By then both ranks are past MPI's start-up.
+        wait_until(lambda: (node.folder / "summary.json").exists() and (node.folder / "pid").exists())
+        pid = int((node.folder / "pid").read_text())
+        wait_until(lambda: naps() and naps(), 60)
+        assert job.poll() is None
 
 
 def test_learned_shares_are_kept_between_runs(node):
