@@ -200,9 +200,9 @@ def test_an_idle_rank_sleeps(node):
         time.sleep(1)
         return cpu_seconds() - before < 0.15
 
-    # The head's card never finishes, and the other rank has no device.
+    # The head's card takes 10 s, and the other rank has no device.
     node.drivers()
-    node.fake("at=1;stall=600")
+    node.fake("at=1;stall=10")
     jobs.increment(node)
     idle = ["sh", "-c", "echo $$ > draft && mv draft pid && exec clsel worker"]
     head = ["clsel", "run", "job.json", "--summary", "summary.json"]
@@ -210,8 +210,9 @@ def test_an_idle_rank_sleeps(node):
         # By then both ranks are past MPI's start-up.
         wait_until(lambda: (node.folder / "summary.json").exists() and (node.folder / "pid").exists())
         pid = int((node.folder / "pid").read_text())
-        wait_until(lambda: naps() and naps(), 60)
+        wait_until(lambda: naps() and naps(), 10)
         assert job.poll() is None
+        assert job.wait(120) == 0
 
 
 def test_learned_shares_are_kept_between_runs(node):
