@@ -9,7 +9,7 @@
 #include <random>
 
 #include "common/command_line.hpp"
-#include "predict/forecast.hpp"
+#include "schedule/forecast.hpp"
 #include "simulate/simulation.hpp"
 
 using namespace clsel;

@@ -1,43 +1,46 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp compare.cpp device.cpp gemm.cpp launch.cpp reduce.cpp text.cpp validate.cpp
-                                 version.cpp
-             USES fmt::fmt)
-clsel_module(protocol protocol SOURCES encoding.cpp USES clsel_model)
-clsel_module(predict predict SOURCES closed_form.cpp cores.cpp forecast.cpp uniform.cpp USES clsel_model)
-clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_predict)
-clsel_module(schedule schedule SOURCES adaptive.cpp deal.cpp estimates.cpp fixed.cpp greedy.cpp learner.cpp schedule.cpp
-             USES clsel_predict)
-clsel_module(coherence coherence SOURCES coherence.cpp USES clsel_model Boost::headers)
-clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp USES clsel_model)
-clsel_module(engine engine SOURCES chores.cpp costs.cpp direct.cpp engine.cpp habit.cpp journal.cpp kernel_state.cpp
-                                   launch_run.cpp lodging.cpp memories.cpp partitions.cpp placement.cpp recovery.cpp
-                                   roster.cpp spot_check.cpp transfers.cpp witnesses.cpp
-             USES clsel_schedule clsel_coherence clsel_protocol)
-clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine)
+clsel_module(model model SOURCES buffer.cpp compare.cpp cores.cpp device.cpp device_table.cpp gemm.cpp launch.cpp
+                                 reduce.cpp region.cpp text.cpp validate.cpp version.cpp
+             USES fmt::fmt Boost::headers)
+clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp tiles.cpp USES clsel_model)
+clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
+clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp memory_table.cpp
+             USES clsel_protocol)
+clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.cpp cost_model.cpp estimates.cpp fixed.cpp
+                                       forecast.cpp greedy.cpp kernel_state.cpp learner.cpp partitions.cpp placement.cpp
+                                       placer.cpp recurring_traffic.cpp schedule.cpp shares.cpp timeline.cpp uniform.cpp
+             USES clsel_memory)
+clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_schedule)
+clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)
+clsel_module(engine engine SOURCES batches.cpp engine.cpp faults.cpp launch_run.cpp plan_cache.cpp planning.cpp
+                                   recovery.cpp spot_checks.cpp
+             USES clsel_recovery)
+clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine clsel_graph)
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp copy_crew.cpp drivers.cpp events.cpp
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp parallel_memcpy.cpp drivers.cpp events.cpp
   facts.cpp heads.cpp includes.cpp programs.cpp seat.cpp shifting.cpp source.cpp staging.cpp task_probe.cpp task_queue.cpp
   task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(worker worker SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp executor.cpp flight.cpp gemm.cpp
-  host_memory.cpp task_runner.cpp worker.cpp
-             USES clsel_opencl clsel_protocol)
+clsel_module(executor executor SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
+  gemm.cpp host_memory.cpp in_flight_chunk.cpp snapshot_store.cpp task_runner.cpp worker.cpp
+             USES clsel_graph clsel_opencl clsel_transport)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES cluster.cpp head_chores.cpp inference.cpp isolated_worker.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
-             USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_worker)
+clsel_module(api api SOURCES aliases.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
+                             local_node.cpp router.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
+             USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 
 add_executable(clsel-child child/main.cpp)
-target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_worker)
+target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_executor)
 clsel_helper(clsel-child)
 
 if(MPI_C_FOUND)
@@ -70,18 +73,18 @@ if(CLSEL_APPS)
   add_library(clsel_affinity STATIC node/affinity.cpp)
   target_link_libraries(clsel_affinity PUBLIC clsel_node PRIVATE PkgConfig::HWLOC)
 
-  add_library(clsel-leased MODULE icd/leased.cpp)
+  add_library(clsel-leased MODULE platform/icd/leased.cpp)
   target_link_libraries(clsel-leased PRIVATE clsel_node)
-  target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/icd/exports.map)
+  target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/platform/icd/exports.map)
   clsel_helper(clsel-leased)
 
-  clsel_module(virtual virtual SOURCES backend.cpp binary.cpp context.cpp event.cpp kernel.cpp memory.cpp platform.cpp
+  clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp event.cpp kernel.cpp memory.cpp platform.cpp
     program.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
-  clsel_embed(clsel_virtual virtual/words.cl)
-  add_library(clsel-virtual MODULE icd/virtual.cpp)
-  target_link_libraries(clsel-virtual PRIVATE clsel_virtual)
+  clsel_embed(clsel_platform platform/words.cl)
+  add_library(clsel-virtual MODULE platform/icd/virtual.cpp)
+  target_link_libraries(clsel-virtual PRIVATE clsel_platform)
   target_link_options(clsel-virtual PRIVATE LINKER:-z,nodelete
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/icd/exports.map)
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/platform/icd/exports.map)
   clsel_helper(clsel-virtual)
 endif()
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Random sequences of launches, host reads and host writes over a few arrays of words, and what each step does to
-// the arrays on one plain device. device/steps.cl has the same launches in OpenCL C.
+// Random programs of launches, host reads, writes and copies, mappings and releases over a few arrays of words, and
+// what each step does to the arrays on one plain device. device/steps.cl has the same launches in OpenCL C.
 
 #include <algorithm>
 #include <cstring>
@@ -63,64 +63,162 @@ inline void compute(const Launch& launch, Chunk chunk, const std::vector<std::sp
   }
 }
 
+/// What runs a sequence.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+  virtual BufferRef add_buffer(std::uint64_t bytes) = 0;
+  virtual void release(BufferRef buffer) = 0;
+  /// The program's memory.
+  virtual std::uint32_t* words(BufferRef buffer) = 0;
+  virtual void launch(const Launch& launch) = 0;
+  virtual void run(HostTask task) = 0;
+  virtual void wait() = 0;
+};
+
 /// The steps, and the contents that they should lead to.
 class Sequence {
  public:
-  Sequence(Shape shape, std::vector<BufferRef> buffers, std::vector<KernelId> kernels, std::mt19937& random)
-      : shape_(shape), buffers_(std::move(buffers)), kernels_(std::move(kernels)), random_(random) {
-    for (const BufferRef buffer : buffers_)
-      std::ranges::generate(expected_.emplace_back(buffer.bytes / 4), std::ref(random));
-  }
+  Sequence(Runtime& runtime, Shape shape, std::vector<KernelId> kernels, std::mt19937& random)
+      : runtime_(runtime),
+        shape_(shape),
+        kernels_(std::move(kernels)),
+        random_(random),
+        buffers_(bins + 1),
+        expected_(bins + 1) {}
 
-  /// `launch(Launch)` starts one, and `access(HostAccess)` returns the whole buffer. Returns whether all that the
-  /// host read was right, the final contents included.
-  template <class Start, class Access>
-  bool run(int steps, Start&& launch, Access&& access) {
-    for (std::size_t i = 0; i < buffers_.size(); ++i)
-      std::ranges::copy(bytes(i), access({{buffers_[i], buffers_[i].whole()}, false, true}).begin());
-    bool right = true;
+  /// Returns whether all that the host read was right, the final contents included.
+  bool run(int steps) {
+    for (std::size_t i = 0; i < buffers_.size(); ++i) create(i);
     for (int step = 0; step < steps; ++step) {
-      if (random_() % 4 == 0) {
-        right = use_on_host(access) && right;
-        continue;
-      }
-      // Runs of one launch let habits and partitions form.
-      Launch next = random_launch();
-      for (auto left = random_() % 3 == 0 ? 1 + random_() % 12 : 1; left > 0; --left) {
-        compute(next, next.range.whole(), {bytes_of(next, 0), bytes_of(next, 1)});
-        launch(next);
-        if (scalar(next, 0) == smooth)
-          std::swap(std::get<0>(next.arguments[0]).buffer, std::get<0>(next.arguments[1]).buffer);
+      const std::size_t buffer = random_() % buffers_.size();
+      switch (random_() % 16) {
+        case 0: read(buffer, random_words(buffer)); break;
+        case 1: write(buffer, random_words(buffer)); break;
+        case 2: copy(buffer % arrays, (buffer % arrays + 1) % arrays); break;
+        case 3: map(buffer); break;
+        case 4:
+          runtime_.release(buffers_[buffer]);
+          create(buffer);
+          break;
+        case 5: runtime_.wait(); break;
+        default: launch_some(buffers_.size());
       }
     }
-    for (std::size_t i = 0; i < buffers_.size(); ++i) {
-      right = std::memcmp(access({{buffers_[i], buffers_[i].whole()}, true, false}).data(), bytes(i).data(),
-                          buffers_[i].bytes) == 0 &&
-              right;
-    }
-    return right;
+    for (std::size_t i = 0; i < buffers_.size(); ++i) read(i, buffers_[i].whole());
+    runtime_.wait();
+    return tally_->right == asked_ && tally_->calls == functions_;
   }
 
  private:
+  // Host functions may outlive a sequence that fails.
+  struct Tally {
+    std::atomic<int> right = 0;
+    std::atomic<int> calls = 0;
+  };
+
   std::span<std::byte> bytes(std::size_t buffer) { return std::as_writable_bytes(std::span(expected_[buffer])); }
-  std::span<std::byte> bytes_of(const Launch& launch, std::size_t position) {
+  std::size_t buffer_of(const Launch& launch, std::size_t position) {
     const BufferId id = std::get<BufferArgument>(launch.arguments[position]).buffer.id;
-    return bytes(static_cast<std::size_t>(std::ranges::find(buffers_, id, &BufferRef::id) - buffers_.begin()));
+    return static_cast<std::size_t>(std::ranges::find(buffers_, id, &BufferRef::id) - buffers_.begin());
+  }
+  std::byte* memory(BufferRef buffer) { return reinterpret_cast<std::byte*>(runtime_.words(buffer)); }
+
+  void create(std::size_t buffer) {
+    expected_[buffer].resize(shape_.words_of(buffer));
+    buffers_[buffer] = runtime_.add_buffer(4 * shape_.words_of(buffer));
+    write(buffer, buffers_[buffer].whole());
   }
 
-  template <class Access>
-  bool use_on_host(Access& access) {
-    const std::size_t buffer = random_() % buffers_.size();
-    Words& words = expected_[buffer];
-    const bool all = random_() % 3 == 0;
-    const std::size_t first = all ? 0 : random_() % words.size();
-    const std::size_t end = all ? words.size() : first + random_() % (words.size() - first + 1);
+  // All, a range, or a column.
+  Region random_words(std::size_t buffer) {
+    const std::uint64_t count = expected_[buffer].size();
+    const std::uint64_t first = random_() % count;
+    const std::uint64_t pitch = 3 + random_() % 9;
+    switch (random_() % 3) {
+      case 0: return buffers_[buffer].whole();
+      case 1: return {4 * first, 4 * (first + random_() % (count - first + 1))};
+      default: return Region(StridedBox{4 * first, 8, 4 * pitch, std::min<std::uint64_t>((count - first) / pitch, 50)});
+    }
+  }
+
+  void on_host(HostTask task, const std::function<void()>& function) {
+    ++functions_;
+    task.function = [function, tally = tally_] {
+      ++tally->calls;
+      function();
+    };
+    runtime_.run(std::move(task));
+  }
+
+  void read(std::size_t buffer, const Region& region) {
+    ++asked_;
+    on_host({{{{buffers_[buffer], region}, true, false}}}, [&runtime = runtime_, tally = tally_, ref = buffers_[buffer],
+                                                            region, wanted = pack(bytes(buffer).data(), region)] {
+      tally->right += pack(reinterpret_cast<std::byte*>(runtime.words(ref)), region) == wanted ? 1 : 0;
+    });
+  }
+
+  std::string change(std::size_t buffer, const Region& region) {
+    region.for_each_range([&](ByteRange range) {
+      std::generate_n(expected_[buffer].begin() + static_cast<std::ptrdiff_t>(range.begin / 4), range.size() / 4,
+                      std::ref(random_));
+    });
+    return pack(bytes(buffer).data(), region);
+  }
+
+  void write(std::size_t buffer, const Region& region) {
+    on_host({{{{buffers_[buffer], region}, false, true}}},
+            [&runtime = runtime_, ref = buffers_[buffer], region, fresh = change(buffer, region)] {
+              unpack(reinterpret_cast<const std::byte*>(fresh.data()), reinterpret_cast<std::byte*>(runtime.words(ref)),
+                     region);
+            });
+  }
+
+  void copy(std::size_t from, std::size_t to) {
+    const Region region = random_words(from);
+    const auto move = [region](const std::byte* source, std::byte* target) {
+      unpack(reinterpret_cast<const std::byte*>(pack(source, region).data()), target, region);
+    };
+    move(bytes(from).data(), bytes(to).data());
+    on_host({{{{buffers_[from], region}, true, false}, {{buffers_[to], region}, false, true}}},
+            [&runtime = runtime_, move, source = buffers_[from], target = buffers_[to]] {
+              move(reinterpret_cast<std::byte*>(runtime.words(source)),
+                   reinterpret_cast<std::byte*>(runtime.words(target)));
+            });
+  }
+
+  // The devices work on other buffers while the program has this one.
+  void map(std::size_t buffer) {
+    const Extent extent{buffers_[buffer], random_words(buffer)};
     const auto how = random_() % 3;
-    const HostAccess wish{{buffers_[buffer], {4 * first, 4 * end}}, how != 0, how != 1};
-    auto* seen = reinterpret_cast<std::uint32_t*>(access(wish).data());
-    const bool right = !wish.reads || std::equal(seen + first, seen + end, words.data() + first);
-    for (std::size_t i = first; i < end && wish.writes; ++i) seen[i] = words[i] = static_cast<std::uint32_t>(random_());
-    return right;
+    const auto look = [&] {
+      ++asked_;
+      tally_->right += pack(memory(extent.buffer), extent.region) == pack(bytes(buffer).data(), extent.region) ? 1 : 0;
+    };
+    runtime_.run({.accesses = {{extent, how != 0, how != 1}}, .acquires = true});
+    runtime_.wait();
+    if (how != 0) look();
+    if (how != 1)
+      unpack(reinterpret_cast<const std::byte*>(change(buffer, extent.region).data()), memory(extent.buffer),
+             extent.region);
+    launch_some(buffer);
+    runtime_.wait();
+    look();
+    if (how != 1) runtime_.run({{{extent, false, true}}});
+  }
+
+  // Runs of one launch let partitions form and plans repeat.
+  void launch_some(std::size_t spared) {
+    Launch next = random_launch();
+    if (buffer_of(next, 0) == spared || buffer_of(next, 1) == spared) return;
+    for (auto left = random_() % 3 == 0 ? 1 + random_() % 16 : 1; left > 0; --left) {
+      next.arguments[3] = scalar_argument(static_cast<std::uint32_t>(random_()), ElementType::uint32);
+      compute(next, next.range.whole(), {bytes(buffer_of(next, 0)), bytes(buffer_of(next, 1))});
+      runtime_.launch(next);
+      if (scalar(next, 0) == smooth)
+        std::swap(std::get<0>(next.arguments[0]).buffer, std::get<0>(next.arguments[1]).buffer);
+    }
   }
 
   Launch random_launch() {
@@ -153,11 +251,15 @@ class Sequence {
     return launch;
   }
 
+  Runtime& runtime_;
   Shape shape_;
-  std::vector<BufferRef> buffers_;
   std::vector<KernelId> kernels_;
   std::mt19937& random_;
+  std::vector<BufferRef> buffers_;
   std::vector<Words> expected_;
+  std::shared_ptr<Tally> tally_ = std::make_shared<Tally>();
+  int asked_ = 0;
+  int functions_ = 0;
 };
 
 }  // namespace sequences

@@ -36,32 +36,51 @@ struct Verdict {
   Summary summary;
 };
 
+class SimulatedRuntime final : public Runtime {
+ public:
+  SimulatedRuntime(Simulation& simulation, std::mt19937& random) : simulation_(simulation), random_(random) {}
+
+  BufferRef add_buffer(std::uint64_t bytes) override { return simulation_.add_buffer(bytes); }
+  void release(BufferRef buffer) override { simulation_.submit(Release{buffer}); }
+  std::uint32_t* words(BufferRef buffer) override {
+    return reinterpret_cast<std::uint32_t*>(simulation_.program(buffer).data());
+  }
+  void run(HostTask task) override { simulation_.submit(std::make_shared<const HostTask>(std::move(task))); }
+
+  void launch(const Launch& launch) override {
+    simulation_.launch(launch);
+    // The program is sometimes slower than the devices.
+    auto events = random_() % 4 == 0 ? random_() % 200 : 0;
+    simulation_.run_until([&] { return events-- == 0 || simulation_.engine().idle(); });
+  }
+
+  void wait() override {
+    if (!simulation_.run()) throw std::logic_error("the engine has stalled");
+    // What hung devices and cut links have held back arrives too, when it is long out of date.
+    if (random_() % 8 == 0) simulation_.run_until([] { return false; });
+    if (const ErrorPtr& failure = simulation_.engine().failure()) throw Error(*failure);
+  }
+
+ private:
+  Simulation& simulation_;
+  std::mt19937& random_;
+};
+
 inline Verdict simulate(std::vector<SimulatedDevice> devices, const Shape& shape, std::mt19937& random,
                         EngineOptions options = {}) {
-  options.scheduler = static_cast<Scheduler>(random() % 4);
-  options.chunks = random() % 3 == 0 ? random() % 20 : 0;
+  options.scheduler = static_cast<Scheduler>(random() % 5 % 4);
+  options.chunks = random() % 4 == 0 ? random() % 20 : 0;
   Simulation simulation(std::move(devices), options, compute);
-  std::vector<BufferRef> buffers;
-  for (std::size_t i = 0; i <= bins; ++i) buffers.push_back(simulation.add_buffer(4 * shape.words_of(i)));
   std::vector<KernelId> kernels;
   while (kernels.size() < kinds) kernels.push_back(simulation.add_kernel(parameter_count));
-  Engine& engine = simulation.engine();
-  const auto launch = [&](const Launch& next) {
-    simulation.launch(next);
-    if (random() % 4 == 0) simulation.run();
-  };
+  SimulatedRuntime runtime(simulation, random);
   Verdict verdict;
   try {
-    verdict.right = Sequence(shape, buffers, kernels, random).run(12, launch, [&](const HostAccess& access) {
-      const std::span<std::byte> bytes = simulation.access(access);
-      if (engine.failure()) throw Error(*engine.failure());
-      if (engine.completed() != engine.submitted()) throw std::logic_error("the engine has stalled");
-      return bytes;
-    });
+    verdict.right = Sequence(runtime, shape, kernels, random).run(16);
   } catch (const Error& error) {
     verdict.failure = error.what();
   }
-  verdict.summary = engine.summary();
+  verdict.summary = simulation.engine().summary();
   return verdict;
 }
 

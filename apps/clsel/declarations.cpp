@@ -86,7 +86,7 @@ class Examiner {
     Footprint all;
     for_each_buffer(launch_, [&](const BufferArgument& argument) {
       const Footprint own = argument.buffer.id == buffer ? footprint(argument, launch_.range, chunk) : Footprint{};
-      all = {hull(all.needs, own.needs), hull(all.writes, own.writes)};
+      all = {hull(all.needs.hull(), own.needs.hull()), hull(all.writes.hull(), own.writes.hull())};
     });
     return all;
   }
@@ -97,7 +97,7 @@ class Examiner {
 
   const char* writes_too_much(const BufferArgument& argument, Chunk chunk, const Workload& clean) {
     const std::size_t i = position(argument);
-    for (const ByteRange range : outside(declared(argument.buffer.id, chunk).writes, argument.buffer)) {
+    for (const ByteRange range : outside(declared(argument.buffer.id, chunk).writes.hull(), argument.buffer)) {
       if (std::ranges::equal(part(clean.buffers[i], range), part(state_.buffers[i], range))) continue;
       return argument.writes() ? "is written outside its slice" : R"(is declared "read", but is written)";
     }
@@ -107,7 +107,7 @@ class Examiner {
   bool same_results(Chunk chunk, const Workload& a, const Workload& b) const {
     bool same = true;
     for_each_buffer(launch_, [&](const BufferArgument& argument) {
-      const ByteRange range = footprint(argument, launch_.range, chunk).writes;
+      const ByteRange range = footprint(argument, launch_.range, chunk).writes.hull();
       const std::size_t i = position(argument);
       same =
           same && !difference(argument.type, part(a.buffers[i], range), part(b.buffers[i], range), options_.tolerance);
@@ -139,8 +139,9 @@ class Examiner {
     };
     if (!argument.sliced()) return nullptr;
     const Footprint all = declared(argument.buffer.id, chunk);
-    if (depends_on(outside(hull(all.needs, all.writes), argument.buffer))) return "is read outside its slice and halo";
-    const bool overwritten = all.needs.empty() && depends_on({all.writes, {}});
+    if (depends_on(outside(hull(all.needs.hull(), all.writes.hull()), argument.buffer)))
+      return "is read outside its slice and halo";
+    const bool overwritten = all.needs.empty() && depends_on({all.writes.hull(), {}});
     return overwritten ? R"(is declared "write", but is read or written only in part; declare it "update")" : nullptr;
   }
 

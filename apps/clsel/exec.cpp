@@ -29,6 +29,8 @@ void add_split_flags(common::CommandLine& command_line, SplitSettings& settings)
   command_line.option("scheduler", settings.scheduler, "NAME",
                       "with --split: adaptive (default), greedy, even or learned");
   command_line.option("chunks", settings.chunks, "N", "with --split: cut each launch into N chunks");
+  command_line.option("launch-timeout", settings.launch_timeout_seconds, "SECONDS",
+                      "with --split: give up a device that takes longer for one chunk");
   command_line.flag("isolate", settings.isolate, "with --split: give each device a process of its own");
   command_line.option("summary", settings.summary, "FILE",
                       "with --split: write as JSON which kernels were split, and why not");
@@ -74,8 +76,10 @@ int exec(const Arguments& arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
   if (!command_line.parse({arguments.begin(), dashes})) return 0;
   if (arguments.end() - dashes < 2) reject("a program is missing, as in: clsel exec -- clinfo -l");
-  if (!split && (!settings.scheduler.empty() || settings.chunks > 0 || settings.isolate || !settings.summary.empty()))
-    reject("--scheduler, --chunks, --isolate and --summary need --split");
+  if (!split && (!settings.scheduler.empty() || settings.chunks > 0 || settings.isolate ||
+                 settings.launch_timeout_seconds != 0 || !settings.summary.empty()))
+    reject("--scheduler, --chunks, --isolate, --launch-timeout and --summary need --split");
+  check({.launch_timeout_seconds = settings.launch_timeout_seconds});
   const std::optional<long> rank = split ? launcher_rank() : std::nullopt;
   if (rank && (request.count > 0 || request.shared || request.wait_seconds > 0))
     reject("under mpirun, --split takes no lease; leave --count, --shared and --wait out");

@@ -17,16 +17,16 @@ class ProgressLine {
  public:
   ProgressLine(Session& session, double launches) : session_(session) {
     if (isatty(STDERR_FILENO) == 0) return;
-    session.on_progress = [this, launches](double done) {
+    session.on_progress([this, launches](double done) {
       fmt::print(stderr, "\r[{:<40}] {:3.0f}%", std::string(static_cast<std::size_t>(40 * done / launches), '#'),
                  100 * done / launches);
       shown_ = true;
-    };
+    });
   }
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() {
-    session_.on_progress = {};
+    session_.on_progress({});
     if (shown_) std::fputs(clear_line, stderr);
   }
 
@@ -87,11 +87,12 @@ class Checkpointer {
 
 }  // namespace
 
+void warn(const std::string& text) {
+  if (isatty(STDERR_FILENO) != 0) std::fputs(clear_line, stderr);
+  note("warning: " + text);
+}
+
 void execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
-  session.on_failure = [](const DeviceSummary& device) {
-    if (isatty(STDERR_FILENO) != 0) std::fputs(clear_line, stderr);
-    note(fmt::format("warning: {} ({}) has failed: {}", device.name, device.id, device.note));
-  };
   const BoundWorkload bound = bind(workload, session);
   const ProgressLine progress(session, static_cast<double>(job.launches() - how.first_launch));
   std::optional<Checkpointer> checkpointer;

@@ -5,17 +5,25 @@
 namespace clsel::command {
 namespace {
 
-std::string describe(const BufferArgument& piece, const std::string& name, std::uint32_t split) {
+std::string describe(const BufferArgument& piece, const std::string& name, const NdRange& range) {
   if (piece.bounds.empty()) return fmt::format("does not touch \"{}\"", name);
   const auto elements = [&](auto bytes) {
     return static_cast<double>(bytes) / static_cast<double>(piece.element_bytes);
   };
   const std::string use = fmt::format("{} \"{}\"", piece.writes() ? "updates" : "reads", name);
   const std::string bounds = fmt::format("[{}, {})", elements(piece.bounds.begin), elements(piece.bounds.end));
-  if (!piece.sliced()) return fmt::format("{}, elements {}", use, bounds);
   const Band& band = piece.band;
-  return fmt::format("{}, elements [{}, {}) + {} i within {} in work-group i of dimension {}", use,
-                     elements(band.origin), elements(band.origin + band.span), elements(band.stride), bounds, split);
+  if (band.span == 0) return fmt::format("{}, elements {}", use, bounds);
+  std::string text =
+      fmt::format("{}, elements [{}, {})", use, elements(band.origin), elements(band.origin + band.span));
+  if (band.stride != 0) text += fmt::format(" + {} i", elements(band.stride));
+  if (band.cross_stride != 0) text += fmt::format(" + {} j", elements(band.cross_stride));
+  if (band.rows > 1) text += fmt::format(" of {} rows {} apart", band.rows, elements(band.pitch));
+  text += " within " + bounds;
+  if (band.stride != 0) text += fmt::format(" in work-group i of dimension {}", range.split);
+  if (band.cross_stride != 0)
+    text += fmt::format(" {} j of dimension {}", band.stride != 0 ? "and" : "in work-group", range.cross);
+  return text;
 }
 
 }  // namespace
@@ -24,9 +32,9 @@ std::vector<std::string> describe_inferences(const Job& job) {
   std::vector<std::string> lines;
   for (const Launch& launch : job.workload.launches) {
     for (const BufferArgument& piece : launch.pieces) {
-      lines.push_back(fmt::format(
-          "inferred: {} {}", job.workload.kernels[static_cast<std::size_t>(launch.kernel)].name,
-          describe(piece, job.buffers[static_cast<std::size_t>(piece.buffer.id)].name, launch.range.split)));
+      lines.push_back(
+          fmt::format("inferred: {} {}", job.workload.kernels[static_cast<std::size_t>(launch.kernel)].name,
+                      describe(piece, job.buffers[static_cast<std::size_t>(piece.buffer.id)].name, launch.range)));
     }
   }
   return lines;

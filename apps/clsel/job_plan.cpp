@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "model/tuning.hpp"
 #include "schedule/estimates.hpp"
 #include "simulate/simulation.hpp"
 
@@ -87,7 +88,7 @@ JobPlan plan_job(const Workload& workload, std::uint64_t repeat, const std::vect
     plan.bottlenecks.push_back(forecast.bottleneck);
   }
   const double shortest = std::ranges::min(plan.makespans);
-  while (plan.makespans[plan.best_nodes - 1] * (1 - least_gain) > shortest) ++plan.best_nodes;
+  while (plan.makespans[plan.best_nodes - 1] * (1 - tuning::least_gain_share) > shortest) ++plan.best_nodes;
   plan.greedy_nodes =
       std::min(nodes.size(), static_cast<std::size_t>(std::ranges::max(launches, {}, &LaunchCosts::layers).layers));
   for (const Launch& launch : workload.launches) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/workload.hpp"
-#include "predict/forecast.hpp"
+#include "schedule/forecast.hpp"
 
 namespace clsel::command {
 

@@ -1,10 +1,10 @@
 #include <clsel/clsel.hpp>
 
 #include "command/commands.hpp"
+#include "executor/worker.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
-#include "worker/worker.hpp"
 
 namespace clsel::command {
 namespace {

@@ -5,7 +5,7 @@
 #include "command/job.hpp"
 #include "command/job_plan.hpp"
 #include "command/report.hpp"
-#include "predict/closed_form.hpp"
+#include "schedule/closed_form.hpp"
 #include "store/json.hpp"
 
 namespace clsel::command {

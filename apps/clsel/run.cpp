@@ -43,7 +43,12 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
                    const EngineOptions& options) {
   const WorkloadCopy reference(undeclared(start));
   const auto run_alone = [&](const Workload& workload, Inferring inferring) {
-    Session session(cluster, {device}, {.learns = false, .isolate = options.isolate, .inferring = inferring});
+    Session session(cluster, {device},
+                    {.learns = false,
+                     .isolate = options.isolate,
+                     .inferring = inferring,
+                     .launch_timeout_seconds = options.launch_timeout_seconds},
+                    warn);
     execute(session, job, workload, {.all_buffers = true});
   };
   try {
@@ -119,7 +124,7 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   if (options.spot_share > 0 && choice.devices.size() == 1) note("warning: spot checks need a second device");
   std::exception_ptr failure;
   {
-    Session session(cluster, choice.devices, options);
+    Session session(cluster, choice.devices, options, warn);
     try {
       execute(session, job, job.workload, how);
     } catch (const Error&) {
@@ -161,6 +166,8 @@ int run(const Arguments& arguments, Cluster& cluster) {
   command_line.flag("isolate", flags.engine.isolate, "give each device a process of its own");
   command_line.option("patience", flags.engine.patience_seconds, "SECONDS",
                       "the silence after which a rank is lost (8)");
+  command_line.option("launch-timeout", flags.engine.launch_timeout_seconds, "SECONDS",
+                      "give up a device that takes longer for one chunk");
   command_line.option("checkpoint", flags.checkpoint, "DIR", "keep the job's state there until it is done");
   command_line.option("checkpoint-every", flags.checkpoint_seconds, "SECONDS", "instead of as often as is cheap");
   command_line.flag("resume", flags.resume, "continue from the checkpoint, if there is one");

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "engine/summary.hpp"
+#include "model/summary.hpp"
 
 namespace clsel::command {
 

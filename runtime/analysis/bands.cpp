@@ -13,14 +13,6 @@ constexpr Wide far = Wide{1} << 60;
 
 bool overlap(ByteRange a, ByteRange b) { return !intersect(a, b).empty(); }
 
-Cover flat(const Placed& placed, const Facts& facts, Space& space) {
-  const Range range = space.bounds(placed.site.offset, facts);
-  const auto clip = [&](Wide byte) {
-    return static_cast<std::uint64_t>(std::clamp<Wide>(byte, placed.limits.begin, placed.limits.end));
-  };
-  return {placed.site.writes, {clip(range.low), std::max(clip(range.low), clip(range.high + placed.site.size))}};
-}
-
 Cover united(Cover a, const Cover& b) {
   const Wide end = std::max(a.origin + a.span, b.origin + b.span);
   a.origin = std::min(a.origin, b.origin);
@@ -154,6 +146,14 @@ class Coverer {
 };
 
 }  // namespace
+
+Cover flat(const Placed& placed, const Facts& facts, Space& space) {
+  const Range range = space.bounds(placed.site.offset, facts);
+  const auto clip = [&](Wide byte) {
+    return static_cast<std::uint64_t>(std::clamp<Wide>(byte, placed.limits.begin, placed.limits.end));
+  };
+  return {placed.site.writes, {clip(range.low), std::max(clip(range.low), clip(range.high + placed.site.size))}};
+}
 
 std::vector<Cover> cover_whole(const std::vector<Placed>& sites, Space& space) {
   std::vector<Cover> covers{{false}, {true}};

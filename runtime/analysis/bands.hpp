@@ -15,6 +15,11 @@ struct Cover {
   Wide origin = 0;
   Wide stride = 0;
   Wide span = 0;
+  Wide pitch = 0;  ///< Not 0 for a tile. The rest is as in Band.
+  Wide rows = 1;
+  Wide cross_stride = 0;
+  Wide left = 0;
+  Wide right = 0;
 };
 
 /// A site whose offset counts from the start of the buffer, and the part of that which its argument has.
@@ -22,6 +27,9 @@ struct Placed {
   Site site;
   ByteRange limits;
 };
+
+/// All that the site may touch, given the facts.
+Cover flat(const Placed& placed, const Facts& facts, Space& space);
 
 /// For a launch in one piece: what it reads, and what it writes.
 std::vector<Cover> cover_whole(const std::vector<Placed>& sites, Space& space);

@@ -7,7 +7,7 @@
 #include <map>
 #include <stdexcept>
 
-#include "analysis/bands.hpp"
+#include "analysis/tiles.hpp"
 
 namespace clsel {
 namespace {
@@ -19,6 +19,10 @@ using analysis::Placed;
 constexpr std::uint64_t ample_layers = 16;
 // What one more transfer costs, in bytes.
 constexpr double piece_bytes = 64 << 10;
+// The same for one more row of a strided one.
+constexpr double row_bytes = 32;
+// A cut along two dimensions has more neighbours, and suits later launches less, so it must cost at most this part.
+constexpr double most_crossed_share = 0.6;
 
 const BufferArgument* buffer_at(const Launch& launch, std::size_t position) {
   return std::get_if<BufferArgument>(&launch.arguments.at(position));
@@ -41,10 +45,17 @@ std::vector<std::size_t> open_positions(const Launch& launch) {
   return positions;
 }
 
+bool writes_strided(const std::vector<Inferred::Piece>& pieces) {
+  return std::ranges::any_of(pieces, [](const Inferred::Piece& piece) {
+    return piece.writes && piece.band.rows > 1 && std::abs(piece.band.stride) < piece.band.pitch;
+  });
+}
+
 class Inference {
  public:
-  Inference(const KernelOutline& outline, const Launch& launch) : launch_(launch), evaluator_(outline, launch, space_) {
-    result_ = {open_positions(launch), {}, launch.range.split};
+  Inference(const KernelOutline& outline, const Launch& launch, std::uint64_t parts)
+      : launch_(launch), parts_(parts), evaluator_(outline, launch, space_) {
+    result_ = {.positions = open_positions(launch), .split = launch.range.split};
     for (const std::size_t position : result_.positions) {
       sites_[first_alias(launch, position)];
       if (std::ranges::count(outline.atomic, position) > 0)
@@ -62,7 +73,10 @@ class Inference {
   Inferred finish() && {
     if (result_.obstacle.empty()) choose_split();
     if (!result_.pieces.empty()) return std::move(result_);
-    for (const auto& [position, sites] : sites_) add(position, cover_whole(sites, space_), result_.pieces);
+    for (const auto& [position, sites] : sites_) {
+      const auto tiles = parts_ > 1 ? cover_tiles(sites, {}, space_) : std::nullopt;
+      add(position, tiles ? *tiles : cover_whole(sites, space_), result_.pieces);
+    }
     return std::move(result_);
   }
 
@@ -71,21 +85,51 @@ class Inference {
   static void add(std::size_t position, const std::vector<Cover>& covers, std::vector<Inferred::Piece>& pieces) {
     if (covers.empty()) pieces.push_back({position});
     for (const Cover& cover : covers) {
-      const Band band{static_cast<std::int64_t>(cover.origin), static_cast<std::int64_t>(cover.stride),
-                      static_cast<std::int64_t>(cover.span)};
-      pieces.push_back({position, cover.writes, cover.bounds, cover.stride != 0 ? band : Band{}});
+      const auto narrow = [](auto... numbers) { return Band{static_cast<std::int64_t>(numbers)...}; };
+      const Band band = narrow(cover.origin, cover.stride, cover.span, cover.pitch, cover.rows, cover.cross_stride,
+                               cover.left, cover.right);
+      pieces.push_back({position, cover.writes, cover.bounds, cover.stride != 0 || cover.pitch != 0 ? band : Band{}});
     }
   }
 
-  std::optional<std::vector<Inferred::Piece>> cut(std::uint32_t dimension) {
+  analysis::AtomId axis(std::uint32_t dimension) const { return evaluator_.group(dimension).terms.at(0).atom; }
+
+  // What a part in the middle of the launch costs to move.
+  double part_bytes(const std::vector<Inferred::Piece>& pieces, const NdRange& range, std::uint64_t parts) const {
+    const std::uint64_t count = std::max<std::uint64_t>(range.layers() / parts, 1);
+    const Chunk chunk{(range.layers() - count) / 2 / count * count, count};
+    double bytes = 0;
+    for (const Inferred::Piece& piece : pieces) {
+      BufferArgument argument = *buffer_at(launch_, piece.position);
+      std::tie(argument.access, argument.bounds, argument.band) = std::tuple(Access::read, piece.bounds, piece.band);
+      const Region region = footprint(argument, range, chunk).needs;
+      for (const StridedBox& box : region.boxes())
+        bytes += static_cast<double>(box.rows) * (static_cast<double>(box.width) + row_bytes);
+    }
+    return bytes;
+  }
+
+  std::optional<std::vector<Inferred::Piece>> cut(const NdRange& range) {
+    std::vector<analysis::AtomId> axes{axis(range.split)};
+    if (range.strips > 1) axes.push_back(axis(range.cross));
     std::vector<Inferred::Piece> pieces;
     for (const auto& [position, sites] : sites_) {
-      const auto covers = cover_layers(sites, evaluator_.group(dimension).terms.at(0).atom, space_);
-      if (!covers) {
+      const bool written = std::ranges::any_of(sites, [](const Placed& placed) { return placed.site.writes; });
+      std::vector<Inferred::Piece> best;
+      for (const auto& covers : {range.strips > 1 && written ? std::nullopt : cover_layers(sites, axes[0], space_),
+                                 parts_ > 1 ? cover_tiles(sites, axes, space_) : std::nullopt}) {
+        std::vector<Inferred::Piece> own;
+        if (covers) add(position, *covers, own);
+        const auto cost = [&](const auto& some) {
+          return part_bytes(some, range, parts_) + piece_bytes * static_cast<double>(some.size());
+        };
+        if (best.empty() || (covers && cost(own) < cost(best))) best = std::move(own);
+      }
+      if (best.empty()) {
         if (result_.obstacle.empty()) result_.obstacle = why_not(sites);
         return std::nullopt;
       }
-      add(position, *covers, pieces);
+      pieces.insert(pieces.end(), best.begin(), best.end());
     }
     return pieces;
   }
@@ -103,17 +147,45 @@ class Inference {
                        std::ranges::find_if(sites, writes)->site.parameter);
   }
 
-  // Bytes that a sixteenth of the layers needs.
-  static double cost_of(const std::vector<Inferred::Piece>& pieces, std::uint64_t layers) {
-    double bytes = 0;
-    for (const Inferred::Piece& piece : pieces) {
-      const auto all = static_cast<double>(piece.bounds.size());
-      const std::uint64_t further_layers = (layers - 1) / ample_layers;
-      const double own = static_cast<double>(piece.band.span) +
-                         std::abs(static_cast<double>(piece.band.stride)) * static_cast<double>(further_layers);
-      bytes += piece_bytes + (piece.band.stride != 0 ? std::min(own, all) : all);
+  // Few layers count against a cut as if it moved so much more.
+  double cost_of(const std::vector<Inferred::Piece>& pieces, const NdRange& range) const {
+    const std::uint64_t ample = std::max(ample_layers, 2 * parts_);
+    return (part_bytes(pieces, range, std::max<std::uint64_t>(parts_, 2)) +
+            piece_bytes * static_cast<double>(pieces.size())) /
+           static_cast<double>(std::min(range.layers(), ample));
+  }
+
+  // Takes the cut if it costs at most `share` of the best so far.
+  void consider(const NdRange& range, const std::optional<std::vector<Inferred::Piece>>& pieces, double share) {
+    if (!pieces) return;
+    const double cost = cost_of(*pieces, range);
+    if (!result_.pieces.empty() && cost > share * best_cost_) return;
+    best_cost_ = cost;
+    result_ = {std::move(result_.positions), *pieces, range.split, range.cross, range.strips};
+  }
+
+  void consider_strips(NdRange range) {
+    const std::uint64_t layers = range.groups(range.split);
+    const bool few = layers < std::max(ample_layers, 2 * parts_);
+    // Tiles move less than rows only where some buffer goes to all parts whole.
+    const auto shared = [](const Inferred::Piece& piece) {
+      return !piece.band.moves() && piece.bounds.size() > piece_bytes;
+    };
+    if (!few && (parts_ < 4 || std::ranges::none_of(result_.pieces, shared))) return;
+    for (std::uint32_t d = 0; d < range.dimensions; ++d) {
+      if (d != range.split && (range.strips == 1 || range.groups(d) > range.strips))
+        std::tie(range.cross, range.strips) = std::pair(d, range.groups(d));
     }
-    return bytes;
+    if (range.strips < 2) return;
+    const std::uint64_t most = range.strips;
+    const auto pieces = cut(range);
+    // So that equal parts are whole tiles, the strips divide them.
+    double share = most_crossed_share;
+    for (std::uint64_t strips = 2; strips <= std::min(most, std::max(ample_layers, 2 * parts_)); ++strips) {
+      range.strips = strips;
+      if (parts_ % strips == 0 || strips % parts_ == 0 || strips == most) consider(range, pieces, share);
+      if (result_.strips > 1) share = 0.99;
+    }
   }
 
   // The launch's own dimension stands unless another is clearly better.
@@ -121,22 +193,24 @@ class Inference {
     const NdRange& range = launch_.range;
     bool may_choose = launch_.any_split;
     for_each_buffer(launch_, [&](const BufferArgument& argument) { may_choose = may_choose && !argument.sliced(); });
-    double best = 0;
     for (std::uint32_t turn = 0; turn < (may_choose ? range.dimensions : 1); ++turn) {
-      const std::uint32_t dimension = (range.split + range.dimensions - turn) % range.dimensions;
-      const std::uint64_t layers = range.groups(dimension);
-      auto pieces = layers > 1 ? cut(dimension) : std::nullopt;
-      if (!pieces) continue;
-      const double cost = cost_of(*pieces, layers) / static_cast<double>(std::min(layers, ample_layers));
-      if (!result_.pieces.empty() && cost > best / 2) continue;
-      best = cost;
-      result_.pieces = std::move(*pieces);
-      result_.split = dimension;
+      NdRange along = range;
+      along.split = (range.split + range.dimensions - turn) % range.dimensions;
+      const auto pieces = along.layers() > 1 ? cut(along) : std::nullopt;
+      // Whole rows move without being packed.
+      const bool plainer = pieces && writes_strided(result_.pieces) && !writes_strided(*pieces);
+      consider(along, pieces, plainer ? 3 : 0.5);
     }
-    if (!result_.pieces.empty()) result_.obstacle.clear();
+    if (result_.pieces.empty()) return;
+    NdRange chosen = range;
+    chosen.split = result_.split;
+    if (may_choose && parts_ > 1) consider_strips(chosen);
+    result_.obstacle.clear();
   }
 
   const Launch& launch_;
+  std::uint64_t parts_;
+  double best_cost_ = 0;
   analysis::Space space_;
   analysis::Evaluator evaluator_;
   std::map<std::size_t, std::vector<Placed>> sites_;  // By a buffer's first argument.
@@ -152,16 +226,28 @@ bool needs_inference(const Launch& launch) {
   return needs;
 }
 
-Inferred infer(const KernelOutline& outline, const Launch& launch) {
+Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts) {
   Inferred nothing{.split = launch.range.split, .obstacle = outline.obstacle};
   try {
-    if (outline.obstacle.empty()) return Inference(outline, launch).finish();
+    if (outline.obstacle.empty()) return Inference(outline, launch, parts).finish();
   } catch (const analysis::Exhausted&) {
     nothing.obstacle = "its addresses are too intricate to work out";
   } catch (const std::out_of_range&) {
     nothing.obstacle = "its outline does not fit its arguments";
   }
   return nothing;
+}
+
+Inferred infer_coarsely(const KernelOutline& outline, const Launch& launch) {
+  Inferred coarse{.split = launch.range.split, .obstacle = "it is too short to share"};
+  if (!outline.obstacle.empty()) return coarse;
+  coarse.positions = open_positions(launch);
+  for (const std::size_t position : coarse.positions) {
+    const auto writes = [&](const Touch& touch) { return touch.writes && touch.parameter == position; };
+    coarse.pieces.push_back(
+        {position, std::ranges::any_of(outline.touches, writes), buffer_at(launch, position)->bounds});
+  }
+  return coarse;
 }
 
 std::string inference_key(const KernelOutline& outline, const Launch& launch) {
@@ -184,6 +270,8 @@ std::string inference_key(const KernelOutline& outline, const Launch& launch) {
 
 void apply(const Inferred& inferred, Launch& launch) {
   launch.range.split = inferred.split;
+  launch.range.cross = inferred.cross;
+  launch.range.strips = inferred.strips;
   launch.obstacle = inferred.obstacle;
   for (const Inferred::Piece& piece : inferred.pieces) {
     BufferArgument& argument = launch.pieces.emplace_back(*buffer_at(launch, piece.position));

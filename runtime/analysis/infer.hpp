@@ -17,14 +17,20 @@ struct Inferred {
   std::vector<std::size_t> positions;  ///< The arguments that the pieces stand for.
   std::vector<Piece> pieces;
   std::uint32_t split = 0;
+  std::uint32_t cross = 0;
+  std::uint64_t strips = 1;
   std::string obstacle;  ///< Why the launch cannot be split.
 };
 
 /// Whether some buffer of the launch has no declared access.
 bool needs_inference(const Launch& launch);
 
-/// The launch must have its local size. When in doubt, the result keeps it whole.
-Inferred infer(const KernelOutline& outline, const Launch& launch);
+/// The launch must have its local size. When in doubt, the result keeps it whole. It chooses the cut that suits
+/// so many `parts`.
+Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts);
+
+/// Only tells the buffers that the kernel may write from the others, which takes no time. The launch stays whole.
+Inferred infer_coarsely(const KernelOutline& outline, const Launch& launch);
 
 /// Launches with the same key have the same inference.
 std::string inference_key(const KernelOutline& outline, const Launch& launch);

@@ -17,16 +17,11 @@ std::uint64_t echo_checksum(std::span<const std::byte> bytes) {
   return sum;
 }
 
-Payload payload_of(HostMemory& memory, const std::vector<Extent>& extents, std::shared_ptr<Gate> gate) {
-  Payload payload{memory.spans(extents), {}, std::move(gate)};
-  for (const Extent& extent : extents) payload.owners.push_back(memory.hold(extent.buffer));
-  return payload;
-}
-
 Cluster::Cluster(std::unique_ptr<Fabric> fabric)
-    : ranks_(fabric ? static_cast<std::size_t>(fabric->size()) : 1), fabric_(std::move(fabric)) {
+    : ranks_(fabric ? static_cast<std::size_t>(fabric->size()) : 1),
+      router_(fabric.get(), [this](FromExecutor event) { tell(std::move(event)); }),
+      fabric_(std::move(fabric)) {
   if (!fabric_) return;
-  news_.emplace([](const std::function<void()>& news) { news(); });
   fabric_->listen({[this](int rank, std::string_view header) { return receive(rank, header); },
                    [this](int rank, const std::string& reason) { lose(rank, reason); }});
 }
@@ -58,50 +53,35 @@ std::future<Message> Cluster::ask(int rank, const Message& request, Payload payl
   return answer;
 }
 
-std::shared_ptr<Gate> Cluster::gate_of(int rank, const std::string& device) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<Gate>& gate = ranks_[static_cast<std::size_t>(rank)].gates[device];
-  if (!gate) gate = std::make_shared<Gate>();
-  return gate;
-}
-
-void Cluster::send(const DeviceFacts& device, Command command, bool isolate) {
-  const std::shared_ptr<Gate> gate = gate_of(device.rank, device.id);
-  if (std::holds_alternative<Abandon>(command)) gate->close();
-  Payload payload = payload_of(memory_, uploads_of(command), gate);
-  fabric_->send(device.rank, encode(ToWorker{device.id, std::move(command), isolate}), std::move(payload));
-}
-
 void Cluster::listen(Listener listener) {
-  const std::lock_guard lock(listener_mutex_);
+  const std::lock_guard telling(listener_mutex_);
   listener_ = std::move(listener);
+  for (int rank = 1; rank < ranks() && listener_.lost; ++rank) {
+    std::unique_lock lock(mutex_);
+    const std::string reason = ranks_[static_cast<std::size_t>(rank)].lost;
+    lock.unlock();
+    if (!reason.empty()) listener_.lost(rank, reason);
+  }
 }
 
-void Cluster::tell(std::function<void(const Listener&)> news) {
-  news_->push([this, news = std::move(news)] {
-    const std::lock_guard lock(listener_mutex_);
-    if (listener_.event) news(listener_);
-  });
-}
-
-std::string Cluster::why_lost(const DeviceFacts& device) {
-  const bool open = gate_of(device.rank, device.id)->pass([] {});
-  const std::lock_guard lock(mutex_);
-  const std::string& lost = ranks_[static_cast<std::size_t>(device.rank)].lost;
-  return !lost.empty() || open ? lost : "it was given up earlier";
+void Cluster::tell(FromExecutor event) {
+  const std::lock_guard telling(listener_mutex_);
+  if (listener_.event) listener_.event(std::move(event));
 }
 
 void Cluster::lose(int rank, const std::string& reason) {
-  const std::lock_guard lock(mutex_);
-  Rank& known = ranks_[static_cast<std::size_t>(rank)];
-  known.lost = fmt::format("rank {} is lost: {}", rank, reason);
-  for (const auto& [device, gate] : known.gates) gate->close();
-  for (auto& promise : std::exchange(known.asked, {}))
-    promise.set_exception(std::make_exception_ptr(RankLost(known.lost)));
-  tell([](const Listener& listener) { listener.loss(); });
+  const std::string text = fmt::format("rank {} is lost: {}", rank, reason);
+  {
+    const std::lock_guard lock(mutex_);
+    Rank& known = ranks_[static_cast<std::size_t>(rank)];
+    known.lost = text;
+    for (auto& promise : std::exchange(known.asked, {})) promise.set_exception(std::make_exception_ptr(RankLost(text)));
+  }
+  const std::lock_guard telling(listener_mutex_);
+  if (listener_.lost) listener_.lost(rank, text);
 }
 
-Delivery Cluster::receive(int rank, std::string_view header) {
+Payload Cluster::receive(int rank, std::string_view header) {
   Message message;
   std::exception_ptr error;
   try {
@@ -109,11 +89,10 @@ Delivery Cluster::receive(int rank, std::string_view header) {
   } catch (const Error& cause) {
     error = std::make_exception_ptr(Error(cause.fault(), fmt::format("rank {}: {}", rank, cause.what())));
   }
-  if (auto* from = std::get_if<FromWorker>(&message)) {
-    Payload into = payload_of(memory_, downloads_of(from->event), gate_of(rank, from->device));
-    return {std::move(into), [this, report = std::make_shared<FromWorker>(std::move(*from))] {
-              tell([report](const Listener& listener) { listener.event(report->device, std::move(report->event)); });
-            }};
+  if (auto* data = std::get_if<ToExecutor>(&message)) return router_.receive(std::move(*data));
+  if (auto* event = std::get_if<FromExecutor>(&message)) {
+    tell(std::move(*event));
+    return {};
   }
   const std::lock_guard lock(mutex_);
   auto& asked = ranks_[static_cast<std::size_t>(rank)].asked;

@@ -6,10 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "protocol/messages.hpp"
-#include "transport/fabric.hpp"
-#include "worker/host_memory.hpp"
-#include "worker/stage.hpp"
+#include "api/router.hpp"
 
 namespace clsel {
 
@@ -34,44 +31,34 @@ class Cluster {
   /// Sends a request to another rank, which answers in order.
   std::future<Message> ask(int rank, const Message& request, Payload payload = {});
 
-  /// The head's copies of all buffers.
-  HostMemory& memory() { return memory_; }
-  /// Sends a command to the worker of a device on another rank.
-  void send(const DeviceFacts& device, Command command, bool isolate);
+  /// The way to all executors.
+  Router& router() { return router_; }
 
   struct Listener {
-    std::function<void(const std::string& device, Event)> event;
-    std::function<void()> loss;  ///< `why_lost` has a new answer.
+    std::function<void(FromExecutor)> event;
+    std::function<void(int rank, const std::string& reason)> lost;
   };
-  /// Who hears of such workers. An empty one drops the news.
+  /// Who hears of executors other than the head's, and of ranks that are lost, earlier ones included. An empty one
+  /// drops the news.
   void listen(Listener listener);
-  /// Empty while the device can be reached.
-  std::string why_lost(const DeviceFacts& device);
 
  private:
   struct Rank {
     std::deque<std::promise<Message>> asked;
-    std::map<std::string, std::shared_ptr<Gate>> gates;  // By device.
     std::string lost;
   };
 
-  Delivery receive(int rank, std::string_view header);
+  Payload receive(int rank, std::string_view header);
   void lose(int rank, const std::string& reason);
-  std::shared_ptr<Gate> gate_of(int rank, const std::string& device);
-  void tell(std::function<void(const Listener&)> news);
+  void tell(FromExecutor event);
 
-  HostMemory memory_;
   std::mutex mutex_;
   std::vector<Rank> ranks_;
   std::mutex listener_mutex_;
   Listener listener_;
-  // The listener may take long, and the fabric's thread must go on with its heartbeats.
-  std::optional<Stage<std::function<void()>>> news_;
+  Router router_;
   std::unique_ptr<Fabric> fabric_;
 };
-
-/// The bytes of some extents, for the fabric.
-Payload payload_of(HostMemory& memory, const std::vector<Extent>& extents, std::shared_ptr<Gate> gate = nullptr);
 
 /// Sums one word of every page, which is enough to tell that an Echo's bytes arrived.
 std::uint64_t echo_checksum(std::span<const std::byte> bytes);

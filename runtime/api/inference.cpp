@@ -5,6 +5,7 @@
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
+#include "opencl/clock.hpp"
 #include "store/store.hpp"
 #include "transport/child.hpp"
 #include "transport/helpers.hpp"
@@ -49,14 +50,20 @@ Inferences::Kernel Inferences::outline(const KernelSource& source) {
   return kernel;
 }
 
-void Inferences::complete(Launch& launch, const KernelSource& source) {
+void Inferences::complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds) {
   auto known = kernels_.find(launch.kernel);
   if (known == kernels_.end()) known = kernels_.emplace(launch.kernel, outline(source)).first;
   Kernel& kernel = known->second;
+  if (worth_seconds == 0) return apply(infer_coarsely(kernel.outline, launch), launch);
   if (kernel.launches.size() >= most_launches) kernel.launches.clear();
   const std::string key = inference_key(kernel.outline, launch);
   auto inferred = kernel.launches.find(key);
-  if (inferred == kernel.launches.end()) inferred = kernel.launches.emplace(key, infer(kernel.outline, launch)).first;
+  if (inferred == kernel.launches.end()) {
+    if (kernel.seconds > worth_seconds) return apply(infer_coarsely(kernel.outline, launch), launch);
+    const double start = now();
+    inferred = kernel.launches.emplace(key, infer(kernel.outline, launch, parts)).first;
+    kernel.seconds = now() - start;
+  }
   apply(inferred->second, launch);
 }
 

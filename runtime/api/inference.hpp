@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -13,8 +14,9 @@ namespace clsel {
 /// stored.
 class Inferences {
  public:
-  /// The launch must have its local size.
-  void complete(Launch& launch, const KernelSource& source);
+  /// The launch must have its local size. It is cut to suit so many `parts`. Where it is worth no more than
+  /// `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
+  void complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
   void forget(KernelId kernel) { kernels_.erase(kernel); }
 
  private:
@@ -22,6 +24,7 @@ class Inferences {
     std::shared_ptr<const ProgramOutline> program;
     KernelOutline outline;
     std::unordered_map<std::string, Inferred> launches;
+    double seconds = 0;  // What the last analysis took.
   };
 
   Kernel outline(const KernelSource& source);

@@ -20,7 +20,7 @@ double echo_seconds(Cluster& cluster, int rank, std::uint64_t bytes) {
   const std::span payload(pages.get(), bytes);
   for (std::uint64_t i = 0; i < bytes; i += 4096) std::memcpy(&payload[i], &i, sizeof i);
   const double start = now();
-  const Message answer = cluster.ask(rank, Echo{bytes, 0}, {{payload}, {pages}}).get();
+  const Message answer = cluster.ask(rank, Echo{bytes, 0}, {payload, pages}).get();
   const double seconds = now() - start;
   if (std::get<Echo>(answer).checksum != echo_checksum(payload))
     fail(Fault::failed, "the link to rank {} damages data", rank);
@@ -44,7 +44,8 @@ LinkProfile measure_link(Cluster& cluster, int rank, const std::string& host, bo
       std::min(echo_seconds(cluster, rank, short_bytes), echo_seconds(cluster, rank, short_bytes));
   if (const auto stored = use_stored ? store::load_link(key) : std::nullopt) {
     const double expected = latency + short_bytes / stored->bytes_per_second;
-    if (short_seconds < 1.5 * expected + 2e-3 && expected < 1.5 * short_seconds + 2e-3) return *stored;
+    if (short_seconds < 1.5 * expected + 2e-3 && expected < 1.5 * short_seconds + 2e-3)
+      return {latency, stored->bytes_per_second, stored->spread, stored->same_host};
   }
   // The difference of two sizes leaves out the latency, and the burst that a shaped link allows.
   const auto factor =

@@ -2,67 +2,73 @@
 
 #include <atomic>
 
-#include "api/isolated_worker.hpp"
 #include "model/text.hpp"
+#include "model/tuning.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
 
 namespace clsel {
 namespace {
 
-// A program that launches faster than the devices work is held back here.
-constexpr std::uint64_t most_queued = 512;
-constexpr std::uint64_t most_short_launches = 1024;
+// A program that submits faster than the devices work is held back here.
+constexpr std::size_t most_unfinished = 2 * tuning::window_tasks;
 // From here on, overlapping transfers and streaming repay an analysis even on one device.
 constexpr std::uint64_t least_inferred_bytes = 64 << 20;
+constexpr std::chrono::duration<double> watching_period(0.1);
+// The name under which the devices' copy rates are stored among the kernels' rates.
+constexpr const char* copies_key = "copies";
 
-// Other ranks' workers outlive a session, so ids are unique within the process.
 std::uint64_t new_id() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
 
-EngineOptions with_own_attempts(EngineOptions options) {
-  static std::atomic<std::uint64_t> sessions = 0;
-  options.first_attempt = sessions++ << 44U;
-  return options;
-}
-
 }  // namespace
 
-Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options)
+Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options, Warn warn)
     : cluster_(cluster),
       devices_(std::move(devices)),
       options_(options),
-      engine_(devices_, with_own_attempts(options)),
-      chores_(cluster.memory()),
-      workers_(devices_.size()) {
-  std::map<std::string, DeviceId> ids;
-  for (std::size_t i = 0; i < devices_.size(); ++i) ids[devices_[i].facts.id] = device_at(i);
+      warn_(std::move(warn)),
+      id_(new_id()),
+      engine_(devices_, options) {
   std::vector<std::string> shared;
   for (const Device& device : devices_) {
     if (device.facts.shared) shared.push_back(device.facts.id);
   }
   if (!shared.empty()) turnstile_.emplace(shared);
-  const auto on_event = [this, ids](const std::string& device, Event event) {
-    if (const auto found = ids.find(device); found != ids.end()) handle(found->second, std::move(event));
+  const DeviceTable& table = engine_.devices();
+  if (std::ranges::any_of(table.ids(), [&](DeviceId device) { return table.stages(device); }))
+    engine_.costs().copy_history = store::load_history(copies_key);
+
+  Open open{table[head_executor].devices};
+  for (const DeviceId device : open.ids) open.devices.push_back(table.facts(device));
+  executor_ = cluster_.router().open_head(id_, open, memory_, [this] {
+    const Lock lock(mutex_);
+    if (!closing_) pump();
+  });
+  const auto on_event = [this](FromExecutor news) {
+    const Lock lock(mutex_);
+    if (closing_ || news.session != id_) return;
+    engine_.handle(news.executor, std::move(news.event), now());
+    pump();
   };
-  cluster_.listen({on_event, [this] { notice_losses(); }});
-  notice_losses();
+  const auto on_loss = [this](int rank, const std::string& reason) {
+    const Lock lock(mutex_);
+    if (closing_) return;
+    engine_.lose(rank, reason, now());
+    pump();
+  };
+  cluster_.listen({on_event, on_loss});
+  watcher_ = std::thread([this] { watch(); });
 }
 
 void Session::wind_down(Lock& lock) {
-  on_progress = {};
-  on_failure = {};
-  leave_short_path();
-  engine_.close();
-  settle(lock, engine_.submitted());
-  for (const auto& [kernel, key] : kernel_keys_) {
-    store_history(kernel);
-    submit(Forget{kernel});
-  }
-  for (const auto& [id, buffer] : buffers_) submit(Forget{id});
-  settle(lock, engine_.submitted());
+  on_progress_ = {};
+  await(lock, [this] { return engine_.idle(); });
+  for (const auto& [kernel, key] : kernel_keys_) store_history(kernel);
+  if (const KernelHistory& copies = engine_.costs().copy_history; options_.learns && engine_.costs().has_timed_copies())
+    store::save_history(copies_key, copies);
 }
 
 Session::~Session() {
@@ -70,32 +76,124 @@ Session::~Session() {
   try {
     wind_down(lock);
   } catch (...) {
-    // The workers must end all the same.
+    // The executors must end all the same.
   }
   closing_ = true;
+  engine_.close();
+  engine_.take_orders(orders_);
   lock.unlock();
+  closed_.notify_one();
+  watcher_.join();
   cluster_.listen({});
-  workers_.clear();
-  for (const auto& [id, buffer] : buffers_) cluster_.memory().forget(id);
+  for (auto& [executor, command] : orders_) {
+    if (executor != head_executor)
+      cluster_.router().send({id_, executor, engine_.devices()[executor].rank, std::move(command)});
+  }
+  cluster_.router().send({id_, head_executor, 0, Close{}});
 }
 
-BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, bool allocated) {
+void Session::watch() {
+  Lock lock(mutex_);
+  while (!closed_.wait_for(lock, watching_period, [this] { return closing_; })) {
+    engine_.tick(now(), watching_period.count());
+    pump();
+    if (on_progress_ && !engine_.idle()) on_progress_(engine_.progress());
+  }
+}
+
+void Session::on_progress(std::function<void(double)> listener) {
+  const Lock lock(mutex_);
+  on_progress_ = std::move(listener);
+}
+
+// Passes commands to the executors and the own executor's events to the engine, until there are none.
+void Session::pump(bool caller_starts) {
+  do {
+    for (Event& event : events_) engine_.handle(head_executor, std::move(event), now());
+    events_.clear();
+    engine_.take_orders(orders_);
+    // Others should expect their bytes before the head's executor sends them.
+    for (auto& [executor, command] : orders_) {
+      if (executor != head_executor)
+        cluster_.router().send({id_, executor, engine_.devices()[executor].rank, std::move(command)});
+    }
+    for (auto& [executor, command] : orders_) {
+      if (executor == head_executor) executor_->submit(std::move(command), caller_starts);
+    }
+    orders_.clear();
+    executor_->take_events(events_);
+  } while (!events_.empty());
+  if (engine_.blocked()) executor_->hurry();
+
+  for (const auto& [device, text] : engine_.take_notices()) {
+    if (warn_) warn_(describe(devices_[index(device)].facts) + " " + text);
+  }
+  if (ErrorPtr error = engine_.take_task_failure()) {
+    if (first_failure_.empty()) first_failure_ = error->what();
+    if (!unreported_) unreported_ = std::move(error);
+  }
+  // Waking the program for every chunk would take a core from a CPU device.
+  for (Waiter& waiter : waiters_) {
+    if (waiter.condition()) waiter.met.notify_one();
+  }
+}
+
+void Session::await(Lock& lock, std::function<bool()> condition) {
+  if (condition()) return;
+  lock.unlock();
+  // A thread that waits in a driver cannot give up.
+  options_.launch_timeout_seconds == 0 ? executor_->finish_here() : executor_->hurry();
+  lock.lock();
+  if (condition()) return;
+  const auto waiter = waiters_.emplace(waiters_.end());
+  waiter->condition = std::move(condition);
+  waiter->met.wait(lock, waiter->condition);
+  waiters_.erase(waiter);
+}
+
+void Session::submit(Task task, Submission submission) { engine_.submit(std::move(task), submission, now()); }
+
+void Session::hold_back(Lock& lock) {
+  if (engine_.unfinished() > most_unfinished)
+    await(lock, [this] { return engine_.unfinished() <= most_unfinished * 3 / 4; });
+}
+
+BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner,
+                              bool pinned) {
+  Lock lock(mutex_);
+  if (const std::optional<BufferId> twin = aliases_.find(data, bytes)) {
+    ++buffers_.at(*twin).handles;
+    return buffers_.at(*twin).ref;
+  }
   const BufferRef buffer{BufferId{new_id()}, bytes};
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  cluster_.memory().adopt(buffer.id, data);
-  Lock lock(mutex_);
-  const bool was_quiet = engine_.quiet();
-  engine_.add_buffer(buffer, address & -address, allocated, now());
-  send_orders();
-  if (was_quiet) await(lock, [this] { return engine_.quiet(); });
-  return buffers_[buffer.id] = buffer;
+  memory_.adopt(buffer.id, data, owner);
+  buffers_[buffer.id] = {buffer, data, owner != nullptr};
+  const bool was_idle = engine_.idle();
+  engine_.add_buffer(buffer, {address & -address, pinned});
+  for (const BufferId other : aliases_.add(buffer, data)) {
+    engine_.shield(other);
+    engine_.shield(buffer.id);
+  }
+  pump();
+  if (was_idle) await(lock, [this] { return engine_.idle(); });
+  return buffer;
 }
 
-void Session::remove_buffer(BufferId buffer) {
+void Session::remove_buffer(BufferId id) {
   Lock lock(mutex_);
-  forget(lock, {buffer});
-  buffers_.erase(buffer);
-  cluster_.memory().forget(buffer);
+  if (--buffers_.at(id).handles > 0) return;
+  const Buffer buffer = buffers_.at(id);
+  if (aliases_.any()) hand_back({buffer.ref, buffer.ref.whole()});
+  for (HostTask& task : aliases_.before_removal(id))
+    submit(std::make_shared<const HostTask>(with_addresses(std::move(task))));
+  aliases_.remove(id);
+  open_writes_.erase(id);
+  buffers_.erase(id);
+  Completion released;
+  submit(Release{buffer.ref}, {buffer.owned ? nullptr : &released});
+  pump();
+  buffer.owned ? hold_back(lock) : await(lock, [&] { return released.done.load(); });
 }
 
 KernelId Session::add_kernel(KernelSource source) {
@@ -103,14 +201,15 @@ KernelId Session::add_kernel(KernelSource source) {
   const std::string key = fingerprint(source.name + "\n" + program_text(source));
   KernelHistory history = store::load_history(key);
   Lock lock(mutex_);
-  throw_failure();
-  const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history), now());
-  send_orders();
+  throw_failure(false);
+  const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history));
+  pump();
   await(lock, [&] { return !kernel.pending(); });
   try {
     kernel.require_built();
   } catch (const Error&) {
-    forget(lock, {id});
+    engine_.remove_kernel(id);
+    pump();
     throw;
   }
   kernel_keys_[id] = key;
@@ -119,9 +218,10 @@ KernelId Session::add_kernel(KernelSource source) {
 
 void Session::remove_kernel(KernelId kernel) {
   Lock lock(mutex_);
-  settle(lock, engine_.submitted());
+  await(lock, [&] { return engine_.idle(kernel); });
   store_history(kernel);
-  forget(lock, {kernel});
+  engine_.remove_kernel(kernel);
+  pump();
   kernel_keys_.erase(kernel);
   inferences_.forget(kernel);
 }
@@ -129,12 +229,6 @@ void Session::remove_kernel(KernelId kernel) {
 void Session::store_history(KernelId kernel) {
   const KernelHistory& history = engine_.kernel(kernel).history();
   if (options_.learns && !history.empty()) store::save_history(kernel_keys_.at(kernel), history);
-}
-
-void Session::forget(Lock& lock, const Forget& what) {
-  leave_short_path();
-  submit(what);
-  settle(lock, engine_.submitted());
 }
 
 KernelSignature Session::signature(KernelId kernel) {
@@ -152,17 +246,16 @@ bool Session::worth_inferring(const Launch& launch) const {
 void Session::complete(Lock& lock, Launch& launch) {
   const KernelState& kernel = engine_.kernel(launch.kernel);
   kernel.settle(launch);
-  if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch)) {
-    if (worth_inferring(launch)) {
-      // Earlier launches go on meanwhile.
-      lock.unlock();
-      inferences_.complete(launch, kernel.source());
-      lock.lock();
-    } else {
-      launch.obstacle = lone_device_reason;
-    }
+  if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
+      worth_inferring(launch)) {
+    const double worth_seconds = engine_.worth_of_footprints(launch);
+    // Earlier launches go on meanwhile.
+    lock.unlock();
+    inferences_.complete(launch, kernel.source(), std::max<std::uint64_t>(devices_.size(), options_.chunks),
+                         worth_seconds);
+    lock.lock();
   }
-  kernel.require_fit(launch);
+  if (const std::optional<Error> error = kernel.misfit(launch)) throw Error(*error);
 }
 
 Launch Session::prepare(Launch launch) {
@@ -171,160 +264,149 @@ Launch Session::prepare(Launch launch) {
   return launch;
 }
 
-void Session::launch(Launch launch) {
+void Session::launch(Launch launch, Submission submission) {
   if (turnstile_) turnstile_->pass();
   Lock lock(mutex_);
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (!buffers_.contains(argument.buffer.id)) reject("an argument's buffer has been released");
   });
-  if (!engine_.failure()) complete(lock, launch);
-  if (!engine_.failure() && !try_short_path(launch)) {
-    leave_short_path();
-    submit(std::move(launch));
+  if (engine_.failure()) {
+    await(lock, [this] { return engine_.idle(); });
+    throw_failure(false);
   }
-  const bool backed_up = engine_.submitted() - engine_.completed() > most_queued;
-  if (backed_up || engine_.failure()) settle(lock, backed_up ? engine_.submitted() - most_queued / 2 : 0);
-  throw_failure();
+  complete(lock, launch);
+  const Task task = std::make_shared<const Launch>(std::move(launch));
+  std::vector<HostAccess> accesses;
+  if (aliases_.any()) for_each_access(task, [&](const HostAccess& access) { accesses.push_back(access); });
+  std::vector<HostTask> passes = aliases_.before(accesses);
+  for (; !open_writes_.empty(); open_writes_.erase(open_writes_.begin())) {
+    const BufferRef buffer = buffers_.at(open_writes_.begin()->first).ref;
+    hand_back({buffer, buffer.whole()});
+  }
+  for (HostTask& pass : passes) submit(std::make_shared<const HostTask>(with_addresses(std::move(pass))));
+  submit(task, submission);
+  pump(true);
+  const bool backed_up = engine_.unfinished() > most_unfinished;
+  lock.unlock();
+  executor_->start_here();
+  if (!backed_up) return;
+  lock.lock();
+  hold_back(lock);
 }
 
-ThreadWorker& Session::local_worker(DeviceId device) { return static_cast<ThreadWorker&>(*workers_[index(device)]); }
-
-bool Session::try_short_path(const Launch& launch) {
-  const auto found = engine_.short_path(launch, now());
-  if (!found) return false;
-  short_device_ = found->first;
-  send_orders();
-  try {
-    local_worker(found->first).enqueue(found->second);
-  } catch (const Error& error) {
-    engine_.short_path_failed(error, now());
-    short_launches_ = most_short_launches;
+HostTask Session::with_addresses(HostTask task) const {
+  for (const HostAccess& access : task.accesses) {
+    const Region addresses =
+        shifted(access.extent.region, reinterpret_cast<std::uintptr_t>(buffers_.at(access.extent.buffer.id).data));
+    // What an acquire brings, the program may pass on as the source of a later task.
+    Region& own = access.writes || task.acquires ? task.writes_addresses : task.reads_addresses;
+    own = unite(own, addresses);
   }
-  // A driver's queue grows without bound.
-  if (++short_launches_ >= most_short_launches) leave_short_path();
-  return true;
+  return task;
 }
 
-void Session::leave_short_path() {
-  if (!short_device_) return;
-  short_launches_ = 0;
-  try {
-    local_worker(*std::exchange(short_device_, std::nullopt)).finish();
-  } catch (const Error& error) {
-    engine_.short_path_failed(error, now());
+// Tells the engine what the program has written of the extent since it requested that.
+void Session::hand_back(const Extent& extent) {
+  const auto open = open_writes_.find(extent.buffer.id);
+  if (open == open_writes_.end()) return;
+  Region written = open->second.where(extent.region, std::identity{});
+  if (!written.empty())
+    submit(std::make_shared<const HostTask>(
+        with_addresses({.accesses = {{{extent.buffer, std::move(written)}, false, true}}})));
+}
+
+void Session::run(HostTask task, Completion* completion) {
+  Lock lock(mutex_);
+  for (const HostAccess& access : task.accesses) {
+    if (access.reads) hand_back(access.extent);
   }
-  engine_.left_short_path(now());
-  send_orders();
+  // A copy between two buffers over one memory is the program's own affair.
+  for (const HostAccess& access : task.accesses) {
+    for (HostTask& pass : aliases_.before({&access, 1}))
+      submit(std::make_shared<const HostTask>(with_addresses(std::move(pass))));
+  }
+  submit(std::make_shared<const HostTask>(with_addresses(std::move(task))), {completion});
+  pump();
+  hold_back(lock);
 }
 
 void Session::request(const HostAccess& access) {
-  Lock lock(mutex_);
-  leave_short_path();
-  submit(access);
+  run({.accesses = {access}, .acquires = true}, &requests_.emplace_back());
+  if (access.writes) open_writes_[access.extent.buffer.id].set(access.extent.region, true);
 }
 
 void Session::request_all() {
-  for (const auto& [id, buffer] : buffers_) request({{buffer, buffer.whole()}, true, false});
+  for (const auto& [id, buffer] : buffers_) request({{buffer.ref, buffer.ref.whole()}, true, false});
 }
 
 void Session::wait() {
   Lock lock(mutex_);
-  leave_short_path();
-  settle(lock, engine_.submitted());
-  throw_failure();
+  await(lock, [this] { return engine_.idle(); });
+  throw_failure(true);
+}
+
+void Session::wait_for_requests() {
+  Lock lock(mutex_);
+  await(lock, [this] { return engine_.idle(); });
+  throw_failure(false);
+}
+
+void Session::drain() {
+  Lock lock(mutex_);
+  await(lock, [this] { return engine_.idle(); });
+}
+
+void Session::throw_failure(bool of_any_task) {
+  ErrorPtr error = engine_.failure();
+  for (; !requests_.empty() && requests_.front().done; requests_.pop_front()) {
+    if (!error) error = requests_.front().error;
+  }
+  if (!error && of_any_task) error = unreported_;
+  if (error == unreported_) unreported_.reset();
+  if (error) throw Error(*error);
+}
+
+void Session::wait(const Completion& completion) {
+  if (completion.done) return;
+  Lock lock(mutex_);
+  await(lock, [&] { return completion.done.load(); });
+}
+
+std::uint64_t Session::tasks_ended() {
+  const Lock lock(mutex_);
+  return engine_.tasks_ended() + wakes_;
+}
+
+void Session::wait_for_more(std::uint64_t seen) {
+  executor_->hurry();
+  Lock lock(mutex_);
+  const auto waiter = waiters_.emplace(waiters_.end());
+  waiter->condition = [&] { return engine_.tasks_ended() + wakes_ != seen; };
+  waiter->met.wait(lock, waiter->condition);
+  waiters_.erase(waiter);
+}
+
+void Session::wake() {
+  const Lock lock(mutex_);
+  ++wakes_;
+  pump();
 }
 
 bool Session::idle() {
   const Lock lock(mutex_);
-  return engine_.completed() == engine_.submitted();
-}
-
-void Session::settle(Lock& lock, std::uint64_t ticket) {
-  await(lock, [this, ticket] { return engine_.failure() ? engine_.quiet() : engine_.completed() >= ticket; });
-}
-
-void Session::await(Lock& lock, std::function<bool()> condition) {
-  if (condition()) return;
-  awaited_ = std::move(condition);
-  while (!changed_.wait_for(lock, std::chrono::milliseconds(100), awaited_)) {
-    engine_.tick(now());
-    send_orders();
-    report_failures();
-    if (on_progress) on_progress(engine_.progress());
-  }
-  awaited_ = {};
-  report_failures();
-}
-
-void Session::report_failures() {
-  while (on_failure && failures_reported_ < engine_.failed_devices().size())
-    on_failure(engine_.summary().devices[index(engine_.failed_devices()[failures_reported_++])]);
-}
-
-void Session::throw_failure() const {
-  if (engine_.failure()) throw Error(*engine_.failure());
-}
-
-void Session::submit(Operation operation) {
-  engine_.submit(std::move(operation), now());
-  send_orders();
-}
-
-void Session::handle(DeviceId device, Event event) {
-  const Lock lock(mutex_);
-  if (closing_) return;
-  engine_.handle(device, std::move(event), now());
-  pass_on_news();
-}
-
-void Session::notice_losses() {
-  const Lock lock(mutex_);
-  for (std::size_t i = 0; i < devices_.size() && !closing_; ++i) {
-    if (const std::string reason = cluster_.why_lost(devices_[i].facts); !reason.empty())
-      engine_.lose(device_at(i), reason, now());
-  }
-  pass_on_news();
-}
-
-void Session::pass_on_news() {
-  send_orders();
-  // Waking the program for every chunk would take a core from a CPU device.
-  if (awaited_ && awaited_()) changed_.notify_all();
-}
-
-void Session::send_orders() {
-  for (const Chore& chore : engine_.take_chores()) {
-    try {
-      chores_.carry_out(chore);
-    } catch (const Error& error) {
-      engine_.abort(error);
-    }
-  }
-  for (Order& order : engine_.take_orders()) {
-    const DeviceFacts& facts = devices_[index(order.device)].facts;
-    if (facts.rank != 0) {
-      cluster_.send(facts, std::move(order.command), options_.isolate);
-      continue;
-    }
-    std::unique_ptr<Worker>& worker = workers_[index(order.device)];
-    if (!worker) {
-      worker = make_worker(facts, cluster_.memory(), false, options_.isolate,
-                           [this, device = order.device](Event event) { handle(device, std::move(event)); });
-    }
-    worker->send(std::move(order.command));
-  }
+  return engine_.idle();
 }
 
 Summary Session::summary() {
   const Lock lock(mutex_);
   Summary summary = engine_.summary();
-  summary.checkpoint_seconds += chores_.seconds();
+  summary.checkpoint_seconds += executor_->saving_seconds();
   return summary;
 }
 
 std::string Session::failure() {
   const Lock lock(mutex_);
-  return engine_.failure() ? engine_.failure()->what() : "";
+  return engine_.failure() ? engine_.failure()->what() : first_failure_;
 }
 
 std::vector<TraceEntry> Session::trace() {

@@ -2,101 +2,134 @@
 
 #include <condition_variable>
 #include <functional>
+#include <list>
 #include <map>
 
+#include "api/aliases.hpp"
 #include "api/cluster.hpp"
-#include "api/head_chores.hpp"
 #include "api/inference.hpp"
 #include "engine/engine.hpp"
 #include "node/convoy.hpp"
-#include "worker/worker.hpp"
 
 namespace clsel {
 
-/// The engine wired to real workers and a real clock. There is no head thread: whichever thread brings an operation
-/// or an event runs the engine. One caller at a time; one session at a time on a cluster.
+/// The engine wired to real executors and a real clock. There is no head thread: whichever thread brings a task or an
+/// event runs the engine. Any threads may wait, but only one at a time may make other calls. One session at a time on
+/// a cluster.
 ///
-/// Once work has failed, every call that waits or launches throws that failure, and only after all devices have
-/// let go of the program's memory.
+/// Unless the options say `keep_going`, every call that waits or launches throws once work has failed, and only after
+/// all devices have let go of the program's memory.
 class Session {
  public:
-  Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options);
+  /// Called on any thread with the session's lock held, so it must not call the session.
+  using Warn = std::function<void(const std::string&)>;
+
+  Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options, Warn warn = {});
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   /// Waits for what was submitted, and stores what was learned.
   ~Session();
 
-  /// The memory must outlive the buffer. If clsel has `allocated` it for the program, it is pinned.
-  BufferRef add_buffer(std::byte* data, std::uint64_t bytes, bool allocated = false);
-  /// Waits for earlier launches, but brings nothing back. It does not throw their failure.
+  /// The memory must outlive the buffer, unless it has an `owner`. It may overlap other buffers'.
+  BufferRef add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner = nullptr,
+                       bool pinned = false);
+  /// Brings nothing back, and throws no failure. It waits only if the memory has no owner, and only for tasks that use
+  /// it.
   void remove_buffer(BufferId buffer);
 
   /// Returns once the kernel is built.
   KernelId add_kernel(KernelSource source);
+  /// Waits for its launches.
   void remove_kernel(KernelId kernel);
   KernelSignature signature(KernelId kernel);
 
   /// Throws what `launch` would, and returns the launch with its local size and inferred footprints.
   Launch prepare(Launch launch);
-  /// Returns before the launch is over.
-  void launch(Launch launch);
+  /// These two return before the task is over.
+  void launch(Launch launch, Submission submission = {});
+  void run(HostTask task, Completion* completion = nullptr);
+  /// After `wait`, the program may use the bytes until its next launch.
   void request(const HostAccess& access);
-  /// Requests every buffer.
   void request_all();
-  /// Waits for everything so far.
+
+  /// Waits for everything so far. With `keep_going`, it throws the first failure that it has not thrown before, and
+  /// that of any request.
   void wait();
-  /// Whether everything so far is over, or has been handed to a local driver.
+  /// The same, but it throws only what concerns the requests.
+  void wait_for_requests();
+  /// The same, but it throws nothing.
+  void drain();
+  void wait(const Completion& completion);
+  /// The number of tasks that have ended, and a wait for it to pass `seen` or for `wake`.
+  std::uint64_t tasks_ended();
+  void wait_for_more(std::uint64_t seen);
+  void wake();
+  /// Somebody looks at completions without waiting for them.
+  void hurry() { executor_->hurry(); }
   bool idle();
 
-  /// Called about ten times a second while a call waits, with the number of launches done.
-  std::function<void(double)> on_progress;
-  /// Called once for each device that has failed, while a call waits.
-  std::function<void(const DeviceSummary&)> on_failure;
+  /// Called about ten times a second, like `Warn`, with the number of launches done. May be empty.
+  void on_progress(std::function<void(double)> listener);
 
   const std::vector<Device>& devices() const { return devices_; }
   Summary summary();
-  /// Why the work failed; empty if it has not.
+  /// Why work has failed; empty if none has.
   std::string failure();
   std::vector<TraceEntry> trace();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  struct Waiter {
+    std::function<bool()> condition;
+    std::condition_variable met;
+  };
+  struct Buffer {
+    BufferRef ref;
+    std::byte* data = nullptr;
+    bool owned = false;
+    std::size_t handles = 1;
+  };
 
-  void handle(DeviceId device, Event event);
-  void notice_losses();
   void wind_down(Lock& lock);
   bool worth_inferring(const Launch& launch) const;
   void complete(Lock& lock, Launch& launch);
-  void pass_on_news();
-  ThreadWorker& local_worker(DeviceId device);
-  void submit(Operation operation);
-  void send_orders();
-  bool try_short_path(const Launch& launch);
-  void leave_short_path();
-  void settle(Lock& lock, std::uint64_t ticket);
+  HostTask with_addresses(HostTask task) const;
+  void hand_back(const Extent& extent);
+  void submit(Task task, Submission submission = {});
+  void hold_back(Lock& lock);
+  void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
-  void report_failures();
-  void throw_failure() const;
-  void forget(Lock& lock, const Forget& what);
+  void watch();
+  void throw_failure(bool of_any_task);
   void store_history(KernelId kernel);
 
   Cluster& cluster_;
   std::vector<Device> devices_;
   EngineOptions options_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::function<bool()> awaited_;
-  Engine engine_;
-  HeadChores chores_;
+  Warn warn_;
+  std::uint64_t id_;
+  HostMemory memory_;
   Inferences inferences_;
-  std::map<BufferId, BufferRef> buffers_;
-  std::map<KernelId, std::string> kernel_keys_;
-  std::optional<DeviceId> short_device_;
-  std::uint64_t short_launches_ = 0;
-  std::size_t failures_reported_ = 0;
   std::optional<node::Turnstile> turnstile_;
+
+  std::mutex mutex_;
+  Engine engine_;
+  std::shared_ptr<Executor> executor_;
+  std::vector<Order> orders_;
+  std::vector<Event> events_;
+  std::list<Waiter> waiters_;
+  std::uint64_t wakes_ = 0;
+  std::unordered_map<BufferId, Buffer> buffers_;
+  Aliases aliases_;
+  std::map<BufferId, RegionMap<bool>> open_writes_;  // What the program may write until its next launch.
+  std::deque<Completion> requests_;
+  std::map<KernelId, std::string> kernel_keys_;
+  std::string first_failure_;
+  ErrorPtr unreported_;
+  std::function<void(double)> on_progress_;
   bool closing_ = false;
-  std::vector<std::unique_ptr<Worker>> workers_;  // Null for other ranks' devices, and until first needed.
+  std::condition_variable closed_;
+  std::thread watcher_;
 };
 
 }  // namespace clsel

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/summary.hpp"
+#include "model/summary.hpp"
 
 namespace clsel {
 

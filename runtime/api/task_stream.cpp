@@ -29,7 +29,7 @@ TaskStream::TaskStream(Session& session, const KernelSource& function) : session
   }
   const std::uint64_t bytes = most_batch_bytes / shape_.record_bytes * shape_.record_bytes;
   memory_ = allocate_pages(bytes);
-  records_ = session.add_buffer(memory_.get(), bytes, true);
+  records_ = session.add_buffer(memory_.get(), bytes, memory_, true);
 }
 
 void TaskStream::begin(std::vector<Argument> arguments) {
@@ -56,7 +56,7 @@ void TaskStream::require_open() const {
 void TaskStream::start(std::span<const std::byte> records) {
   if (records.empty()) return;
   session_.request({{records_, {0, records.size()}}, false, true});
-  session_.wait();
+  session_.wait_for_requests();
   // The std::ranges::copy of g++ 12 and 13 takes constant elements one by one, ten times slower.
   std::copy_n(records.data(), records.size(), memory_.get());
   NdRange& range = next_->range;

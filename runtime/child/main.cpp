@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
+#include "executor/executor.hpp"
 #include "opencl/drivers.hpp"
 #include "opencl/facts.hpp"
 #include "probes/probe.hpp"
 #include "transport/channel.hpp"
 #include "transport/child.hpp"
 #include "transport/process.hpp"
-#include "worker/worker.hpp"
 
 namespace {
 
@@ -33,17 +33,31 @@ Message answer(const Message& request) {
 }
 
 [[noreturn]] void drive() {
-  const DeviceFacts device = std::get<Drive>(receive_message(parent_channel).value()).device;
-  HostMemory mirror;
-  ThreadWorker worker(device, mirror, true, [&](Event event) {
+  const auto first = std::get<ToExecutor>(receive_message(parent_channel).value());
+  Stage<std::pair<Message, Payload>> writer([](const std::pair<Message, Payload>& next) {
     std::fflush(stdout);
-    const auto downloads = mirror.spans(downloads_of(event));
-    send_message(parent_channel, FromWorker{{}, std::move(event)}, downloads);
+    send_message(parent_channel, next.first, next.second);
   });
+  std::shared_ptr<Executor> executor;
+  std::mutex telling;
+  const auto tell = [&] {
+    const std::lock_guard lock(telling);
+    std::vector<Event> events;
+    executor->take_events(events);
+    for (Event& event : events) writer.push({FromExecutor{first.session, first.executor, std::move(event)}, {}});
+  };
+  const auto send = [&](std::int32_t rank, ExecutorId to, Data data, Payload payload) {
+    writer.push({ToExecutor{first.session, to, rank, std::move(data)}, std::move(payload)});
+  };
+  executor = std::make_shared<Executor>(std::get<Open>(first.command), std::nullopt, Executor::Links{send, tell});
   while (std::optional<Message> message = receive_message(parent_channel)) {
-    Command& command = std::get<ToWorker>(*message).command;
-    if (!receive_bytes(parent_channel, mirror.spans(uploads_of(command)))) break;
-    worker.send(std::move(command));
+    Command& command = std::get<ToExecutor>(*message).command;
+    if (const auto* data = std::get_if<Data>(&command); data != nullptr && data->following > 0) {
+      if (!receive_bytes(parent_channel, executor->expect(*data))) break;
+      continue;
+    }
+    executor->submit(std::move(command));
+    tell();
   }
   _exit(0);
 }

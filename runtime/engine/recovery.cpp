@@ -1,189 +1,255 @@
-// What the engine does about faults: noticing hung devices, dropping devices, checkpoints and replay.
+// After a fault the executors halt. The head then returns to the checkpoint if it can, and else goes on from what has
+// really been done.
 
 #include <algorithm>
 
-#include "engine/costs.hpp"
 #include "engine/engine.hpp"
 
 namespace clsel {
 namespace {
 
-constexpr double transfer_slack = 20;
-constexpr double batch_slack = 50;
-// A driver may compile again within a chunk.
-constexpr double compile_slack = 4;
-// Before a release, a checkpoint is made if it costs less than this, or than this part of the run.
-constexpr double cheap_checkpoint_seconds = 0.05;
-constexpr double cheap_checkpoint_share = 0.05;
+bool same_task(const Task& a, const Task& b) {
+  const Overloaded same{[](const Release& x, const Release& y) { return x.buffer == y.buffer; },
+                        []<class T>(const std::shared_ptr<T>& x, const std::shared_ptr<T>& y) { return x == y; },
+                        [](const auto&, const auto&) { return false; }};
+  return std::visit(same, a, b);
+}
+
+const Deposit* deposit_in(const Plan& plan) {
+  const auto* host = plan.parts.empty() ? nullptr : std::get_if<HostWork>(&plan.parts.front().instructions->back());
+  const auto* result = host != nullptr ? std::get_if<std::shared_ptr<const Deposit>>(&host->work) : nullptr;
+  return result != nullptr ? result->get() : nullptr;
+}
+
+// Calls `visit(const Extent&, MemoryId to)`.
+template <class Visit>
+void for_each_copy(const Plan& plan, Visit&& visit) {
+  for (const Plan::Part& part : plan.parts) {
+    const MemoryId ram = ram_of(part.executor);
+    const auto of_run = [&](const Run& run) {
+      for (const Extent& extent : run.uploads) visit(extent, card_of(run.device));
+      for (const Extent& extent : run.downloads) visit(extent, ram);
+    };
+    const Overloaded of_any{of_run, [&](const Download& download) { visit(download.extent, ram); },
+                            [&](const Receive& receive) { visit(receive.extent, ram); }, [](const auto&) {}};
+    for (const Instruction& instruction : *part.instructions) std::visit(of_any, instruction);
+  }
+}
 
 }  // namespace
 
-void Engine::mark_failed(DeviceId device, const std::string& error) {
-  DeviceSummary& tally = roster_.tally(device);
-  if (std::exchange(tally.failed, true)) return;
-  tally.note = error;
-  failed_devices_.push_back(device);
-  memories_.lose(device);
-  if (memories_.journal.can_replay() && memories_.journal.has_lost()) begin_recovery();
-}
-
-void Engine::begin_recovery() {
-  if (!memories_.journal.can_replay()) roster_.fail_for_loss();
-  recovering_ = true;
-  if (run_) run_->stop();
-}
-
-void Engine::handle_failure(DeviceId device, const Failed& failed, double now) {
-  if (failed.bad_input) throw Error(Fault::bad_input, failed.error);
-  mark_failed(device, failed.error);
-  const bool damaged = batch_launches_ > 0 ? device == direct_device_ : run_ && run_->damaged_by(failed);
-  if (damaged && std::ranges::all_of(roster_.summary.devices, &DeviceSummary::failed)) {
-    roster_.fail_for_lack_of_devices(kernel(std::get<Launch>(queue_.front()).kernel).source().name);
+void Engine::halt() {
+  // Snapshots are being taken, which must not be cut short.
+  if (phase_ == Phase::rewinding) return void(halt_again_ = true);
+  phase_ = Phase::halting;
+  halt_ = first_in_flight_ + in_flight_.size();
+  in_flight_.emplace_back().plan = std::make_shared<const Plan>();
+  halting_.clear();
+  for (std::size_t i = 0; i < executors_.size(); ++i) {
+    const ExecutorId executor = executor_at(i);
+    if (!executors_[i].opened && executor != head_executor) continue;
+    Halt command{halt_};
+    std::ranges::copy_if(devices_[executor].devices, std::back_inserter(command.overdue),
+                         [&](DeviceId device) { return devices_[device].suspended; });
+    send(executor, std::move(command));
+    if (reachable(executor)) halting_.insert(executor);
   }
-  if (damaged) begin_recovery();
-  if (run_) run_->failed(device, failed.attempt, now);
 }
 
-void Engine::give_up_on(DeviceId device, const std::string& reason, double now) {
-  Roster::Member& member = roster_.members[index(device)];
-  if (member.gone) return;
-  if (member.started) roster_.send(device, Abandon{});
-  member.gone = true;
-  std::map<AttemptId, std::vector<BufferRef>> attempts;
-  for (const auto& [attempt, pending] : roster_.unanswered) {
-    if (pending.device == device) attempts[attempt] = pending.writes_head;
+void Engine::reset(TaskState& task) {
+  if (task.planned && task.kernel != nullptr) ++task.kernel->unplanned;
+  task.timed.reset();
+  task.placement.reset();
+  task.open_batches = 0;
+  task.logged = task.planned = false;
+}
+
+void Engine::recover() {
+  for (InFlight& flight : in_flight_) {
+    TaskState* task = flight.task;
+    // The program's own work never runs twice, whatever became of the rest of its batch.
+    if (task != nullptr && !task->finished && task->kernel == nullptr && !flight.saves && flight.host_work_done &&
+        !std::holds_alternative<Release>(task->task))
+      finish(*task);
   }
-  for (const auto& [attempt, buffers] : attempts) roster_.answered(attempt);
-  if (failure_) return;
-  mark_failed(device, reason);
-  for (auto& [id, state] : kernels_) state.lose(device);
-  for (const auto& [attempt, buffers] : attempts) {
-    handle_failure(device, {attempt, reason, false, !buffers.empty()}, now);
-    if (roster_.remote(device) || buffers.empty()) continue;
-    // The thread that is stuck in the driver cannot be stopped.
-    for (const BufferRef buffer : buffers) to_relocate_[buffer.id] = buffer;
-    begin_recovery();
+  std::set<BufferId> to_relocate;
+  for (const auto& [executor, spoiled] : spoiled_) {
+    if (executor != head_executor) continue;
+    const InFlight* flight = find(spoiled.batch);
+    if (flight != nullptr && flight->guard.missing) journal_.expose();
+    if (!spoiled.ongoing) continue;
+    to_relocate.insert(spoiled.extent.buffer.id);
+    for (Suspect& suspect : suspects_) suspect.writes_head = suspect.writes_head || suspect.device == spoiled.device;
   }
-  if (run_) run_->failed(device, {}, now);
-}
-
-void Engine::lose(DeviceId device, const std::string& reason, double now) {
-  step(now, [&] { give_up_on(device, reason, now); });
-}
-
-void Engine::short_path_failed(const Error& error, double now) {
-  step(now, [&] {
-    if (error.fault() == Fault::bad_input) throw Error(error);
-    mark_failed(direct_device_, error.what());
-    begin_recovery();
-  });
-}
-
-bool Engine::hangs(DeviceId device, double now) {
-  const Roster::Member& member = roster_[device];
-  double bytes = 0;
-  bool runs = false;
-  bool passes_on = false;
-  for (const auto& [attempt, pending] : roster_.unanswered) {
-    bytes += static_cast<double>(pending.bytes);
-    runs = runs || (pending.device == device && pending.runs);
-    passes_on = passes_on || (pending.device == device && pending.passes_on);
+  // So has a chunk whose results had begun to come in from another executor.
+  for (const InFlight& flight : in_flight_) {
+    if (flight.guard.missing && flight.parts_left > 0 && flight.runs_finished.front()) journal_.expose();
   }
-  double excess = now - member.silent_since - roster_.options.patience_seconds -
-                  transfer_slack * bytes / rate_to_head(member.device);
-  for (const auto& [id, state] : kernels_) excess -= compile_slack * state.build_seconds(device);
-  if (excess < 0) return false;
-  if (passes_on && !runs) {
-    // It may be the link between two ranks that is cut.
-    memories_.transfers.go_through_head();
-    if (run_) run_->resume(now);
-    return false;
+  if (failure_) journal_.expose();
+
+  for (auto last = in_flight_.rbegin(); last != in_flight_.rend(); ++last) table_.undo(last->undo);
+  std::vector<SnapshotPtr> to_take;
+  if (journal_.can_replay()) {
+    for (const BufferRef buffer : roll_back(to_take)) {
+      if (shielded_.contains(buffer.id)) to_relocate.insert(buffer.id);
+    }
+  } else {
+    roll_forward();
   }
-  if (failure_ || !runs) return true;
-  return batch_launches_ > 0 ? excess > batch_slack * batch_seconds_ && batch_seconds_ > 0
-                             : run_->overdue(device, excess, now);
+  for (const auto& [id, buffer] : buffers_) {
+    for (const MemoryId memory : lost_memories_) table_.drop({buffer, buffer.whole()}, memory);
+    if (const Extent lost{buffer, table_.lost(buffer)}; !lost.region.empty()) {
+      failed_regions_.lose(lost, std::make_shared<const Error>(devices_.loss()));
+      table_.wrote(lost, head_memory);
+    }
+  }
+  first_in_flight_ += in_flight_.size();
+  in_flight_.clear();
+  for (ExecutorState& executor : executors_) executor.open_batches = 0;
+  open_batches_ = planned_ = 0;
+  spoiled_.clear();
+  lost_memories_.clear();
+  checkpoint_start_.reset();
+  placer_.reconsider();
+  placer_.timeline.clear();
+
+  phase_ = Phase::rewinding;
+  BatchBuilder batch = builder();
+  for (const BufferId buffer : to_relocate) {
+    if (buffers_.contains(buffer) && relocated_.insert(buffer).second)
+      batch.add(head_executor, HostWork{Relocate{buffers_.at(buffer)}});
+  }
+  issue(nullptr, batch);
+  save(nullptr, to_take);
 }
 
-void Engine::tick(double now) {
-  step(now, [&] {
-    for (auto& [id, state] : kernels_) state.hurry();
-    const auto alive = [&] { return std::ranges::count(roster_.summary.devices, false, &DeviceSummary::failed); };
-    for (std::size_t i = 0; i < roster_.size(); ++i) {
-      const DeviceId device = device_at(i);
-      const double silence = now - roster_[device].silent_since;
-      if (roster_[device].unanswered == 0 || silence < roster_.options.patience_seconds) continue;
-      // For the last device, waiting is the only hope.
-      if ((alive() > 1 || roster_.failed(device) || failure_) && hangs(device, now)) {
-        give_up_on(device, fmt::format("it hung: there was no answer for {:.0f} s", silence), now);
+std::vector<BufferRef> Engine::roll_back(std::vector<SnapshotPtr>& to_take) {
+  std::vector<bool> finished;
+  for (const TaskState& task : tasks_) {
+    if (task.logged) finished.push_back(task.finished);
+  }
+  Journal::Replay replay = journal_.roll_back(finished, devices_);
+  to_take = std::move(replay.to_take);
+
+  std::deque<TaskState> earlier = std::exchange(tasks_, {});
+  const auto first_unlogged = earlier.begin() + static_cast<std::ptrdiff_t>(finished.size());
+  auto unfinished = earlier.begin();
+  for (auto& [ticket, task] : replay.entries) {
+    while (unfinished != first_unlogged && unfinished->finished) ++unfinished;
+    if (unfinished != first_unlogged && unfinished->ticket == ticket && same_task(unfinished->task, task)) {
+      tasks_.push_back(std::move(*unfinished++));
+    } else {
+      TaskState& again = tasks_.emplace_back(TaskState{.ticket = ticket, .task = std::move(task), .replay = true});
+      if (std::holds_alternative<LaunchPtr>(again.task)) {
+        again.kernel = &kernels_.at(again.launch().kernel);
+        ++again.kernel->unplanned;
+        ++summary_.launches_replayed;
       }
     }
-  });
-}
-
-// Returns false while attempts are still under way.
-bool Engine::recover() {
-  if (!quiet()) return false;
-  if (!memories_.journal.can_replay()) roster_.fail_for_loss();
-  const std::size_t unfinished = std::max<std::size_t>(batch_launches_, front_logged_ ? 1 : 0);
-  for (const auto& [id, buffer] : std::exchange(to_relocate_, {})) {
-    relocated_.insert(id);
-    roster_.chores.emplace_back(Relocate{buffer});
+    TaskState& added = tasks_.back();
+    reset(added);
+    added.deposits.clear();
+    added.done = added.kernel != nullptr ? std::exchange(replay.done, {}) : std::vector<Chunk>{};
+    std::erase_if(trace_, [&](const TraceEntry& entry) {
+      return added.kernel != nullptr && entry.task == added.ticket && std::ranges::count(added.done, entry.chunk) == 0;
+    });
+    // A buffer that is gone comes back for the replay, in memory of its own.
+    if (const auto* release = std::get_if<Release>(&added.task);
+        release != nullptr && !buffers_.contains(release->buffer.id)) {
+      buffers_[release->buffer.id] = release->buffer;
+      table_.add(release->buffer.id);
+      allocations_.add(release->buffer.id, BufferTraits{}.alignment, false);
+    }
   }
-  // The program may go on writing these until its next launch, so they stay open.
-  if (unfinished == 0 && replay_left_ == 0) keep_open_writes();
-  Journal::Replay replay = memories_.journal.roll_back(unfinished);
-  if (!replay.operations.empty() || unfinished > 0) resumed_chunks_ = std::move(replay.done);
-  const auto launches = static_cast<std::uint64_t>(std::ranges::count_if(
-      replay.operations, [](const Operation& operation) { return std::holds_alternative<Launch>(operation); }));
-  reads_queued_ += static_cast<std::size_t>(std::ranges::count_if(
-      replay.operations, [](const Operation& operation) { return std::holds_alternative<HostAccess>(operation); }));
-  launches_counted_ += launches + std::exchange(batch_launches_, 0);
-  roster_.summary.launches_replayed += launches;
-  replay_left_ += replay.operations.size();
-  queue_.insert(queue_.begin(), std::make_move_iterator(replay.operations.begin()),
-                std::make_move_iterator(replay.operations.end()));
-  run_.reset();
-  placement_.reset();
-  memories_.transfers.end_broadcasts();
-  checkpoint_start_.reset();
-  front_logged_ = recovering_ = false;
-  return true;
+  for (auto next = first_unlogged; next != earlier.end(); ++next) reset(tasks_.emplace_back(std::move(*next)));
+  for (const BufferRef buffer : replay.written) table_.wrote({buffer, buffer.whole()}, head_memory);
+  if (!tasks_.empty() && !busy_since_) busy_since_ = now_;
+  return replay.written;
 }
 
-void Engine::mirror_open_writes() {
-  for (const Extent& extent : open_writes_) {
-    if (relocated_.contains(extent.buffer.id)) roster_.chores.emplace_back(Mirror{extent, false});
+// Adds what the other finished Runs wrote to `redone`.
+void Engine::keep_finished_runs(InFlight& flight, std::vector<Extent>& redone) {
+  TaskState& task = *flight.task;
+  const Launch& launch = task.launch();
+  for (const Run* run : flight.plan->runs) {
+    if (!flight.runs_finished[run->number] || (flight.request && flight.request->check != 0)) continue;
+    std::vector<Extent> lost;
+    bool reduces = false;
+    for_each_buffer(launch, [&](const BufferArgument& argument) {
+      const Place& place = run->places[position_of(run->places, argument.buffer.id)];
+      reduces = reduces || place.residence == Residence::partial;
+      Extent left{argument.buffer, footprint(argument, launch.range, run->chunk).writes};
+      for (const Extent& download : run->downloads) {
+        if (download.buffer == left.buffer && !lost_memories_.contains(devices_.ram(run->device)))
+          left.region = subtract(left.region, download.region);
+      }
+      if (!left.region.empty() && lost_memories_.contains(memory_at(devices_, run->device, place)))
+        lost.push_back(left);
+    });
+    if (task.finished || lost.empty()) {
+      record_writes(launch, *run, devices_, table_, nullptr);
+      task.done.push_back(run->chunk);
+      if (flight.parts_left > 0) count_chunk(task, {}, run->device, run->chunk);
+      continue;
+    }
+    // The chunk runs again, but not on inputs that its results may have replaced.
+    if (reduces) finish(task, std::make_shared<const Error>(devices_.loss()));
+    if (flight.parts_left == 0) {
+      --devices_[run->device].tally.chunks;
+      devices_[run->device].tally.work_groups -= work_groups_in(launch.range, run->chunk);
+    }
+    for_each_buffer(launch, [&](const BufferArgument& argument) {
+      redone.push_back({argument.buffer, footprint(argument, launch.range, run->chunk).writes});
+    });
   }
 }
 
-void Engine::keep_open_writes() {
-  mirror_open_writes();
-  for (const Extent& extent : open_writes_) memories_.journal.keep(extent);
-}
+void Engine::roll_forward() {
+  // Where the results of a chunk that runs again were to be copied, the earlier version may be gone.
+  std::vector<Extent> redone;
+  std::vector<std::pair<Extent, MemoryId>> stale;
+  for (InFlight& flight : in_flight_) {
+    TaskState* task = flight.task;
+    if (task == nullptr || flight.saves) continue;
+    if (!flight.plan->runs.empty()) {
+      keep_finished_runs(flight, redone);
+    } else if (const Deposit* deposit = deposit_in(*flight.plan); deposit != nullptr && flight.host_work_done) {
+      table_.wrote({deposit->argument.buffer, deposit->region}, head_memory);
+    } else if (deposit != nullptr) {
+      task->deposits.push_back(*deposit);
+    } else if (task->kernel == nullptr && task->finished && !task->failed) {
+      for_each_access(task->task, [&](const HostAccess& access) {
+        if (access.writes) table_.wrote(access.extent, head_memory);
+      });
+    }
+    for (const Extent& extent : redone) {
+      for_each_copy(*flight.plan, [&](const Extent& copied, MemoryId to) {
+        if (copied.buffer == extent.buffer)
+          stale.push_back({{extent.buffer, intersect(extent.region, copied.region)}, to});
+      });
+    }
+  }
+  for (const auto& [executor, spoiled] : spoiled_) stale.emplace_back(spoiled.extent, ram_of(executor));
+  for (const auto& [extent, memory] : stale) {
+    if (buffers_.contains(extent.buffer.id)) table_.drop(extent, memory);
+  }
 
-// Returns false until the head has everything.
-bool Engine::checkpoint(double now) {
-  Summary& summary = roster_.summary;
-  if (!checkpoint_start_) checkpoint_start_ = {now, summary.bytes_moved};
-  for (const BufferRef buffer : memories_.journal.changed())
-    memories_.transfers.bring_to_head({buffer, buffer.whole()}, now);
-  summary.checkpoint_bytes += std::exchange(summary.bytes_moved, checkpoint_start_->second) - checkpoint_start_->second;
-  if (!quiet()) return false;
-  memories_.journal.commit(true);
-  ++summary.checkpoints;
-  summary.checkpoint_seconds += now - checkpoint_start_->first;
-  checkpoint_start_.reset();
-  return true;
-}
-
-// A replay cannot do without the buffer or kernel. Returns false while a checkpoint takes its place.
-bool Engine::prepare_to_forget(const Forget& forget, double now) {
-  Journal& journal = memories_.journal;
-  if (!checkpoint_start_ && !journal.needs(forget)) return true;
-  const double affordable = std::max(cheap_checkpoint_seconds, cheap_checkpoint_share * roster_.worked_seconds);
-  if (checkpoint_start_ || (!closing_ && journal.checkpoint_seconds() < affordable)) return checkpoint(now);
-  journal.expose();
-  return true;
+  // A task cannot run again once a later one has overwritten its bytes.
+  std::unordered_map<BufferId, Region> overwritten;
+  for (auto last = tasks_.rbegin(); last != tasks_.rend(); ++last) {
+    const bool has_run = last->finished ? !last->failed : !last->done.empty();
+    bool spoilt = false;
+    for_each_access(last->task, [&](const HostAccess& access) {
+      const auto later = overwritten.find(access.extent.buffer.id);
+      spoilt = spoilt || (later != overwritten.end() && overlap(later->second, access.extent.region));
+    });
+    if (spoilt && !last->finished) finish(*last, std::make_shared<const Error>(devices_.loss()));
+    for_each_access(last->task, [&](const HostAccess& access) {
+      Region& region = overwritten[access.extent.buffer.id];
+      if (has_run && access.writes) region = unite(region, access.extent.region);
+    });
+    reset(*last);
+  }
 }
 
 }  // namespace clsel

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "model/fields.hpp"
 #include "model/ids.hpp"
+#include "model/region.hpp"
 
 namespace clsel {
 
@@ -36,28 +36,6 @@ std::string_view opencl_name(ElementType type);
 std::optional<ElementType> from_numpy_name(std::string_view name);
 std::optional<ElementType> from_opencl_name(std::string_view name);
 
-/// The bytes [begin, end).
-struct ByteRange {
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-  CLSEL_FIELDS(begin, end)
-
-  std::uint64_t size() const { return end - begin; }
-  bool empty() const { return end == begin; }
-  bool contains(ByteRange other) const { return other.empty() || (begin <= other.begin && other.end <= end); }
-  bool operator==(const ByteRange&) const = default;
-};
-
-inline ByteRange intersect(ByteRange a, ByteRange b) {
-  const std::uint64_t begin = std::max(a.begin, b.begin);
-  return {begin, std::max(begin, std::min(a.end, b.end))};
-}
-
-/// The least range that contains both.
-inline ByteRange hull(ByteRange a, ByteRange b) {
-  return a.empty() ? b : b.empty() ? a : ByteRange{std::min(a.begin, b.begin), std::max(a.end, b.end)};
-}
-
 /// Names a buffer to someone who may never have seen it.
 struct BufferRef {
   BufferId id{};
@@ -65,19 +43,20 @@ struct BufferRef {
   CLSEL_FIELDS(id, bytes)
 
   ByteRange whole() const { return {0, bytes}; }
+  bool operator==(const BufferRef&) const = default;
 };
 
 /// Some bytes of one buffer.
 struct Extent {
   BufferRef buffer;
-  ByteRange range;
-  CLSEL_FIELDS(buffer, range)
+  Region region;
+  CLSEL_FIELDS(buffer, region)
 };
 
 template <class Extents>
 std::uint64_t total_bytes(const Extents& extents) {
   std::uint64_t bytes = 0;
-  for (const Extent& extent : extents) bytes += extent.range.size();
+  for (const Extent& extent : extents) bytes += extent.region.size();
   return bytes;
 }
 

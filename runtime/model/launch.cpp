@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <limits>
+#include <tuple>
 
 namespace clsel {
 namespace {
@@ -27,12 +28,45 @@ ByteRange sliced_range(const BufferArgument& argument, const NdRange& range, Chu
   return {std::min(saturating_multiply(first, unit), bytes), std::min(saturating_multiply(end, unit), bytes)};
 }
 
-ByteRange band_range(const Band& band, Chunk chunk) {
+Region band_region(const Band& band, const NdRange& range, const GroupBox& box, ByteRange limits) {
   __extension__ using Wide = __int128;
-  const Wide first = band.origin + Wide{band.stride} * chunk.first;
-  const Wide last = first + Wide{band.stride} * (chunk.count - 1);
-  const auto clip = [](Wide byte) { return static_cast<std::uint64_t>(std::clamp<Wide>(byte, 0, most)); };
-  return {clip(std::min(first, last)), clip(std::max(first, last) + band.span)};
+  Wide origin = band.origin;
+  Wide rows = band.rows;
+  Wide left = 0;
+  Wide right = band.span;
+  for (const auto& [d, stride] : {std::pair(range.split, band.stride), {range.cross, band.cross_stride}}) {
+    const Wide travel = Wide{std::abs(stride)} * (box.count[d] - 1);
+    const Wide start = Wide{stride} * box.first[d] - (stride < 0 ? travel : 0);
+    if (band.pitch != 0 && stride % band.pitch == 0) {
+      origin += start;
+      rows += travel / band.pitch;
+    } else {
+      left += start;
+      right += start + travel;
+    }
+  }
+  if (band.pitch != 0)
+    std::tie(left, right) = std::pair(std::max<Wide>(left, band.left), std::min<Wide>(right, band.right));
+  if (left >= right) return {};
+  origin += left;
+  const Wide width = right - left;
+  const auto clip = [&](Wide byte) {
+    return static_cast<std::uint64_t>(std::clamp<Wide>(byte, limits.begin, limits.end));
+  };
+  if (rows == 1 || width >= band.pitch) return {clip(origin), clip(origin + (rows - 1) * band.pitch + width)};
+
+  const auto row = [&](Wide i) {
+    return ByteRange{clip(origin + i * band.pitch), clip(origin + i * band.pitch + width)};
+  };
+  const Wide first = std::max<Wide>(0, (limits.begin - origin) / band.pitch);
+  const Wide end = std::min<Wide>(rows, (limits.end - origin) / band.pitch + 1);
+  if (first < end && row(first).size() == width && row(end - 1).size() == width) {
+    return Region(StridedBox{row(first).begin, row(first).size(), static_cast<std::uint64_t>(band.pitch),
+                             static_cast<std::uint64_t>(end - first)});
+  }
+  Region clipped;
+  for (Wide i = first; i < end; ++i) clipped.append(row(i));
+  return clipped;
 }
 
 bool same_slices(const BufferArgument& a, const BufferArgument& b) {
@@ -40,6 +74,33 @@ bool same_slices(const BufferArgument& a, const BufferArgument& b) {
 }
 
 }  // namespace
+
+boost::container::small_vector<GroupBox, 3> group_boxes(const NdRange& range, Chunk chunk) {
+  const std::uint64_t per_strip = range.groups(range.split);
+  const auto start_of = [&](std::uint64_t strip) {
+    const std::uint64_t all = range.groups(range.cross);
+    return strip * (all / range.strips) + std::min(strip, all % range.strips);
+  };
+  boost::container::small_vector<GroupBox, 3> boxes;
+  for (std::uint64_t layer = chunk.first; layer < chunk.end();) {
+    GroupBox& box = boxes.emplace_back(GroupBox{{}, {range.groups(0), range.groups(1), range.groups(2)}});
+    box.first[range.split] = layer % per_strip;
+    box.count[range.split] = std::min(per_strip - layer % per_strip, chunk.end() - layer);
+    const std::uint64_t strips = box.count[range.split] == per_strip ? (chunk.end() - layer) / per_strip : 1;
+    if (range.strips > 1) {
+      box.first[range.cross] = start_of(layer / per_strip);
+      box.count[range.cross] = start_of(layer / per_strip + strips) - box.first[range.cross];
+    }
+    layer += strips * box.count[range.split];
+  }
+  return boxes;
+}
+
+std::uint64_t work_groups_in(const NdRange& range, Chunk chunk) {
+  std::uint64_t groups = 0;
+  for (const GroupBox& box : group_boxes(range, chunk)) groups += box.count[0] * box.count[1] * box.count[2];
+  return groups;
+}
 
 std::size_t first_argument_with(const Launch& launch, BufferId buffer) {
   const auto has_it = [&](const Argument& argument) {
@@ -50,23 +111,16 @@ std::size_t first_argument_with(const Launch& launch, BufferId buffer) {
 }
 
 Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
-  const ByteRange own = argument.band.stride != 0 ? band_range(argument.band, chunk)
-                        : argument.sliced()       ? sliced_range(argument, range, chunk)
-                                                  : argument.buffer.whole();
-  ByteRange bytes = intersect(own, argument.bounds);
-  if (bytes.empty()) bytes = {};
+  const ByteRange limits = intersect(argument.bounds, argument.buffer.whole());
+  Region bytes;
+  if (argument.band.span != 0) {
+    for (const GroupBox& box : group_boxes(range, chunk))
+      bytes = unite(bytes, band_region(argument.band, range, box, limits));
+  } else {
+    bytes = argument.sliced() ? intersect(sliced_range(argument, range, chunk), limits) : limits;
+  }
   const bool overwrites = argument.access == Access::write && argument.sliced();
-  return {overwrites ? ByteRange{} : bytes, argument.writes() ? bytes : ByteRange{}};
-}
-
-ByteRange bytes_at_risk(const Launch& launch, const BufferArgument& argument, Chunk chunk) {
-  const ByteRange writes = footprint(argument, launch.range, chunk).writes;
-  bool needed = false;
-  for_each_buffer(launch, [&](const BufferArgument& other) {
-    if (other.buffer.id != argument.buffer.id) return;
-    needed = needed || !intersect(footprint(other, launch.range, chunk).needs, writes).empty();
-  });
-  return needed ? writes : ByteRange{};
+  return {overwrites ? Region{} : bytes, argument.writes() ? bytes : Region{}};
 }
 
 ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk) {
@@ -74,7 +128,7 @@ ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (argument.buffer.id != buffer) return;
     const Footprint touched = footprint(argument, launch.range, chunk);
-    bytes = hull(bytes, hull(touched.needs, touched.writes));
+    bytes = hull(bytes, hull(touched.needs.hull(), touched.writes.hull()));
   });
   return bytes;
 }
@@ -84,11 +138,14 @@ std::uint64_t edge_layers(const Launch& launch) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const std::uint64_t slices_per_layer = argument.slice != 0 ? launch.range.local[launch.range.split] : 1;
     if (argument.halo > 0) layers = std::max(layers, (argument.halo - 1) / slices_per_layer + 1);
-    const std::int64_t stride = std::abs(argument.band.stride);
-    if (stride > 0 && argument.band.span > stride)
-      layers = std::max(layers, static_cast<std::uint64_t>((argument.band.span - stride - 1) / (2 * stride) + 1));
+    const Band& band = argument.band;
+    const std::int64_t stride = std::abs(band.stride);
+    const bool down = band.pitch != 0 && stride % band.pitch == 0;
+    const std::int64_t span = down ? band.rows * band.pitch : band.span;
+    if (stride > 0 && span > stride)
+      layers = std::max(layers, static_cast<std::uint64_t>((span - stride - 1) / (2 * stride) + 1));
   });
-  return std::min(layers, launch.range.layers());
+  return launch.range.strips > 1 ? 0 : std::min(layers, launch.range.layers());
 }
 
 std::optional<std::string> why_whole(const Launch& launch) {

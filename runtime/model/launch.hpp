@@ -13,7 +13,7 @@ namespace clsel {
 
 using Sizes = std::array<std::uint64_t, 3>;
 
-/// A run of layers. A layer is all the work-groups with one group id along the split dimension.
+/// A run of layers. A layer is all the work-groups of one strip with one group id along the split dimension.
 struct Chunk {
   std::uint64_t first = 0;
   std::uint64_t count = 0;
@@ -30,12 +30,16 @@ struct NdRange {
   Sizes local{0, 0, 0};  ///< Zeros until someone has chosen it.
   Sizes offset{0, 0, 0};
   std::uint32_t split = 0;
-  CLSEL_FIELDS(dimensions, global, local, offset, split)
+  /// A launch that is cut along two dimensions has several strips along `cross`. Layers count through the first strip,
+  /// then through the second, and so on.
+  std::uint32_t cross = 0;
+  std::uint64_t strips = 1;
+  CLSEL_FIELDS(dimensions, global, local, offset, split, cross, strips)
 
   bool has_local() const { return local[0] != 0; }
   std::uint64_t groups(std::size_t dimension) const { return (global[dimension] - 1) / local[dimension] + 1; }
-  std::uint64_t layers() const { return groups(split); }
-  std::uint64_t groups_per_layer() const { return groups(0) * groups(1) * groups(2) / layers(); }
+  std::uint64_t layers() const { return groups(split) * strips; }
+  std::uint64_t work_groups() const { return groups(0) * groups(1) * groups(2); }
   std::uint64_t group_size() const { return local[0] * local[1] * local[2]; }
   bool divides_evenly() const { return global[0] % local[0] + global[1] % local[1] + global[2] % local[2] == 0; }
   double work_items() const { return static_cast<double>(global[0] * global[1] * global[2]); }
@@ -43,15 +47,35 @@ struct NdRange {
   bool operator==(const NdRange&) const = default;
 };
 
+/// A box of work-groups: the first id and the number of ids along each dimension.
+struct GroupBox {
+  Sizes first{};
+  Sizes count{};
+};
+
+/// The work-groups of a chunk. Only one that spans strips has several boxes.
+boost::container::small_vector<GroupBox, 3> group_boxes(const NdRange& range, Chunk chunk);
+std::uint64_t work_groups_in(const NdRange& range, Chunk chunk);
+
 /// The launch's `pieces` stand for an argument that is `inferred`.
 enum class Access : std::uint8_t { undeclared, read, write, update, sum, min, max, inferred };
 
-/// An inferred slice: layer i keeps to the `span` bytes from origin + i * stride. There is none if the stride is 0.
+/// An inferred slice. The work-groups with the id i along the split dimension, and j along the cross dimension, keep to
+/// `rows` runs of `span` bytes, which lie `pitch` apart and start at origin + i * stride + j * cross_stride. With a
+/// pitch, each stride is either whole rows or less than one. There is no band if `span` is 0.
 struct Band {
   std::int64_t origin = 0;
   std::int64_t stride = 0;
   std::int64_t span = 0;
-  CLSEL_FIELDS(origin, stride, span)
+  std::int64_t pitch = 0;
+  std::int64_t rows = 1;
+  std::int64_t cross_stride = 0;
+  std::int64_t left = 0;  ///< With a pitch, no run reaches beyond these columns, which count from the origin's.
+  std::int64_t right = 0;
+  CLSEL_FIELDS(origin, stride, span, pitch, rows, cross_stride, left, right)
+
+  bool moves() const { return stride != 0 || cross_stride != 0; }
+  bool operator==(const Band&) const = default;
 };
 
 struct BufferArgument {
@@ -67,14 +91,15 @@ struct BufferArgument {
   Band band;
   CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band)
 
-  bool sliced() const { return slice != 0 || group_slice != 0 || band.stride != 0; }
+  bool sliced() const { return slice != 0 || group_slice != 0 || band.moves(); }
   bool writes() const { return access != Access::read; }
   bool reduces() const { return access >= Access::sum; }
   /// Whether all chunks accumulate into the same elements.
   bool shares_result() const { return reduces() && !sliced(); }
+  bool operator==(const BufferArgument&) const = default;
 };
 
-/// Each attempt has a private copy of what it reduces into, which travels back with its result.
+/// Each chunk has a private copy of what it reduces into, which travels back with its result.
 constexpr std::uint64_t most_reduced_bytes = std::uint64_t{64} << 20;
 
 struct ScalarArgument {
@@ -130,14 +155,11 @@ std::size_t first_argument_with(const Launch& launch, BufferId buffer);
 
 /// The bytes of one argument that a chunk needs beforehand, and those it may change.
 struct Footprint {
-  ByteRange needs;
-  ByteRange writes;
+  Region needs;
+  Region writes;
 };
 
 Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk);
-
-/// The bytes that a chunk both needs and changes through `argument`, so that running it in place destroys its input.
-ByteRange bytes_at_risk(const Launch& launch, const BufferArgument& argument, Chunk chunk);
 
 /// From the first byte of a buffer that a chunk may touch, through any argument, to the last.
 ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk);

@@ -53,10 +53,14 @@ void Queue::read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to)
 }
 
 void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
-                   const std::size_t* local, cl_event* event, cl_event after) const {
-  check(api(get()).clEnqueueNDRangeKernel(get(), kernel, dimensions, offset, global, local, after != nullptr ? 1 : 0,
-                                          after != nullptr ? &after : nullptr, event),
-        "clEnqueueNDRangeKernel");
+                   const std::size_t* local, cl_event* event, std::span<const cl_event> after) const {
+  const cl_int status = api(get()).clEnqueueNDRangeKernel(get(), kernel, dimensions, offset, global, local,
+                                                          static_cast<cl_uint>(after.size()),
+                                                          after.empty() ? nullptr : after.data(), event);
+  if (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_INVALID_WORK_ITEM_SIZE || status == CL_INVALID_KERNEL_ARGS ||
+      status == CL_INVALID_GLOBAL_WORK_SIZE || status == CL_INVALID_GLOBAL_OFFSET)
+    reject("clEnqueueNDRangeKernel returned {}", status_name(status));
+  check(status, "clEnqueueNDRangeKernel");
 }
 
 void Queue::finish() const {

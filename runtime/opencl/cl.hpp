@@ -7,6 +7,7 @@
 
 #include <array>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -78,9 +79,10 @@ class Queue {
 
   void write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const;
   void read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to) const;
-  /// `local` and `offset` may be null. It starts `after` that event of another queue, if there is one.
+  /// `local` and `offset` may be null. It starts `after` those events of other queues. A launch that the driver
+  /// calls invalid is bad input.
   void launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
-              const std::size_t* local, cl_event* event = nullptr, cl_event after = nullptr) const;
+              const std::size_t* local, cl_event* event = nullptr, std::span<const cl_event> after = {}) const;
   void flush() const { check(api(get()).clFlush(get()), "clFlush"); }
   void finish() const;
 

@@ -40,6 +40,11 @@ cl::Events Copier::copy(const std::vector<Copy>& copies, bool to_device, bool ma
   std::vector<Copy> staged;
   std::size_t staged_bytes = 0;
   for (Copy rest : copies) {
+    if (rest.rows > 1) {
+      direct.push_back(rest);
+      may_leave = false;
+      continue;
+    }
     // A driver takes a copy for pinned only if it lies within one piece.
     while (const std::size_t bytes = std::min(rest.bytes, pinned_bytes_at(rest.host))) {
       direct.push_back({rest.buffer, rest.offset, bytes, rest.host});

@@ -39,7 +39,7 @@ class Copier {
   cl::Queue up_queue_;
   cl::Queue down_queue_;
   std::map<std::byte*, Piece> pins_;
-  std::optional<CopyCrew> crew_;
+  std::optional<ParallelMemcpy> crew_;
   std::optional<Stager> up_stager_;
   std::optional<Stager> down_stager_;
 };

@@ -24,15 +24,27 @@ cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to
   const auto enqueue = [&](auto call) {
     return call(queue.get(), copy.buffer, CL_FALSE, copy.offset, copy.bytes, copy.host, 0, nullptr, &event);
   };
+  const auto enqueue_rows = [&](auto call) {
+    const std::array<std::size_t, 3> origin{copy.offset % copy.pitch, copy.offset / copy.pitch, 0};
+    const std::array<std::size_t, 3> host_origin{};
+    const std::array<std::size_t, 3> region{copy.bytes, copy.rows, 1};
+    return call(queue.get(), copy.buffer, CL_FALSE, origin.data(), host_origin.data(), region.data(), copy.pitch, 0,
+                copy.pitch, 0, copy.host, 0, nullptr, &event);
+  };
   const cl_icd_dispatch& driver = cl::api(queue.get());
-  cl::check(to_device ? enqueue(driver.clEnqueueWriteBuffer) : enqueue(driver.clEnqueueReadBuffer),
-            to_device ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
+  if (copy.rows > 1) {
+    cl::check(to_device ? enqueue_rows(driver.clEnqueueWriteBufferRect) : enqueue_rows(driver.clEnqueueReadBufferRect),
+              to_device ? "clEnqueueWriteBufferRect" : "clEnqueueReadBufferRect");
+  } else {
+    cl::check(to_device ? enqueue(driver.clEnqueueWriteBuffer) : enqueue(driver.clEnqueueReadBuffer),
+              to_device ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
+  }
   cl::Owned<cl_event> started(event);
   queue.flush();
   return started;
 }
 
-Stager::Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_bytes)
+Stager::Stager(const cl::Context& context, ParallelMemcpy& crew, std::size_t slab_bytes)
     : crew_(crew),
       slab_bytes_(slab_bytes),
       queue_(context.queue()),

@@ -3,8 +3,8 @@
 #include <array>
 #include <span>
 
-#include "opencl/copy_crew.hpp"
 #include "opencl/events.hpp"
+#include "opencl/parallel_memcpy.hpp"
 
 namespace clsel {
 
@@ -13,6 +13,8 @@ struct Copy {
   std::size_t offset = 0;
   std::size_t bytes = 0;
   std::byte* host = nullptr;
+  std::size_t rows = 1;  ///< Of `bytes` each, which start `pitch` apart on both sides.
+  std::size_t pitch = 0;
 };
 
 /// Returns at once.
@@ -22,7 +24,7 @@ cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to
 /// fills or empties another. A driver stages with one thread, and serialises small copies from several.
 class Stager {
  public:
-  Stager(const cl::Context& context, CopyCrew& crew, std::size_t slab_bytes);
+  Stager(const cl::Context& context, ParallelMemcpy& crew, std::size_t slab_bytes);
 
   /// Both return when all copies are complete. One thread at a time may call them.
   void upload(std::span<const Copy> copies);
@@ -35,7 +37,7 @@ class Stager {
   void start(const Copy& piece, std::size_t position, bool to_device);
   void wait_for_slab(std::size_t piece);
 
-  CopyCrew& crew_;
+  ParallelMemcpy& crew_;
   std::size_t slab_bytes_;
   cl::Queue queue_;
   cl::PinnedMemory pinned_;

@@ -11,10 +11,15 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers and buffers travel as they lie in memory");
 
-const std::string greeting = fmt::format("clsel {} protocol 1\n", version());
+const std::string greeting = fmt::format("clsel {} protocol 2\n", version());
 
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+template <class T>
+concept Sequence = requires(T items) {
+  items.emplace_back();
+};
 
 class Writer {
  public:
@@ -32,10 +37,15 @@ class Writer {
   void put(const std::array<T, N>& items) {
     for (const T& item : items) put(item);
   }
-  template <class T>
-  void put(const std::vector<T>& items) {
+  template <Sequence T>
+  void put(const T& items) {
     put(std::uint64_t{items.size()});
-    for (const T& item : items) put(item);
+    for (const auto& item : items) put(item);
+  }
+  template <class T>
+  void put(const std::shared_ptr<const T>& value) {
+    put(value != nullptr);
+    if (value) put(*value);
   }
   template <class... Ts>
   void put(const std::variant<Ts...>& value) {
@@ -63,7 +73,14 @@ class Reader {
     for (T& item : items) get(item);
   }
   template <class T>
-  void get(std::vector<T>& items) {
+  void get(std::shared_ptr<const T>& value) {
+    if (take(1)[0] == 0) return;
+    const auto made = std::make_shared<T>();
+    get(*made);
+    value = made;
+  }
+  template <Sequence T>
+  void get(T& items) {
     for (std::uint64_t n = count(); n > 0; --n) get(items.emplace_back());
   }
   template <class... Ts>
@@ -103,18 +120,6 @@ class Reader {
 };
 
 }  // namespace
-
-std::vector<Extent> uploads_of(const Command& command) {
-  if (const auto* run = std::get_if<Run>(&command)) return run->uploads;
-  if (const auto* load = std::get_if<Load>(&command)) return {load->extent};
-  return {};
-}
-
-std::vector<Extent> downloads_of(const Event& event) {
-  if (const auto* finished = std::get_if<Finished>(&event)) return finished->downloads;
-  if (const auto* moved = std::get_if<Moved>(&event)) return moved->downloads;
-  return {};
-}
 
 std::string encode(const Message& message) {
   Writer writer;

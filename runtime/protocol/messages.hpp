@@ -7,165 +7,143 @@
 #include "model/device.hpp"
 #include "model/health.hpp"
 #include "model/kernel.hpp"
-#include "model/launch.hpp"
 #include "model/outline.hpp"
+#include "model/summary.hpp"
+#include "protocol/instructions.hpp"
 
 namespace clsel {
 
-// Commands, from the head to a worker. A worker starts them in order, and answers each with one event unless its
-// comment says otherwise.
+// Commands to an executor. It takes those from one sender in their order.
 
-struct Build {
-  KernelId kernel{};
-  KernelSource source;
-  CLSEL_FIELDS(kernel, source)
+/// The first that an executor gets.
+struct Open {
+  std::vector<DeviceId> ids;
+  std::vector<DeviceFacts> devices;
+  bool isolate = false;
+  BatchId first_batch = 0;
+  CLSEL_FIELDS(ids, devices, isolate, first_batch)
 };
 
-enum class Lodging : std::uint8_t {
-  in_place,  ///< In the host memory of the worker's process.
-  resident,  ///< In an allocation that the device keeps.
-  passing,   ///< In one that serves this chunk only.
-  partial,   ///< The same, but it comes back within the result. For a shared result, it starts at the identity.
-};
-
-/// Where a kernel finds a buffer. Only the bytes of `window` are there.
-struct Place {
-  BufferRef buffer;
-  Lodging lodging = Lodging::resident;
-  ByteRange window;
-  CLSEL_FIELDS(buffer, lodging, window)
-};
-
-/// The position of a buffer among `places`, or their number.
-inline std::size_t position_of(const std::vector<Place>& places, BufferId buffer) {
-  const auto found = std::ranges::find_if(places, [&](const Place& place) { return place.buffer.id == buffer; });
-  return static_cast<std::size_t>(found - places.begin());
-}
-
-/// Upload, run one chunk, download.
-struct Run {
-  AttemptId attempt{};
-  Launch launch;
-  Chunk chunk;
-  std::vector<Place> places;  ///< One for each buffer.
-  std::vector<Extent> uploads;
-  std::vector<Extent> downloads;
-  CLSEL_FIELDS(attempt, launch, chunk, places, uploads, downloads)
-};
-
-/// Whole launches that need no transfer, back to back.
-struct Batch {
-  AttemptId attempt{};
-  std::vector<Run> runs;
-  CLSEL_FIELDS(attempt, runs)
-};
-
-/// Take bytes into a resident buffer. The rank answers as soon as it has them; a worker does not.
-struct Load {
-  AttemptId attempt{};
-  Extent extent;
-  ByteRange window;
-  CLSEL_FIELDS(attempt, extent, window)
-};
-
-/// Copy resident bytes to the head. With `to_device`, the rank passes them on as a Load instead of answering.
-struct Fetch {
-  AttemptId attempt{};
-  Extent extent;
-  std::string to_device;
-  std::int32_t to_rank = 0;
-  ByteRange to_window;
-  CLSEL_FIELDS(attempt, extent, to_device, to_rank, to_window)
-};
-
-/// Lock a buffer's host memory, so that the device copies without staging, or let go of it. Nobody may change it
-/// meanwhile.
-struct Pin {
-  AttemptId attempt{};
-  BufferRef buffer;
-  bool on = true;
-  CLSEL_FIELDS(attempt, buffer, on)
-};
-
-/// Free all that a buffer takes on the device, once earlier commands are over. No answer.
-struct Evict {
-  BufferId buffer{};
-  CLSEL_FIELDS(buffer)
-};
-
-/// No answer.
-struct Forget {
-  std::variant<BufferId, KernelId> what;
-  CLSEL_FIELDS(what)
-};
-
-/// For the rank, at once: a Load that another rank may still send must have no effect. No answer.
-struct Cancel {
-  AttemptId load{};
-  CLSEL_FIELDS(load)
-};
-
-/// At once: the head has given up on the device, which must start and answer nothing more.
-struct Abandon {
+/// The last.
+struct Close {
   CLSEL_FIELDS()
 };
 
-using Command = std::variant<Build, Run, Batch, Load, Fetch, Pin, Evict, Forget, Cancel, Abandon>;
+/// The answer is Built.
+struct Build {
+  DeviceId device{};
+  KernelId kernel{};
+  KernelSource source;
+  CLSEL_FIELDS(device, kernel, source)
+};
 
-// Events, from a worker to the head.
+/// No Run of the kernel may be unfinished.
+struct DropKernel {
+  KernelId kernel{};
+  CLSEL_FIELDS(kernel)
+};
+
+struct Batches {
+  std::vector<Batch> batches;
+  CLSEL_FIELDS(batches)
+};
+
+/// What a Send gives to a Receive. The bytes are in the message if they are few, and else follow it.
+struct Data {
+  BatchId batch = 0;
+  std::uint32_t tag = 0;
+  std::string bytes;
+  std::uint64_t following = 0;
+  CLSEL_FIELDS(batch, tag, bytes, following)
+};
+
+/// Drop every instruction that has not started, wait for the others, and report. Work on `overdue` devices is not
+/// waited for, and changes nothing further if that can be helped.
+struct Halt {
+  BatchId next_batch = 0;
+  std::vector<DeviceId> overdue;
+  CLSEL_FIELDS(next_batch, overdue)
+};
+
+/// Asks for a report.
+struct Ping {
+  CLSEL_FIELDS()
+};
+
+using Command = std::variant<Open, Close, Build, DropKernel, Batches, Data, Halt, Ping>;
+
+// Events, from an executor to the head.
 
 struct Built {
+  DeviceId device{};
   KernelId kernel{};
   std::string error;  ///< Empty when the kernel was built.
   KernelSignature signature;
   /// The device can work in its process's memory at addresses with this alignment. 0 if it cannot.
   std::uint64_t in_place_alignment = 0;
   bool device_failed = false;  ///< The device is at fault for `error`, not the source.
-  CLSEL_FIELDS(kernel, error, signature, in_place_alignment, device_failed)
+  CLSEL_FIELDS(device, kernel, error, signature, in_place_alignment, device_failed)
 };
 
-/// Seconds since the worker got the command.
-struct Interval {
-  double begin = 0;
-  double end = 0;
-  CLSEL_FIELDS(begin, end)
-
-  double seconds() const { return end - begin; }
-};
-
-struct ChunkTiming {
-  Interval upload;
-  Interval kernel;
-  Interval download;
-  double compile_seconds = 0;  ///< Spent in the driver's compiler, just before `kernel`.
-  double busy_seconds = 0;     ///< What the chunk costs the device in a stream of chunks, compiling apart.
-  CLSEL_FIELDS(upload, kernel, download, compile_seconds, busy_seconds)
-};
-
-/// Answers a Run or a Batch.
+/// A Run has ended well.
 struct Finished {
-  AttemptId attempt{};
+  BatchId batch = 0;
+  std::uint32_t number = 0;
   ChunkTiming timing;
-  std::vector<Extent> downloads;
   std::vector<std::string> partials;  ///< The windows of the partial places, in their order.
   bool refilled = false;              ///< Its tasks went to a kernel that was running.
-  CLSEL_FIELDS(attempt, timing, downloads, partials, refilled)
+  CLSEL_FIELDS(batch, number, timing, partials, refilled)
 };
 
-/// Answers a Load, a Fetch or a Pin.
-struct Moved {
-  AttemptId attempt{};
-  std::vector<Extent> downloads;
-  CLSEL_FIELDS(attempt, downloads)
-};
-
-/// A command other than Build went wrong. The worker then fails all later ones without starting them.
+/// An instruction went wrong. Its device does nothing more until the next Halt.
 struct Failed {
-  AttemptId attempt{};
+  DeviceId device{};
+  BatchId batch = 0;
   std::string error;
-  bool bad_input = false;   ///< The launch is at fault, not the device.
-  bool wrote_head = false;  ///< The head's memory may hold part of the attempt's results.
-  CLSEL_FIELDS(attempt, error, bad_input, wrote_head)
+  bool refused = false;  ///< The launch is at fault, not the device.
+  CLSEL_FIELDS(device, batch, error, refused)
+};
+
+/// An instruction that did not end has written to these bytes of the executor's RAM, or may yet.
+struct Spoiled {
+  BatchId batch = 0;
+  DeviceId device{};
+  Extent extent;
+  bool ongoing = false;
+  CLSEL_FIELDS(batch, device, extent, ongoing)
+};
+
+/// What a device is at. The serial number changes whenever it gets on.
+struct Activity {
+  DeviceId device{};
+  BatchId batch = 0;  ///< Of its oldest instruction.
+  std::uint64_t serial = 0;
+  CLSEL_FIELDS(device, batch, serial)
+};
+
+/// A device has done Runs that were not timed one by one, and its executor has spent so long in the driver for them.
+struct Streamed {
+  DeviceId device{};
+  double seconds = 0;
+  CLSEL_FIELDS(device, seconds)
+};
+
+/// What has happened since the last report.
+struct Report {
+  std::vector<Finished> runs;  ///< The timed ones. After a Halt, also the others of unfinished batches.
+  boost::container::small_vector<BatchId, 2> batches;   ///< Those of which the executor has done its part.
+  boost::container::small_vector<Streamed, 1> streams;  ///< At most one for each device.
+  std::vector<Failed> failures;
+  std::string error;            ///< The executor itself cannot go on.
+  std::vector<DeviceId> awake;  ///< Overdue devices that have answered after all.
+  bool answers_ping = false;
+  std::vector<Activity> activities;  ///< In the answer to a Ping, for each device that is at work.
+  bool host_busy = false;            ///< In that answer too: there is such work on the RAM.
+  BatchId halted = 0;                ///< In the answer to a Halt, its `next_batch`.
+  std::vector<Spoiled> spoiled;      ///< In that answer too, like the batches whose HostWork has all been done.
+  std::vector<BatchId> host_work_done;
+  CLSEL_FIELDS(runs, batches, streams, failures, error, awake, answers_ping, activities, host_busy, halted, spoiled,
+               host_work_done)
 };
 
 /// The process of an isolated device has ended.
@@ -174,21 +152,7 @@ struct Crashed {
   CLSEL_FIELDS(reason)
 };
 
-using Event = std::variant<Built, Finished, Moved, Failed, Crashed>;
-
-/// The attempt that a command starts or an event ends. Zero for none.
-template <class... Kinds>
-AttemptId attempt_of(const std::variant<Kinds...>& message) {
-  const auto attempt = [](const auto& held) {
-    if constexpr (requires { held.attempt; }) return held.attempt;
-    return AttemptId{};
-  };
-  return std::visit(attempt, message);
-}
-
-/// The bytes that travel with a command, and with an event.
-std::vector<Extent> uploads_of(const Command& command);
-std::vector<Extent> downloads_of(const Event& event);
+using Event = std::variant<Built, Report, Crashed>;
 
 // Between the head and a rank or a child process.
 
@@ -212,19 +176,20 @@ struct Echo {
   CLSEL_FIELDS(bytes, checksum)
 };
 
-/// The bytes of the command's uploads follow it.
-struct ToWorker {
-  std::string device;
+/// An executor's id counts within one session, and so does the rank that it lives on.
+struct ToExecutor {
+  std::uint64_t session = 0;
+  ExecutorId executor{};
+  std::int32_t rank = 0;
   Command command;
-  bool isolate = false;
-  CLSEL_FIELDS(device, command, isolate)
+  CLSEL_FIELDS(session, executor, rank, command)
 };
 
-/// The bytes of the event's downloads follow it.
-struct FromWorker {
-  std::string device;
+struct FromExecutor {
+  std::uint64_t session = 0;
+  ExecutorId executor{};
   Event event;
-  CLSEL_FIELDS(device, event)
+  CLSEL_FIELDS(session, executor, event)
 };
 
 /// The head's last message to a rank, and the rank's last answer.
@@ -233,13 +198,7 @@ struct Goodbye {
   CLSEL_FIELDS(all_present)
 };
 
-/// The first message to the process of an isolated device.
-struct Drive {
-  DeviceFacts device;
-  CLSEL_FIELDS(device)
-};
-
-using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToWorker, FromWorker, Goodbye, Drive,
+using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToExecutor, FromExecutor, Goodbye,
                              Examine, Findings, KernelSource, ProgramOutline>;
 
 /// The first line names the protocol's version. Numbers are little-endian.

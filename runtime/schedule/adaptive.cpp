@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "model/tuning.hpp"
 #include "schedule/estimates.hpp"
 #include "schedule/policy.hpp"
 
@@ -36,7 +37,12 @@ class Adaptive final : public Policy {
     const double wish = work_.candidates.size() == 1 && !work_.candidates[0].watchdog ? lone_chunk(progress)
                                                                                       : next_chunk(slot, progress);
     if (wish <= 0) return 0;
-    const double chosen = work_.chunks > 0 ? std::ceil(layers() / static_cast<double>(work_.chunks)) : wish;
+    // A CPU's threads take whole work-groups, so a chunk that they cannot share evenly leaves some idle at its end.
+    const auto fill = static_cast<double>(work_.candidates[slot].overlaps ? 1 : work_.candidates[slot].fill_layers);
+    const bool takes_rest = wish >= static_cast<double>(progress.unassigned);
+    const double chosen = work_.chunks > 0 ? std::ceil(layers() / static_cast<double>(work_.chunks))
+                          : takes_rest     ? wish
+                                           : std::max(1.0, std::round(wish / fill)) * fill;
     Runner& runner = runners_[slot];
     if (progress.slots[slot].chunks_held == 0) runner.since = progress.now;
 
@@ -118,7 +124,7 @@ class Adaptive final : public Policy {
     for (std::size_t slot = 0; slot < runners_.size(); ++slot) {
       const Candidate& candidate = work_.candidates[slot];
       if (!candidate.worth_a_try || !same_pool(slot, lead_)) continue;
-      if (candidate.cores.kernel_share + usual_share <= most_core_load) continue;
+      if (candidate.cores.kernel_share + usual_share <= tuning::most_core_share) continue;
       lead_ = slot;
       estimates_ = Estimates(work_, slot);
       audition_seconds_ = usual_seconds;
@@ -360,7 +366,7 @@ class Adaptive final : public Policy {
       const DeviceCost& cost = costs[i];
       if (runner.rate > 0 || !estimates_.doubtful(slots[i])) continue;
       const double load = cost.core_pool < core_load.size() ? core_load[cost.core_pool] : 0;
-      const bool rival = load + cost.core_share > most_core_load;
+      const bool rival = load + cost.core_share > tuning::most_core_share;
       if (rival && estimates_.learned(slots[i])) continue;
       const double time_left = end_ - progress.now;
       const double price = cost.ready_seconds + cost.link_setup_seconds + 2 * cost.least_seconds;

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "model/tuning.hpp"
+
 namespace clsel {
 namespace {
 
 constexpr double fading = 0.7;
 // How far the probe's ranking may be off for the user's kernel.
 constexpr double prior_error = 4;
-constexpr double cold_compile_seconds = 0.3;
-constexpr double cached_compile_seconds = 0.04;
 constexpr double shortest_seconds = 1e-7;
 
 }  // namespace
@@ -107,7 +107,7 @@ double Estimates::compile_seconds(std::size_t slot) const {
   if (candidate.warm) return 0;
   if (candidate.driver == work_->candidates[first_].driver) return compile_seconds_;
   // A driver that has run the kernel before has it in its cache.
-  return candidate.learned_seconds > 0 ? cached_compile_seconds : cold_compile_seconds;
+  return candidate.learned_seconds > 0 ? tuning::cached_compile_seconds : tuning::cold_compile_seconds;
 }
 
 double Estimates::kernel_share(std::size_t slot) const {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "predict/forecast.hpp"
+#include "schedule/forecast.hpp"
 #include "schedule/policy.hpp"
 
 namespace clsel {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "model/launch.hpp"
-#include "predict/cores.hpp"
+#include "model/cores.hpp"
+#include "model/options.hpp"
 
 namespace clsel {
 
@@ -94,8 +94,6 @@ class Policy {
   /// When the launch will end, as it seemed after the trial. 0 for no prediction.
   virtual double predicted_end() const { return 0; }
 };
-
-enum class Scheduler { adaptive, greedy, even, learned };
 
 Scheduler parse_scheduler(std::string_view name);
 std::string_view name_of(Scheduler scheduler);

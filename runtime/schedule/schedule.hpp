@@ -18,7 +18,7 @@ struct Assignment {
 /// any candidate is left. Every call returns the chunks to start now.
 class Schedule {
  public:
-  /// The work must have been dealt for the scheduler.
+  /// The work must have been partitioned for the scheduler.
   Schedule(Scheduler scheduler, Work work);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;

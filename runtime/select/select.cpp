@@ -5,10 +5,11 @@
 #include <limits>
 #include <map>
 
+#include "model/cores.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
-#include "predict/cores.hpp"
-#include "predict/forecast.hpp"
+#include "model/tuning.hpp"
+#include "schedule/forecast.hpp"
 
 namespace clsel {
 namespace {
@@ -61,14 +62,14 @@ void apply_gain(std::span<const Device> devices, std::vector<std::size_t> usable
   double seconds = 0;
   for (const std::size_t i : usable) {
     Verdict& verdict = selection.verdicts[i];
-    if (!team.empty() && core_load[cores[i].pool] + cores[i].kernel_share > most_core_load) {
+    if (!team.empty() && core_load[cores[i].pool] + cores[i].kernel_share > tuning::most_core_share) {
       decide(verdict, false, "a faster device already keeps its cores busy");
       continue;
     }
     team.push_back(cost_of(i));
     const double with_it = forecast_all(team, 1).seconds;
     const double gain = team.size() == 1 ? 1 : 1 - with_it / seconds;
-    decide(verdict, gain > least_gain,
+    decide(verdict, gain > tuning::least_gain_share,
            team.size() == 1 ? "it is the fastest usable device"
                             : fmt::format("it shortens the predicted run by {:.1f}%", std::max(0.0, 100 * gain)));
     if (verdict.selected) {

@@ -1,8 +1,8 @@
 #include "simulate/contents.hpp"
 
-#include <cstring>
 #include <stdexcept>
 
+#include "graph/accesses.hpp"
 #include "model/reduce.hpp"
 
 namespace clsel {
@@ -14,38 +14,27 @@ void require(bool holds, const char* what) {
   if (!holds) throw std::logic_error(what);
 }
 
-void copy_range(std::span<std::byte> to, std::span<const std::byte> from, ByteRange range) {
-  std::copy_n(from.subspan(range.begin).data(), range.size(), to.subspan(range.begin).data());
+void copy_region(std::span<std::byte> to, std::span<const std::byte> from, const Region& region) {
+  region.for_each_range([&](ByteRange range) {
+    std::copy_n(from.subspan(range.begin).data(), range.size(), to.subspan(range.begin).data());
+  });
 }
 
 }  // namespace
-
-Contents::Contents(const std::vector<Device>& devices, Kernel kernel)
-    : devices_(devices), kernel_(std::move(kernel)), windows_(devices.size()) {}
 
 std::span<std::byte> Contents::copy(MemoryId memory, BufferRef buffer) {
   return copies_.try_emplace({memory, buffer.id}, buffer.bytes, garbage).first->second;
 }
 
-std::string Contents::gather(MemoryId memory, const std::vector<Extent>& extents) {
-  std::string bytes;
-  for (const auto& [buffer, range] : extents) {
-    bytes.append(reinterpret_cast<const char*>(copy(memory, buffer).data()) + range.begin, range.size());
-  }
-  return bytes;
-}
-
-void Contents::scatter(MemoryId memory, const std::vector<Extent>& extents, std::string_view bytes) {
-  for (const auto& [buffer, range] : extents) {
-    std::memcpy(copy(memory, buffer).data() + range.begin, bytes.data(), range.size());
-    bytes.remove_prefix(range.size());
-  }
+std::span<std::byte> Contents::program(BufferRef buffer) {
+  const auto found = programs_.find(buffer.id);
+  return found != programs_.end() ? found->second : copy(head_memory, buffer);
 }
 
 void Contents::allocate(DeviceId device, const Place& place) {
-  const DeviceFacts& facts = devices_[index(device)].facts;
+  const DeviceFacts& facts = devices_.facts(device);
   require(place.window.size() <= facts.max_allocation_bytes, "an allocation is too large");
-  if (place.lodging != Lodging::resident) return;
+  if (place.residence != Residence::resident) return;
   auto& windows = windows_[index(device)];
   require(windows.try_emplace(place.buffer.id, place.window).first->second == place.window, "a window has moved");
   std::uint64_t bytes = 0;
@@ -53,103 +42,105 @@ void Contents::allocate(DeviceId device, const Place& place) {
   require(bytes <= facts.memory_bytes, "a device's memory has overflowed");
 }
 
-std::string Contents::run(DeviceId device, const Run& run, bool wrong, Finished& event) {
-  const bool local = devices_[index(device)].facts.rank == 0;
+std::vector<std::string> Contents::run(const Launch& launch, const Run& run, bool wrong) {
+  const MemoryId ram = devices_.ram(run.device);
   std::vector<std::vector<std::byte>> scratch(run.places.size());
   std::vector<std::span<std::byte>> views;
   for (const Place& place : run.places) {
-    allocate(device, place);
-    require(place.window.contains(reach(run.launch, place.buffer.id, run.chunk)), "a chunk reaches beyond its window");
-    if (place.lodging == Lodging::in_place || place.lodging == Lodging::resident) {
-      views.push_back(
-          copy(place.lodging == Lodging::in_place && local ? head_memory : memory_of(device), place.buffer));
+    allocate(run.device, place);
+    require(place.window.contains(reach(launch, place.buffer.id, run.chunk)), "a chunk reaches beyond its window");
+    if (place.residence == Residence::in_place || place.residence == Residence::resident) {
+      views.push_back(copy(place.residence == Residence::in_place ? ram : card_of(run.device), place.buffer));
     } else {
       views.emplace_back(scratch[views.size()] = std::vector(place.buffer.bytes, garbage));
     }
   }
-  for (const auto& [buffer, range] : run.uploads)
-    copy_range(views[position_of(run.places, buffer.id)], head(buffer), range);
+  const auto view_of = [&](BufferRef buffer) { return views[position_of(run.places, buffer.id)]; };
+  for (const auto& [buffer, region] : run.uploads) copy_region(view_of(buffer), copy(ram, buffer), region);
 
   std::vector<std::span<std::byte>> arguments;
-  for (const Argument& argument : run.launch.arguments) {
+  for (const Argument& argument : launch.arguments) {
     const auto* buffer = std::get_if<BufferArgument>(&argument);
-    const std::size_t position = buffer != nullptr ? position_of(run.places, buffer->buffer.id) : 0;
-    arguments.push_back(buffer != nullptr ? views[position] : std::span<std::byte>{});
-    if (buffer == nullptr || run.places[position].lodging != Lodging::partial || !buffer->shares_result()) continue;
+    const std::span<std::byte> view =
+        arguments.emplace_back(buffer != nullptr ? view_of(buffer->buffer) : std::span<std::byte>{});
+    if (buffer == nullptr || !buffer->shares_result() ||
+        run.places[position_of(run.places, buffer->buffer.id)].residence != Residence::partial)
+      continue;
     const std::string element = identity(buffer->type, buffer->access);
-    for (std::size_t i = 0; i < views[position].size(); ++i)
-      views[position][i] = static_cast<std::byte>(element[i % element.size()]);
+    for (std::size_t i = 0; i < view.size(); ++i) view[i] = static_cast<std::byte>(element[i % element.size()]);
   }
-  kernel_(run.launch, run.chunk, arguments);
-  for_each_buffer(run.launch, [&](const BufferArgument& argument) {
-    const ByteRange writes = footprint(argument, run.launch.range, run.chunk).writes;
-    if (wrong && !writes.empty())
-      views[position_of(run.places, argument.buffer.id)][writes.begin] ^= std::byte{1} << index(device);
+  kernel_(launch, run.chunk, arguments);
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    const Region writes = footprint(argument, launch.range, run.chunk).writes;
+    if (wrong && !writes.empty()) view_of(argument.buffer)[writes.hull().begin] ^= std::byte{1} << index(run.device);
   });
 
-  const auto text = [&](BufferId buffer, ByteRange range) {
-    return std::string(reinterpret_cast<const char*>(views[position_of(run.places, buffer)].data()) + range.begin,
-                       range.size());
-  };
+  for (const auto& [buffer, region] : run.downloads) copy_region(copy(ram, buffer), view_of(buffer), region);
+  std::vector<std::string> partials;
   for (const Place& place : run.places) {
-    if (place.lodging == Lodging::partial) event.partials.push_back(text(place.buffer.id, place.window));
+    if (place.residence == Residence::partial) partials.push_back(pack(view_of(place.buffer).data(), place.window));
   }
-  std::string downloads;
-  for (const auto& [buffer, range] : run.downloads) downloads += text(buffer.id, range);
-  return downloads;
+  return partials;
 }
 
-void Contents::load(DeviceId device, const Load& load, std::string_view bytes) {
-  if (devices_[index(device)].facts.type != DeviceType::cpu)
-    allocate(device, {load.extent.buffer, Lodging::resident, load.window});
-  scatter(memory_of(device), {load.extent}, bytes);
+void Contents::spoil(const Launch* launch, const Instruction& instruction) {
+  for (const MemoryAccess& access : accesses_of(instruction, launch)) {
+    const auto bytes = copies_.find({devices_.ram(*device_of(instruction)), access.buffer});
+    if (!access.writes || access.memory != MemoryAccess::ram || bytes == copies_.end()) continue;
+    access.region.for_each_range(
+        [&](ByteRange range) { std::fill_n(&bytes->second[range.begin], range.size(), garbage); });
+  }
 }
 
-void Contents::evict(DeviceId device, BufferId buffer) {
-  windows_[index(device)].erase(buffer);
-  copies_.erase({memory_of(device), buffer});
+void Contents::download(const Download& download) {
+  const auto& [buffer, region] = download.extent;
+  copy_region(copy(devices_.ram(download.device), buffer), copy(card_of(download.device), buffer), region);
 }
 
-void Contents::spoil(DeviceId device, const Command& command) {
-  const auto overwrite = [&](const Extent& extent) {
-    scatter(head_memory, {extent}, std::string(extent.range.size(), '?'));
+void Contents::free(const Free& free) {
+  windows_[index(free.device)].erase(free.buffer.id);
+  copies_.erase({card_of(free.device), free.buffer.id});
+}
+
+void Contents::forget(ExecutorId executor, BufferId buffer) {
+  copies_.erase({ram_of(executor), buffer});
+  if (executor == head_executor) programs_.erase(buffer);
+}
+
+void Contents::work_on_host(const HostWork& work) {
+  const auto head = [&](BufferRef buffer) { return copy(head_memory, buffer); };
+  const auto mirror = [&](const Extent& extent, bool to_program) {
+    if (!programs_.contains(extent.buffer.id)) return;
+    to_program ? copy_region(program(extent.buffer), head(extent.buffer), extent.region)
+               : copy_region(head(extent.buffer), program(extent.buffer), extent.region);
   };
-  const auto spoil_run = [&](const Run& run) {
-    std::ranges::for_each(run.downloads, overwrite);
-    for_each_buffer(run.launch, [&](const BufferArgument& argument) {
-      const bool in_place = run.places[position_of(run.places, argument.buffer.id)].lodging == Lodging::in_place;
-      if (in_place && devices_[index(device)].facts.rank == 0)
-        overwrite({argument.buffer, footprint(argument, run.launch.range, run.chunk).writes});
-    });
+  const auto call = [&](const HostTaskPtr& task) {
+    for (const HostAccess& access : task->accesses) {
+      if (access.reads) mirror(access.extent, true);
+    }
+    if (task->function) task->function();
+    for (const HostAccess& access : task->accesses) {
+      if (access.writes) mirror(access.extent, false);
+    }
   };
-  std::visit(Overloaded{spoil_run, [&](const Batch& batch) { std::ranges::for_each(batch.runs, spoil_run); },
-                        [&](const Fetch& fetch) { fetch.to_device.empty() ? overwrite(fetch.extent) : void(); },
-                        [](const auto&) {}},
-             command);
-}
-
-std::span<std::byte> Contents::program(BufferRef buffer) {
-  const auto found = programs_.find(buffer.id);
-  return found != programs_.end() ? found->second : head(buffer);
-}
-
-void Contents::carry_out(const Chore& chore) {
-  const auto relocate = [&](const Relocate& move) {
-    programs_.try_emplace(move.buffer.id, head(move.buffer).begin(), head(move.buffer).end());
+  const auto save = [&](const Save& wish) {
+    const auto& [buffer, region] = wish.snapshot->extent;
+    wish.snapshot->storage = std::make_shared<std::string>(pack(head(buffer).data(), region));
+    wish.snapshot->taken = true;
   };
-  const auto mirror = [&](const Mirror& wish) {
-    const BufferRef buffer = wish.extent.buffer;
-    wish.to_program ? copy_range(program(buffer), head(buffer), wish.extent.range)
-                    : copy_range(head(buffer), program(buffer), wish.extent.range);
+  const auto restore = [&](const Restore& wish) {
+    require(wish.snapshot->taken, "a snapshot was never taken");
+    const auto& [buffer, region] = wish.snapshot->extent;
+    unpack(reinterpret_cast<const std::byte*>(static_cast<std::string*>(wish.snapshot->storage.get())->data()),
+           head(buffer).data(), region);
   };
-  std::visit(
-      Overloaded{
-          [&](const Deposit& result) { deposit(result, head(result.argument.buffer)); },
-          [&](const Save& save) { saves_[save.id] = gather(head_memory, {save.extent}); },
-          [&](const Restore& restore) { scatter(head_memory, {restore.saved.extent}, saves_.at(restore.saved.id)); },
-          [&](const Discard& discard) { require(saves_.erase(discard.id) == 1, "a save is discarded twice"); },
-          relocate, mirror},
-      chore);
+  const auto relocate = [&](const Relocate& wish) {
+    programs_.try_emplace(wish.buffer.id, head(wish.buffer).begin(), head(wish.buffer).end());
+  };
+  const auto put = [&](const std::shared_ptr<const Deposit>& result) {
+    deposit(*result, head(result->argument.buffer).data());
+  };
+  std::visit(Overloaded{call, save, restore, relocate, put}, work.work);
 }
 
 }  // namespace clsel

@@ -4,45 +4,41 @@
 #include <map>
 #include <span>
 
-#include "engine/roster.hpp"
+#include "model/device_table.hpp"
+#include "protocol/messages.hpp"
 
 namespace clsel {
 
-/// The bytes in a simulation's memories. It holds commands to what a real device would allow, and throws
+/// The bytes in a simulation's memories. It holds instructions to what a real device would allow, and throws
 /// std::logic_error when the engine asks for more.
 class Contents {
  public:
   /// Does a chunk's work. It gets each argument's whole buffer, or nothing for a scalar.
   using Kernel = std::function<void(const Launch&, Chunk, const std::vector<std::span<std::byte>>&)>;
 
-  Contents(const std::vector<Device>& devices, Kernel kernel);
+  Contents(const DeviceTable& devices, Kernel kernel)
+      : devices_(devices), kernel_(std::move(kernel)), windows_(devices.size()) {}
 
-  std::span<std::byte> head(BufferRef buffer) { return copy(head_memory, buffer); }
-
-  /// The same as `head` unless the buffer was relocated.
+  std::span<std::byte> copy(MemoryId memory, BufferRef buffer);
+  /// The same as the head's copy unless the buffer was relocated.
   std::span<std::byte> program(BufferRef buffer);
 
-  /// The bytes of the extents in one string, as a link carries them.
-  std::string gather(MemoryId memory, const std::vector<Extent>& extents);
-  void scatter(MemoryId memory, const std::vector<Extent>& extents, std::string_view bytes);
-
-  /// Returns the bytes of the downloads, and adds the partials to `event`.
-  std::string run(DeviceId device, const Run& run, bool wrong, Finished& event);
-  /// Turns what the command would write to the head into garbage.
-  void spoil(DeviceId device, const Command& command);
-  void load(DeviceId device, const Load& load, std::string_view bytes);
-  void evict(DeviceId device, BufferId buffer);
-  void carry_out(const Chore& chore);
+  /// Returns the partials.
+  std::vector<std::string> run(const Launch& launch, const Run& run, bool wrong);
+  /// Turns what the instruction would write to its executor's RAM into garbage.
+  void spoil(const Launch* launch, const Instruction& instruction);
+  void download(const Download& download);
+  void free(const Free& free);
+  void forget(ExecutorId executor, BufferId buffer);
+  void work_on_host(const HostWork& work);
 
  private:
-  std::span<std::byte> copy(MemoryId memory, BufferRef buffer);
   void allocate(DeviceId device, const Place& place);
 
-  std::vector<Device> devices_;
+  const DeviceTable& devices_;
   Kernel kernel_;
   std::map<std::pair<MemoryId, BufferId>, std::vector<std::byte>> copies_;
   std::vector<std::map<BufferId, ByteRange>> windows_;
-  std::map<SaveId, std::string> saves_;
   std::map<BufferId, std::vector<std::byte>> programs_;
 };
 

@@ -6,7 +6,9 @@ namespace clsel {
 namespace {
 
 constexpr std::uint64_t short_message_bytes = 16 << 10;
-constexpr double tick_seconds = 2;
+constexpr double tick_seconds = 1;
+// With nothing but ticks for so long, the engine has stalled.
+constexpr double stalled_seconds = 600;
 constexpr double an_hour = 3600;
 constexpr double seconds_to_notice = 8;
 
@@ -38,206 +40,307 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
 
 Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel)
     : devices_(std::move(devices)),
-      states_(devices_.size()),
-      cores_(core_use(as_told(devices_))),
-      engine_(as_told(devices_), options) {
-  for (std::size_t i = 0; i < devices_.size(); ++i) {
-    pools_[cores_[i].pool].push_back(i);
-    ids_[devices_[i].device.facts.id] = device_at(i);
+      engine_(as_told(devices_), options),
+      lanes_(devices_.size()),
+      processes_(engine_.devices().executors()) {
+  for (const DeviceId device : engine_.devices().ids()) pools_[engine_.devices()[device].cores.pool].push_back(device);
+  if (kernel) contents_ = std::make_unique<Contents>(engine_.devices(), std::move(kernel));
+}
+
+template <class Work>
+void Simulation::on_head(Work&& work) {
+  const double start = head_clock ? head_clock() : 0;
+  head_free_at_ = std::max(head_free_at_, now_);
+  work(head_free_at_);
+  std::vector<Order> orders;
+  engine_.take_orders(orders);
+  engine_.take_notices();
+  if (head_clock) {
+    for (const auto& [executor, command] : orders) encode(ToExecutor{0, executor, 0, command});
+    const double seconds = head_clock() - start;
+    head_seconds_ += seconds;
+    head_free_at_ += seconds;
   }
-  if (kernel) contents_ = std::make_unique<Contents>(as_told(devices_), std::move(kernel));
+  for (Order& order : orders) {
+    double& arrival = processes_[index(order.executor)].ordered_at;
+    arrival = std::max(arrival, over_link(head_executor, order.executor, 0, head_free_at_));
+    agenda_.emplace(
+        arrival, [this, order = std::move(order)]() mutable { carry_out(order.executor, std::move(order.command)); });
+  }
 }
 
 BufferRef Simulation::add_buffer(std::uint64_t bytes) {
   const BufferRef buffer{BufferId{++last_id_}, bytes};
-  engine_.add_buffer(buffer, 4096, false, now_);
+  engine_.add_buffer(buffer, {});
   return buffer;
 }
 
 KernelId Simulation::add_kernel(std::size_t parameter_count, KernelHistory history) {
   const KernelId id{++last_id_};
   parameter_counts_[id] = parameter_count;
-  engine_.add_kernel(id, {.name = "kernel"}, std::move(history), now_);
+  on_head([&](double) { engine_.add_kernel(id, {.name = "kernel"}, std::move(history)); });
   run_until([&] { return !engine_.kernel(id).pending(); });
   return id;
 }
 
-void Simulation::launch(Launch launch) {
+void Simulation::launch(Launch launch, Completion* completion) {
   engine_.kernel(launch.kernel).settle(launch);
-  engine_.kernel(launch.kernel).require_fit(launch);
-  engine_.submit(std::move(launch), now_);
+  if (const std::optional<Error> error = engine_.kernel(launch.kernel).misfit(launch)) throw Error(*error);
+  submit(std::make_shared<const Launch>(std::move(launch)), completion);
 }
 
-void Simulation::read(BufferRef buffer) { engine_.submit(HostAccess{{buffer, buffer.whole()}, true, false}, now_); }
-
-std::span<std::byte> Simulation::access(const HostAccess& access) {
-  engine_.submit(access, now_);
-  // What hung devices and cut links have held back arrives too, when it is long out of date.
-  run_until([] { return false; });
-  return contents_->program(access.extent.buffer);
+void Simulation::submit(Task task, Completion* completion) {
+  on_head([&](double now) { engine_.submit(std::move(task), {completion}, now); });
 }
 
-void Simulation::run() {
-  run_until([&] { return engine_.completed() == engine_.submitted(); });
+void Simulation::read(BufferRef buffer) {
+  submit(std::make_shared<const HostTask>(HostTask{{{{buffer, buffer.whole()}, true, false}}}));
 }
 
-void Simulation::run_until(const std::function<bool()>& done) {
-  while (true) {
-    for (const Chore& chore : engine_.take_chores()) {
-      if (contents_) contents_->carry_out(chore);
-    }
-    for (Order& order : engine_.take_orders()) carry_out(std::move(order));
-    if (agenda_.empty() || done()) return;
-    if (agenda_.begin()->first > next_tick_) {
+bool Simulation::run_until(const std::function<bool()>& done) {
+  for (double last_progress = now_; !done();) {
+    const bool at_work = std::ranges::any_of(lanes_, [](const Lane& lane) { return !lane.jobs.empty(); });
+    if (agenda_.empty() && (engine_.idle() || (!at_work && now_ > last_progress + stalled_seconds))) return false;
+    if (agenda_.empty() || agenda_.begin()->first > next_tick_) {
       now_ = std::max(now_, next_tick_);
       next_tick_ = now_ + tick_seconds;
-      engine_.tick(now_);
+      on_head([&](double now) { engine_.tick(now, tick_seconds); });
+      if (at_work) last_progress = now_;
       continue;
     }
-    const auto next = agenda_.extract(agenda_.begin());
-    now_ = next.key();
-    next.mapped()();
+    for (; !agenda_.empty() && agenda_.begin()->first <= next_tick_ && !done();) {
+      const auto next = agenda_.extract(agenda_.begin());
+      now_ = next.key();
+      next.mapped()();
+    }
   }
+  return true;
 }
 
-// When a message that leaves now has arrived, at the speed of the device's link.
-double Simulation::over_link(DeviceId device, std::int32_t from, std::int32_t to, std::uint64_t bytes) {
-  const LinkProfile& link = devices_[index(device)].device.link;
-  if (link.bytes_per_second == 0) return now_;
+// When a message that leaves at `start` has arrived, at the speed of the link of whichever end is not the head.
+double Simulation::over_link(ExecutorId from, ExecutorId to, std::uint64_t bytes, double start) {
+  const DeviceTable& table = engine_.devices();
+  const LinkProfile& link = table[from != head_executor ? from : to].link;
+  if (link.bytes_per_second == 0) return start;
   const double seconds = static_cast<double>(bytes) / link.bytes_per_second;
-  double& out_free = links_[from].out_free;
-  double& in_free = links_[to].in_free;
-  out_free = std::max(out_free, now_) + seconds;
-  in_free = std::max(in_free, now_) + seconds;
+  double& out_free = links_[table[from].rank].out_free;
+  double& in_free = links_[table[to].rank].in_free;
+  if (bytes == 0) return start + link.latency_seconds / 2;
+  out_free = std::max(out_free, start) + seconds;
+  in_free = std::max(in_free, start) + seconds;
   // A short message slips in beside a long one, at the long one's expense.
-  return (bytes > short_message_bytes ? std::max(out_free, in_free) : now_ + seconds) + link.latency_seconds / 2;
+  return (bytes > short_message_bytes ? std::max(out_free, in_free) : start + seconds) + link.latency_seconds / 2;
 }
 
-void Simulation::answer(DeviceId device, Event event, std::string bytes) {
-  // One device's answers keep their order.
-  double& arrival = states_[index(device)].answered_at;
-  arrival = std::max(arrival, over_link(device, rank_of(device), 0, total_bytes(downloads_of(event))));
-  agenda_.emplace(arrival, [this, device, event = std::move(event), bytes = std::move(bytes)]() mutable {
-    if (contents_ && !states_[index(device)].abandoned) contents_->scatter(head_memory, downloads_of(event), bytes);
-    engine_.handle(device, std::move(event), now_);
+void Simulation::answer(ExecutorId executor, Event event) {
+  double& arrival = processes_[index(executor)].answered_at;
+  arrival = std::max(arrival, over_link(executor, head_executor, 0, now_));
+  std::string encoded = head_clock ? encode(FromExecutor{0, executor, event}) : "";
+  agenda_.emplace(arrival, [this, executor, event = std::move(event), encoded = std::move(encoded)]() mutable {
+    on_head([&](double now) {
+      engine_.handle(executor, encoded.empty() ? std::move(event) : std::get<FromExecutor>(decode(encoded)).event, now);
+    });
   });
 }
 
-ChunkTiming Simulation::work(DeviceId device, const Run& run, double arrival) {
-  const SimulatedDevice& simulated = devices_[index(device)];
-  State& state = states_[index(device)];
-  const double start = std::max(arrival, state.free_at);
-  double core_load = 0;
-  for (const std::size_t other : pools_[cores_[index(device)].pool]) {
-    if (other == index(device) || states_[other].free_at > start) core_load += cores_[other].kernel_share;
-  }
-  const NdRange& range = run.launch.range;
-  const double items = range.work_items() * static_cast<double>(run.chunk.count) / static_cast<double>(range.layers());
-  const double seconds = simulated.device.profile.launch_seconds +
-                         items * weight(run.chunk) * simulated.item_seconds(start) * std::max(core_load, 1.0);
-  state.free_at = start + seconds;
-  const double end = state.free_at - arrival;
-  return {.kernel = {end - seconds, end}, .download = {end, end}, .busy_seconds = seconds};
+void Simulation::carry_out(ExecutorId executor, Command command) {
+  Process& process = processes_[index(executor)];
+  if (process.dead) return;
+  const auto add = [&](Batches& given) {
+    for (Batch& batch : given.batches) process.graph.add(std::move(batch));
+  };
+  const auto ping = [&](const Ping&) {
+    process.graph.news().answers_ping = true;
+    for (const DeviceId device : engine_.devices()[executor].devices) {
+      const Lane& lane = lanes_[index(device)];
+      if (!lane.jobs.empty() && lane.jobs.front().node != nullptr)
+        process.graph.news().activities.push_back({device, lane.jobs.front().batch.id, lane.ended});
+    }
+  };
+  const auto take = [&](Data& data) {
+    if (data.batch < process.first_batch) return;
+    const auto ready = process.receiving.extract({data.batch, data.tag});
+    ready ? receive(executor, *ready.mapped(), data.bytes)
+          : void(process.early[{data.batch, data.tag}] = std::move(data.bytes));
+  };
+  std::visit(Overloaded{add, ping, take, [&](Build& wish) { build(wish); }, [&](Halt& wish) { halt(executor, wish); },
+                        [](const auto&) {}},
+             command);
+  dispatch(executor);
 }
 
-void Simulation::pass_on(DeviceId device, const Fetch& fetch, std::string bytes) {
-  const DeviceId target = ids_.at(fetch.to_device);
-  const Load load{fetch.attempt, fetch.extent, fetch.to_window};
-  const double arrival = over_link(device, rank_of(device), fetch.to_rank, fetch.extent.range.size());
-  agenda_.emplace(arrival + (shows(device, Kind::cut_link) ? an_hour : 0),
-                  [this, target, load, bytes = std::move(bytes)] {
-                    if (cancelled_.contains(load.attempt) || shows(target, Kind::death)) return;
-                    if (contents_) contents_->load(target, load, bytes);
-                    answer(target, Moved{load.attempt});
-                  });
+void Simulation::build(const Build& build) {
+  const SimulatedDevice& simulated = devices_[index(build.device)];
+  Lane& lane = lanes_[index(build.device)];
+  lane.free_at = std::max(lane.free_at, now_) + simulated.build_seconds;
+  const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build.kernel)),
+                                  .max_group_size = 1024,
+                                  .shiftable = true};
+  const Built built{build.device, build.kernel, "", signature,
+                    simulated.device.facts.type == DeviceType::cpu ? 16U : 0U};
+  agenda_.emplace(lane.free_at, [=, this] { answer(engine_.devices()[built.device].executor, built); });
+}
+
+void Simulation::halt(ExecutorId executor, const Halt& command) {
+  Process& process = processes_[index(executor)];
+  process.first_batch = command.next_batch;
+  process.early.clear();
+  for (const auto& [transfer, node] : std::exchange(process.receiving, {})) process.graph.stop(*node, false);
+  for (const DeviceId device : engine_.devices()[executor].devices) {
+    Lane& lane = lanes_[index(device)];
+    lane.stopped = false;
+    const bool overdue = std::ranges::count(command.overdue, device) > 0;
+    if (overdue && lane.jobs.empty()) process.graph.news().awake.push_back(device);
+    lane.overdue = overdue && !lane.jobs.empty();
+    for (Job& job : lane.jobs) {
+      job.skipped = overdue || &job != &lane.jobs.front();
+      if (!overdue || job.node == nullptr) continue;
+      const auto* run = std::get_if<Run>(job.instruction);
+      const bool writes = run != nullptr && std::ranges::count(run->places, Residence::in_place, &Place::residence) > 0;
+      if (writes && contents_) contents_->spoil(job.batch.launch.get(), *job.instruction);
+      process.graph.stop(*std::exchange(job.node, nullptr), writes, writes);
+    }
+  }
+  process.graph.halt(command.next_batch);
+}
+
+void Simulation::dispatch(ExecutorId executor) {
+  Process& process = processes_[index(executor)];
+  while (Node* node = process.graph.next_ready()) {
+    const Instruction& instruction = node->instruction();
+    if (const DeviceId* device = device_of(instruction)) {
+      Lane& lane = lanes_[index(*device)];
+      lane.jobs.push_back({lane.overdue ? nullptr : node, node->batch(), &instruction, now_});
+      if (lane.jobs.size() == 1) start_job(*device);
+      if (lane.overdue) process.graph.finish(*node);
+    } else if (const auto* outward = std::get_if<Send>(&instruction)) {
+      send(executor, *node, *outward);
+    } else if (const auto* inward = std::get_if<Receive>(&instruction)) {
+      const auto early = process.early.extract({node->batch().id, inward->tag});
+      early ? receive(executor, *node, early.mapped())
+            : void(process.receiving[{node->batch().id, inward->tag}] = node);
+    } else {
+      if (const auto* host = std::get_if<HostWork>(&instruction); host != nullptr && contents_)
+        contents_->work_on_host(*host);
+      if (const auto* end = std::get_if<Forget>(&instruction); end != nullptr && contents_)
+        contents_->forget(executor, end->buffer.id);
+      process.graph.finish(*node);
+    }
+  }
+  process.graph.take_awaited();
+  if (std::optional<Report> report = process.graph.take_report(now_)) answer(executor, std::move(*report));
+}
+
+void Simulation::send(ExecutorId executor, Node& node, const Send& instruction) {
+  const auto& [buffer, region] = instruction.extent;
+  Data data{node.batch().id, instruction.tag,
+            contents_ ? pack(contents_->copy(ram_of(executor), buffer).data(), region) : ""};
+  const bool cut =
+      instruction.to != head_executor && std::ranges::any_of(engine_.devices()[executor].devices, [&](DeviceId device) {
+        return executor != head_executor && shows(device, Kind::cut_link);
+      });
+  agenda_.emplace(over_link(executor, instruction.to, region.size(), now_) + (cut ? an_hour : 0),
+                  [this, to = instruction.to, data = std::move(data)]() mutable { carry_out(to, std::move(data)); });
+  processes_[index(executor)].graph.finish(node);
+}
+
+void Simulation::receive(ExecutorId executor, Node& node, const std::string& bytes) {
+  const auto& [buffer, region] = std::get<Receive>(node.instruction()).extent;
+  if (contents_)
+    unpack(reinterpret_cast<const std::byte*>(bytes.data()), contents_->copy(ram_of(executor), buffer).data(), region);
+  processes_[index(executor)].graph.finish(node);
 }
 
 bool Simulation::shows(DeviceId device, Kind fault) const {
   const SimulatedDevice& simulated = devices_[index(device)];
-  return simulated.fault == fault && simulated.failing_command != 0 &&
-         states_[index(device)].commands >= simulated.failing_command;
+  return simulated.fault == fault && simulated.failing_instruction != 0 &&
+         lanes_[index(device)].started >= simulated.failing_instruction;
 }
 
-// Returns whether a fault takes the place of the command.
-bool Simulation::breaks(DeviceId device, const Command& command) {
-  State& state = states_[index(device)];
-  const AttemptId attempt = attempt_of(command);
-  if (attempt == AttemptId{} || std::holds_alternative<Load>(command)) return shows(device, Kind::death);
-  const bool first = ++state.commands == devices_[index(device)].failing_command;
-  const bool hangs = first && shows(device, Kind::hang);
-  const bool dies = shows(device, Kind::death);
-  const bool spoils = first && (dies || shows(device, Kind::late_error));
-  if (spoils && contents_) agenda_.emplace(state.free_at, [=, this] { contents_->spoil(device, command); });
-  if (hangs) state.free_at += an_hour;
-  if (dies && first)
-    agenda_.emplace(state.free_at + seconds_to_notice, [=, this] { engine_.lose(device, "a simulated death", now_); });
-  if (!shows(device, Kind::error) && !shows(device, Kind::late_error)) return dies;
-  agenda_.emplace(state.free_at, [=, this] { answer(device, Failed{attempt, "a simulated fault", false, spoils}); });
-  return true;
-}
-
-void Simulation::carry_out(Order order) {
-  if (std::holds_alternative<Abandon>(order.command)) states_[index(order.device)].abandoned = true;
-  double& arrival = states_[index(order.device)].ordered_at;
-  arrival =
-      std::max(arrival, over_link(order.device, 0, rank_of(order.device), total_bytes(uploads_of(order.command))));
-  agenda_.emplace(arrival, [this, order = std::move(order)] { begin(order.device, order.command); });
-}
-
-// A command takes effect all at once, when the device is through with it.
-void Simulation::begin(DeviceId device, const Command& command) {
+ChunkTiming Simulation::time_job(DeviceId device, const Job& job) {
   const SimulatedDevice& simulated = devices_[index(device)];
-  State& state = states_[index(device)];
-  state.free_at = std::max(now_, state.free_at);
-  const auto then = [&](std::function<void()> effect) {
-    agenda_.emplace(state.free_at, [&state, local = rank_of(device) == 0, effect = std::move(effect)] {
-      if (!local || !state.abandoned) effect();
-    });
-  };
-  const AttemptId attempt = attempt_of(command);
-  if (const auto* cancel = std::get_if<Cancel>(&command)) cancelled_.insert(cancel->load);
-  if (breaks(device, command)) return;
-  if (const auto* load = std::get_if<Load>(&command)) {
-    if (contents_) contents_->load(device, *load, contents_->gather(head_memory, {load->extent}));
-    return answer(device, Moved{attempt});
+  const double start = std::max(now_, lanes_[index(device)].free_at);
+  const auto* run = std::get_if<Run>(job.instruction);
+  double seconds = 0;
+  if (run != nullptr) {
+    const Launch& launch = *job.batch.launch;
+    const double items = launch.range.work_items() * static_cast<double>(work_groups_in(launch.range, run->chunk)) /
+                         static_cast<double>(launch.range.work_groups());
+    const double alone = items * weight(launch, run->chunk) * simulated.item_seconds(start);
+    double core_load = 0;
+    for (const DeviceId other : pools_[engine_.devices()[device].cores.pool]) {
+      const Lane& lane = lanes_[index(other)];
+      const double beside =
+          other == device
+              ? 1
+              : std::clamp((lane.free_at - start) * static_cast<double>(lane.jobs.size()) / alone, 0.0, 1.0);
+      core_load += beside * engine_.devices()[other].cores.kernel_share;
+    }
+    seconds = simulated.device.profile.launch_seconds + alone * std::max(core_load, 1.0);
   }
-  const auto on_build = [&](const Build& build) {
-    state.free_at += simulated.build_seconds;
-    const KernelSignature signature{.parameters = std::vector<Parameter>(parameter_counts_.at(build.kernel)),
-                                    .max_group_size = 1024,
-                                    .shiftable = true};
-    const Built built{build.kernel, "", signature, simulated.device.facts.type == DeviceType::cpu ? 16U : 0U};
-    then([=, this] { answer(device, built); });
-  };
-  const auto on_runs = [&](std::span<const Run> runs) {
-    Finished event{attempt, {}, runs.back().downloads};
-    double busy_seconds = 0;
-    for (const Run& run : runs) busy_seconds += (event.timing = work(device, run, now_)).busy_seconds;
-    event.timing.busy_seconds = busy_seconds;
-    then([this, device, wrong = shows(device, Kind::wrong), event = std::move(event),
-          kept = contents_ ? std::vector(runs.begin(), runs.end()) : std::vector<Run>{}]() mutable {
-      std::string bytes;
-      for (const Run& run : kept) bytes = contents_->run(device, run, wrong, event);
-      answer(device, std::move(event), std::move(bytes));
-    });
-  };
-  const auto on_fetch = [&](const Fetch& fetch) {
-    then([=, this] {
-      std::string bytes = contents_ ? contents_->gather(memory_of(device), {fetch.extent}) : "";
-      fetch.to_device.empty() ? answer(device, Moved{attempt, {fetch.extent}}, std::move(bytes))
-                              : pass_on(device, fetch, std::move(bytes));
-    });
-  };
-  const auto on_evict = [&](const Evict& evict) {
-    if (contents_) then([=, this] { contents_->evict(device, evict.buffer); });
-  };
-  std::visit(Overloaded{on_build,
-                        [&](const Run& run) {
-                          on_runs({&run, 1});
-                        },
-                        [&](const Batch& batch) { on_runs(batch.runs); }, on_fetch, on_evict,
-                        [&](const Pin&) { then([=, this] { answer(device, Moved{attempt}); }); }, [](const auto&) {}},
-             command);
+  const double end = start + seconds - job.received;
+  return {.kernel = {end - seconds, end}, .download = {end, end}, .busy_seconds = seconds};
+}
+
+void Simulation::start_job(DeviceId device) {
+  Lane& lane = lanes_[index(device)];
+  Job& job = lane.jobs.front();
+  const bool works =
+      std::holds_alternative<Run>(*job.instruction) || std::holds_alternative<Download>(*job.instruction);
+  job.skipped = works && (job.skipped || lane.stopped);
+  const bool counts = works && !job.skipped;
+  const ChunkTiming timing = counts ? time_job(device, job) : ChunkTiming{};
+  const bool first_to_fail = counts && ++lane.started == devices_[index(device)].failing_instruction;
+  lane.free_at =
+      std::max(now_, lane.free_at) + timing.busy_seconds + (first_to_fail && shows(device, Kind::hang) ? an_hour : 0);
+  agenda_.emplace(lane.free_at, [=, this] { end_job(device, timing); });
+}
+
+void Simulation::kill(std::int32_t rank) {
+  for (std::size_t i = 0; i < processes_.size(); ++i)
+    processes_[i].dead = processes_[i].dead || engine_.devices()[executor_at(i)].rank == rank;
+  agenda_.emplace(now_ + seconds_to_notice,
+                  [=, this] { on_head([&](double now) { engine_.lose(rank, "a simulated death", now); }); });
+}
+
+// A job takes effect all at once, when the device is through with it.
+void Simulation::end_job(DeviceId device, ChunkTiming timing) {
+  const ExecutorId executor = engine_.devices()[device].executor;
+  Process& process = processes_[index(executor)];
+  Lane& lane = lanes_[index(device)];
+  if (shows(device, Kind::death) && !process.dead) kill(engine_.devices()[executor].rank);
+  if (process.dead) return lane.jobs.clear();
+  const Job job = std::move(lane.jobs.front());
+  lane.jobs.pop_front();
+  ++lane.ended;
+  const auto* run = std::get_if<Run>(job.instruction);
+  const auto* download = std::get_if<Download>(job.instruction);
+  const bool late = shows(device, Kind::late_error);
+  const bool refused = run != nullptr && devices_[index(device)].refuses(*job.batch.launch);
+  if (const auto* free = std::get_if<Free>(job.instruction); free != nullptr && contents_) contents_->free(*free);
+  if (job.node == nullptr) {
+    // It was given up.
+  } else if (run == nullptr && download == nullptr) {
+    process.graph.finish(*job.node);
+  } else if (job.skipped) {
+    process.graph.stop(*job.node, false);
+  } else if (late || refused || shows(device, Kind::error)) {
+    if (late && contents_) contents_->spoil(job.batch.launch.get(), *job.instruction);
+    lane.stopped = !process.graph.halting();
+    for (Job& later : lane.jobs) later.skipped = true;
+    process.graph.news().failures.push_back({device, job.batch.id, "a simulated fault", refused && !late});
+    process.graph.stop(*job.node, late);
+  } else {
+    Finished result{.timing = timing};
+    if (contents_ && run != nullptr)
+      result.partials = contents_->run(*job.batch.launch, *run, shows(device, Kind::wrong));
+    if (contents_ && download != nullptr) contents_->download(*download);
+    if (run != nullptr && !job.batch.timed) process.graph.add_stream_seconds(device, timing.busy_seconds);
+    process.graph.finish(*job.node, std::move(result));
+  }
+  if (lane.jobs.empty() && std::exchange(lane.overdue, false)) process.graph.news().awake.push_back(device);
+  if (!lane.jobs.empty()) start_job(device);
+  dispatch(executor);
 }
 
 }  // namespace clsel

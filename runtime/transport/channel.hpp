@@ -7,11 +7,13 @@
 #include <span>
 
 #include "protocol/messages.hpp"
+#include "transport/fabric.hpp"
 
 namespace clsel {
 
-bool send_message(int socket, const Message& message, const std::vector<std::span<std::byte>>& bytes = {});
+/// Both call the payload's `done` when it has travelled.
+bool send_message(int socket, const Message& message, const Payload& payload = {});
+bool receive_bytes(int socket, const Payload& into);
 std::optional<Message> receive_message(int socket);
-bool receive_bytes(int socket, const std::vector<std::span<std::byte>>& into);
 
 }  // namespace clsel

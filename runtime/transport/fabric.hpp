@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 namespace clsel {
 
@@ -33,16 +32,12 @@ class Gate {
   bool open_ = true;
 };
 
+/// The bytes that follow a header, on the sender's side or the receiver's.
 struct Payload {
-  std::vector<std::span<std::byte>> parts;
-  std::vector<std::shared_ptr<std::byte>> owners;  ///< Kept for as long as the parts are needed.
-  std::shared_ptr<Gate> gate;                      ///< May be null.
-};
-
-/// What to do with the bytes that follow a header.
-struct Delivery {
-  Payload into;  ///< Must match the sender's parts in number and size.
-  std::function<void()> arrived;
+  std::span<std::byte> bytes;
+  std::shared_ptr<std::byte> owner;  ///< Kept for as long as the bytes are needed.
+  std::shared_ptr<Gate> gate;        ///< May be null, like the next.
+  std::function<void()> done;        ///< Called when they, and all payloads before them, have travelled.
 };
 
 /// Carries messages between ranks: a header, then bytes. Messages from one rank arrive in order. The head and each
@@ -50,9 +45,11 @@ struct Delivery {
 /// that has stalled.
 class Fabric {
  public:
-  /// These run on the fabric's thread, like `arrived`. None may block for long or throw.
+  /// These run one at a time, on the fabric's thread or on one that polls, like a payload's `done`. None may block for
+  /// long or throw.
   struct Listener {
-    std::function<Delivery(int rank, std::string_view header)> receive;
+    /// Returns where the bytes go, whose size must be the sender's.
+    std::function<Payload(int rank, std::string_view header)> receive;
     /// Nothing more comes from the rank, or goes to it.
     std::function<void(int rank, const std::string& reason)> lost;
   };
@@ -62,8 +59,13 @@ class Fabric {
   virtual int size() const = 0;
   /// Call once, before sending.
   virtual void listen(Listener listener) = 0;
-  /// Thread-safe, and returns at once. The payload must stay as it is until the other rank has answered.
+  /// Thread-safe. It returns at once, and calls nothing back meanwhile.
   virtual void send(int rank, std::string header, Payload payload) = 0;
+  /// Takes in what has come, unless another thread is at that. A thread that has nothing else to do so hears of news
+  /// sooner than through the fabric's own. Thread-safe.
+  virtual void poll() = 0;
+  /// Whether the fabric's thread may keep a core busy for a moment after each message, since no kernel needs it.
+  virtual void set_eager(bool eager) = 0;
   /// On the head: the silence after which a rank is lost.
   virtual void set_patience(double seconds) = 0;
   /// A rank is missing, so ending MPI, which needs all, would hang.

@@ -1,5 +1,5 @@
-// The MPI plug-in. One thread makes all MPI calls. It polls, because Open MPI's blocking calls burn a core, and never
-// return when a rank has died.
+// The MPI plug-in. One thread at a time makes MPI calls. It polls, because Open MPI's blocking calls burn a core, and
+// never return when a rank has died.
 
 #include <fmt/core.h>
 
@@ -28,6 +28,7 @@ constexpr int payload_tag = 2;
 constexpr std::size_t heartbeat_bytes = sizeof(double);
 constexpr auto heartbeat_period = 400ms;
 constexpr auto farewell_patience = 5s;
+constexpr auto eager_time = 300us;
 
 struct Header {
   std::string bytes;
@@ -65,12 +66,10 @@ class MpiFabric final : public Fabric {
   }
 
   ~MpiFabric() override {
-    {
-      const std::lock_guard lock(mutex_);
-      closing_ = true;
-    }
-    changed_.notify_one();
+    closing_ = true;
+    call_thread();
     if (thread_.joinable()) thread_.join();
+    std::erase_if(traffic_, [](const auto& entry) { return entry.second->idle(); });
     while (!traffic_.empty()) bury(traffic_.begin()->first);
     if (abrupt_) return;
     MPI_Comm_free(&communicator_);
@@ -90,6 +89,7 @@ class MpiFabric final : public Fabric {
 
   void listen(Listener listener) override {
     listener_ = std::move(listener);
+    last_activity_ = last_beat_ = Clock::now();
     thread_ = std::thread([this] { serve(); });
   }
 
@@ -98,8 +98,25 @@ class MpiFabric final : public Fabric {
       const std::lock_guard lock(mutex_);
       outbox_.push_back({rank, std::move(header), std::move(payload)});
     }
-    changed_.notify_one();
+    // A small message leaves at once. The thread sees to the rest, or whoever is at MPI now.
+    bool left = false;
+    if (!in_mpi_.exchange(true)) {
+      left = start_sends();
+      in_mpi_ = false;
+    }
+    if (!left) call_thread();
   }
+
+  void poll() override {
+    if (in_mpi_.exchange(true)) return;
+    progress();
+    last_poll_ = Clock::now();
+    const bool unfinished = !traffic_.empty();
+    in_mpi_ = false;
+    if (unfinished && dozing_.exchange(false)) call_thread();
+  }
+
+  void set_eager(bool eager) override { eager_ = eager; }
 
  private:
   struct Outgoing {
@@ -108,21 +125,49 @@ class MpiFabric final : public Fabric {
     Payload payload;
   };
 
+  void call_thread() {
+    {
+      const std::lock_guard lock(mutex_);
+      called_ = true;
+    }
+    changed_.notify_one();
+  }
+
+  // Returns whether anything has happened.
+  bool progress() {
+    const Clock::time_point before = last_activity_;
+    start_sends();
+    const bool more = start_receive();
+    advance();
+    // What the listener has sent meanwhile.
+    start_sends();
+    return more || last_activity_ != before;
+  }
+
   void serve() {
-    last_activity_ = last_beat_ = Clock::now();
     while (true) {
-      const Clock::time_point before = last_activity_;
-      start_sends();
-      const bool more = start_receive();
-      advance();
-      if (Clock::now() - last_beat_ > heartbeat_period) beat();
-      if (more || last_activity_ != before) continue;
-      const Clock::duration quiet = Clock::now() - last_activity_;
+      Clock::duration nap = 200us;
+      if (!in_mpi_.exchange(true)) {
+        const bool active = progress();
+        const Clock::time_point now = Clock::now();
+        if (now - last_beat_ > heartbeat_period) beat();
+        const Clock::duration quiet = now - last_activity_;
+        const bool idle = traffic_.empty();
+        // News tends to come in bursts, so the naps grow with the silence.
+        nap = active || (eager_ && quiet < eager_time) ? 0us
+              : now - last_poll_ < 1ms && idle         ? 1ms
+                                                       : std::clamp<Clock::duration>(quiet / 2, idle ? 200us : 50us,
+                                                                             quiet > 1s ? 4ms
+                                                                                     : idle     ? 1ms
+                                                                                                : 500us);
+        dozing_ = idle;
+        in_mpi_ = false;
+        const std::lock_guard lock(mutex_);
+        if (closing_ && outbox_.empty() && (idle || quiet > (abrupt_ ? 1s : farewell_patience))) return;
+      }
       std::unique_lock lock(mutex_);
-      if (closing_ && outbox_.empty() && (traffic_.empty() || quiet > (abrupt_ ? 1s : farewell_patience))) return;
-      // News tends to come in bursts, so the naps grow with the silence.
-      const Clock::duration longest = quiet > 1s ? 4ms : traffic_.empty() ? 1ms : 500us;
-      changed_.wait_for(lock, std::clamp<Clock::duration>(quiet / 2, 50us, longest), [&] { return !outbox_.empty(); });
+      if (nap > 0us) changed_.wait_for(lock, nap, [&] { return called_; });
+      called_ = false;
     }
   }
 
@@ -140,15 +185,25 @@ class MpiFabric final : public Fabric {
                   communicator_, &header.request) != MPI_SUCCESS) {
       traffic.broken = true;
     }
-    traffic.out.add(std::move(message.payload), {});
+    traffic.out.add(std::move(message.payload));
   }
 
-  void start_sends() {
+  // Returns whether they have all left already.
+  bool start_sends() {
     std::unique_lock lock(mutex_);
     std::list<Outgoing> fresh = std::exchange(outbox_, {});
     lock.unlock();
     if (!fresh.empty()) last_activity_ = Clock::now();
-    for (Outgoing& message : fresh) post(std::move(message));
+    bool left = true;
+    for (Outgoing& message : fresh) {
+      const int rank = message.rank;
+      post(std::move(message));
+      if (lost_.contains(rank)) continue;
+      Traffic& traffic = traffic_with(rank);
+      while (has_travelled(traffic.headers_out, traffic.broken)) traffic.headers_out.pop_front();
+      left = left && traffic.headers_out.empty() && traffic.out.empty();
+    }
+    return left;
   }
 
   bool start_receive() {
@@ -177,8 +232,7 @@ class MpiFabric final : public Fabric {
     for (; has_travelled(traffic.headers_in, traffic.broken); traffic.headers_in.pop_front()) {
       const std::string& header = traffic.headers_in.front().bytes;
       if (header.size() != heartbeat_bytes) {
-        Delivery delivery = listener_.receive(rank, header);
-        traffic.in.add(std::move(delivery.into), std::move(delivery.arrived));
+        traffic.in.add(listener_.receive(rank, header));
         last_activity_ = Clock::now();
       } else if (double seconds = 0; rank == 0) {
         std::memcpy(&seconds, header.data(), sizeof seconds);
@@ -239,13 +293,18 @@ class MpiFabric final : public Fabric {
   std::atomic<double> patience_ = 8;
   std::atomic<bool> abrupt_ = false;
   std::atomic<bool> closing_ = false;
+  std::atomic<bool> eager_ = true;
+  std::atomic<bool> dozing_ = false;
+  std::atomic<bool> in_mpi_ = false;  // Whoever sets it may call MPI, and use the traffic and what follows that.
   std::mutex mutex_;
+  bool called_ = false;
   std::condition_variable changed_;
   std::list<Outgoing> outbox_;
   std::map<int, std::unique_ptr<Traffic>> traffic_;
   std::map<int, Clock::time_point> heard_;
   std::set<int> lost_;
   Clock::time_point last_activity_;
+  Clock::time_point last_poll_;
   Clock::time_point last_beat_;
   std::thread thread_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <vector>
 
 #include "transport/fabric.hpp"
 
@@ -16,15 +17,12 @@ class Stream {
   Stream(MPI_Comm communicator, int rank, int tag, bool sends)
       : communicator_(communicator), rank_(rank), tag_(tag), sends_(sends) {}
 
-  /// `done` runs when the payload, and all before it, have travelled.
-  void add(Payload payload, std::function<void()> done) {
+  void add(Payload payload) {
+    if (payload.bytes.empty() && !payload.done) return;
     const auto shared = std::make_shared<Payload>(std::move(payload));
-    for (const std::span<std::byte> part : shared->parts) {
-      for (std::size_t start = 0; start < part.size(); start += piece_bytes) {
-        waiting_.push_back({part.subspan(start, std::min(piece_bytes, part.size() - start)), shared});
-      }
-    }
-    if (done) waiting_.push_back({{}, shared, std::move(done)});
+    for (std::size_t start = 0; start < shared->bytes.size(); start += piece_bytes)
+      waiting_.push_back({shared->bytes.subspan(start, std::min(piece_bytes, shared->bytes.size() - start)), shared});
+    if (shared->done) waiting_.push_back({{}, shared});
   }
 
   /// Returns whether any bytes or payloads were completed.
@@ -53,7 +51,6 @@ class Stream {
   struct Piece {
     std::span<std::byte> bytes;
     std::shared_ptr<Payload> payload;
-    std::function<void()> done;
     std::vector<std::byte> copy;
     MPI_Request request = MPI_REQUEST_NULL;
   };
@@ -82,7 +79,7 @@ class Stream {
         piece.payload->gate->pass([&] { std::memcpy(piece.bytes.data(), piece.copy.data(), piece.bytes.size()); });
       spare_.push_back(std::move(piece.copy));
     }
-    if (piece.done) piece.done();
+    if (piece.bytes.empty()) piece.payload->done();
   }
 
   MPI_Comm communicator_;

@@ -21,9 +21,35 @@ std::vector<Device> devices;
 using Words = std::vector<std::uint32_t>;
 
 ScalarArgument word(std::uint64_t value) {
-  const auto narrow = static_cast<std::uint32_t>(value);
-  return {ElementType::uint32, {reinterpret_cast<const char*>(&narrow), sizeof narrow}};
+  return scalar_argument(static_cast<std::uint32_t>(value), ElementType::uint32);
 }
+
+class RealRuntime final : public sequences::Runtime {
+ public:
+  explicit RealRuntime(Session& session) : session_(session) {}
+  ~RealRuntime() override { session_.drain(); }
+
+  BufferRef add_buffer(std::uint64_t bytes) override {
+    const std::shared_ptr<std::byte> pages = allocate_pages(bytes);
+    const BufferRef buffer = session_.add_buffer(pages.get(), bytes, pages);
+    const std::lock_guard lock(mutex_);
+    pages_[buffer.id] = pages;
+    return buffer;
+  }
+  void release(BufferRef buffer) override { session_.remove_buffer(buffer.id); }
+  std::uint32_t* words(BufferRef buffer) override {
+    const std::lock_guard lock(mutex_);
+    return reinterpret_cast<std::uint32_t*>(pages_.at(buffer.id).get());
+  }
+  void launch(const Launch& launch) override { session_.launch(launch); }
+  void run(HostTask task) override { session_.run(std::move(task)); }
+  void wait() override { session_.wait(); }
+
+ private:
+  Session& session_;
+  std::mutex mutex_;
+  std::map<BufferId, std::shared_ptr<std::byte>> pages_;
+};
 
 BufferArgument use(std::size_t position, const std::vector<Words>& data, Access access, std::uint64_t slice,
                    std::uint64_t group_slice = 0, std::uint64_t halo = 0) {
@@ -103,24 +129,13 @@ TEST_CASE("random launches, reads and writes give what one device gives") {
       chosen[i].facts.max_allocation_bytes = 8192 + shape.count() * (1 + random() % 8);
       chosen[i].facts.memory_bytes = 65536 + shape.count() * (1 + random() % 12);
     }
-    std::vector<Words> data;
-    for (std::size_t i = 0; i <= sequences::bins; ++i) data.emplace_back(shape.words_of(i));
     Session session(*cluster, chosen, {.scheduler = static_cast<Scheduler>(seed % 4), .learns = false});
-    std::vector<BufferRef> buffers;
-    for (Words& words : data)
-      buffers.push_back(session.add_buffer(reinterpret_cast<std::byte*>(words.data()), 4 * words.size()));
     std::vector<KernelId> kernels;
     for (const char* name : sequences::kernel_names)
       kernels.push_back(session.add_kernel({name, embedded::steps_cl, "", "steps.cl"}));
-    const auto access = [&](const HostAccess& wish) {
-      session.request(wish);
-      session.wait();
-      return std::span(cluster->memory().find(wish.extent.buffer), wish.extent.buffer.bytes);
-    };
+    RealRuntime runtime(session);
     INFO("seed ", seed);
-    CHECK(sequences::Sequence(shape, buffers, kernels, random)
-              .run(
-                  20, [&](const Launch& launch) { session.launch(launch); }, access));
+    CHECK(sequences::Sequence(runtime, shape, kernels, random).run(30));
     for (const DeviceSummary& device : session.summary().devices) CHECK_MESSAGE(!device.failed, device.note);
   }
 }

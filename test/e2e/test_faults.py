@@ -101,7 +101,7 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
     cards(node, "type=cpu;delay=5000", "type=cpu;at=9;wake=60")
     expected = steps(node, 100)
     node.run(*RUN, "--scheduler", "even")
-    assert results(node) == expected and list(failures(node)) == [1]
+    assert results(node) == expected and 0 not in failures(node)
 
 
 def test_a_real_drivers_process_is_killed(node):

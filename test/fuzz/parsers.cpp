@@ -16,8 +16,8 @@
 #include "opencl/shifting.hpp"
 #include "opencl/source.hpp"
 #include "opencl/task_source.hpp"
+#include "platform/binary.hpp"
 #include "tpacf/catalogue.hpp"
-#include "virtual/binary.hpp"
 
 using namespace clsel;
 

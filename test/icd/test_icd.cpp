@@ -1,10 +1,14 @@
 // An OpenCL driver for tests. PoCL does the work; this shows it as other devices, and injects faults.
 //
-// It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang", or a device
-// as KEY=VALUE pairs with ";" between:
+// It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang",
+// "gpu LIBRARY", or a device as KEY=VALUE pairs with ";" between. With "gpu", that driver's first GPU does the work in
+// PoCL's place, so that it can be opened as several devices with separate contexts. The keys:
 //   name, vendor, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
 //   uuid=N, pci_khr=BUS, pci_nv=BUS, pci_amd=BUS    what identifies it, and through which extension
 //   delay=N      nanoseconds more for each work-item
+//   pace=N       a paced card: each work-item takes N picoseconds, if PoCL is quicker than that
+//   link=N       its copies move N megabytes a second in each direction, beside its kernels
+//   refuse=N     launches with N work-items in a work-group are called invalid
 //   fail=N       launch N and all later ones return an error
 //   fail_late=N  the same, but after the kernel has run
 //   wrong=1      reads return a flipped bit
@@ -39,6 +43,7 @@
 #include <thread>
 
 #include "card_memory.hpp"
+#include "pacer.hpp"
 
 namespace {
 
@@ -46,6 +51,9 @@ cl_icd_dispatch table;
 // A copy, since `clsel exec` changes PoCL's own table.
 std::optional<cl_icd_dispatch> pocl;
 cl_device_id pocl_device = nullptr;
+std::string gpu_library;
+// From version 4 on, PoCL may abort when two queues run a kernel at once.
+bool one_at_a_time = false;
 
 struct Platform {
   const cl_icd_dispatch* dispatch = &table;
@@ -56,6 +64,7 @@ struct Card {
   std::map<std::string, std::string> settings;
   std::atomic<std::uint64_t> launches = 0;
   CardMemory memory;
+  std::array<Pacer::Time, 3> free_at{};  // Of its kernels, uploads and downloads.
 
   bool has(const char* key) const { return settings.contains(key); }
   std::uint64_t number(const char* key) const { return has(key) ? std::stoull(settings.at(key)) : 0; }
@@ -160,11 +169,33 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
   }
 }
 
-// From version 4 on, PoCL may abort when two queues run a kernel at once.
-bool one_at_a_time() {
-  std::array<char, 256> version{};
-  pocl->clGetDeviceInfo(pocl_device, CL_DRIVER_VERSION, version.size(), version.data(), nullptr);
-  return std::strtol(version.data(), nullptr, 10) >= 4;
+Pacer& pacer() {
+  static Pacer& one = *new Pacer(*pocl);
+  return one;
+}
+
+cl_int profiling_info(cl_event event, cl_profiling_info what, std::size_t room, void* value, std::size_t* size) {
+  const auto times = pacer().times_of(event);
+  if (!times) return pocl->clGetEventProfilingInfo(event, what, room, value, size);
+  const std::chrono::nanoseconds time =
+      (what == CL_PROFILING_COMMAND_END ? times->second : times->first).time_since_epoch();
+  return Reply{room, value, size}.of<cl_ulong>(static_cast<cl_ulong>(time.count()));
+}
+
+// Makes the command that was just enqueued end no sooner than the card's `engine` would have done it.
+cl_int keep_pace(cl_command_queue queue, std::size_t engine, double seconds, std::span<const cl_event> waits,
+                 bool blocking, cl_event* event) {
+  const cl_int status = pacer().hold(queue, owner_of(queue).free_at.at(engine), seconds, waits, event);
+  if (event != nullptr) adopt(*event, owner_of(queue));
+  return blocking && status == CL_SUCCESS ? pocl->clFinish(queue) : status;
+}
+
+cl_int keep_link_pace(cl_command_queue queue, cl_int status, bool to_device, std::size_t bytes, bool blocking,
+                      cl_event* event) {
+  const Card& card = owner_of(queue);
+  if (status != CL_SUCCESS || !card.has("link")) return status;
+  return keep_pace(queue, to_device ? 1 : 2,
+                   static_cast<double>(bytes) / 1e6 / static_cast<double>(card.number("link")), {}, blocking, event);
 }
 
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
@@ -183,13 +214,17 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
     while (cards[0].launches < card.number("wake")) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
+  if (local != nullptr && local[0] == card.number("refuse")) return CL_INVALID_WORK_GROUP_SIZE;
   std::size_t items = 1;
   for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
   std::this_thread::sleep_for(std::chrono::nanoseconds(items * card.number("delay")));
   const cl_int status =
       pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
-  if (card.has("stuck") || card.has("alias") || card.has("line") || one_at_a_time()) pocl->clFinish(queue);
+  if (card.has("pace") && status == CL_SUCCESS)
+    return keep_pace(queue, 0, 1e-12 * static_cast<double>(items * card.number("pace")), {wait_list, waits}, false,
+                     event);
+  if (card.has("stuck") || card.has("alias") || card.has("line") || one_at_a_time) pocl->clFinish(queue);
   if (card.has("stuck")) card.memory.stick(card.number("stuck"), card.number("level") != 0);
   if (card.has("alias")) card.memory.alias(card.number("alias"), card.number("with"));
   if (card.has("line")) card.memory.ground(card.number("line"));
@@ -219,10 +254,10 @@ cl_program create_program(cl_context context, cl_uint count, const char** texts,
   return adopt(pocl->clCreateProgramWithSource(context, count, texts, sizes, status), card);
 }
 
-// Only the events of launches that fail late are adopted.
+// Only the events of paced commands, and of launches that fail late, are adopted.
 cl_int wait_for_events(cl_uint count, const cl_event* events) {
-  pocl->clWaitForEvents(count, events);
-  return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+  const cl_int status = pocl->clWaitForEvents(count, events);
+  return owner_of(events[0]).has("fail_late") ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
 }
 
 cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to,
@@ -231,7 +266,14 @@ cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t
   const cl_int status =
       pocl->clEnqueueReadBuffer(queue, buffer, wrong ? CL_TRUE : blocking, offset, bytes, to, waits, wait_list, event);
   if (wrong) static_cast<unsigned char*>(to)[bytes / 2] ^= 1U;
-  return status;
+  return keep_link_pace(queue, status, false, bytes, blocking != 0, event);
+}
+
+cl_int write(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes,
+             const void* from, cl_uint waits, const cl_event* wait_list, cl_event* event) {
+  const cl_int status =
+      pocl->clEnqueueWriteBuffer(queue, buffer, blocking, offset, bytes, from, waits, wait_list, event);
+  return keep_link_pace(queue, status, true, bytes, blocking != 0, event);
 }
 
 void fill_table() {
@@ -242,6 +284,8 @@ void fill_table() {
   table.clEnqueueNDRangeKernel = launch;
   table.clWaitForEvents = wait_for_events;
   table.clEnqueueReadBuffer = read;
+  table.clEnqueueWriteBuffer = write;
+  table.clGetEventProfilingInfo = profiling_info;
   table.clRetainDevice = table.clReleaseDevice = [](cl_device_id) { return CL_SUCCESS; };
   table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*,
                              cl_int* status) {
@@ -282,6 +326,10 @@ void read_cards() {
   for (std::string line; std::getline(file, line);) {
     if (line == "crash") std::abort();
     if (line == "hang") std::this_thread::sleep_for(std::chrono::seconds(60));
+    if (line.starts_with("gpu ")) {
+      gpu_library = line.substr(4);
+      continue;
+    }
     Card& card = cards.emplace_back();
     card.settings = {{"name", "Card"}, {"vendor", "Test"}, {"version", "1"},        {"type", "gpu"},
                      {"units", "1"},   {"mhz", "1000"},    {"memory", "1073741824"}};
@@ -297,14 +345,19 @@ void read_cards() {
 
 bool start() {
   read_cards();
-  void* library = dlopen("libpocl.so.2", RTLD_LAZY);
+  void* library = dlopen(gpu_library.empty() ? "libpocl.so.2" : gpu_library.c_str(), RTLD_LAZY);
   if (library == nullptr) return false;
   const auto lookup = reinterpret_cast<void* (*)(const char*)>(dlsym(library, "clGetExtensionFunctionAddress"));
   cl_platform_id pocl_platform = nullptr;
   reinterpret_cast<clIcdGetPlatformIDsKHR_fn>(lookup("clIcdGetPlatformIDsKHR"))(1, &pocl_platform, nullptr);
   pocl = **reinterpret_cast<const cl_icd_dispatch**>(pocl_platform);
   fill_table();
-  return pocl->clGetDeviceIDs(pocl_platform, CL_DEVICE_TYPE_CPU, 1, &pocl_device, nullptr) == CL_SUCCESS;
+  const cl_device_type type = gpu_library.empty() ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU;
+  if (pocl->clGetDeviceIDs(pocl_platform, type, 1, &pocl_device, nullptr) != CL_SUCCESS) return false;
+  std::array<char, 256> version{};
+  pocl->clGetDeviceInfo(pocl_device, CL_DRIVER_VERSION, version.size(), version.data(), nullptr);
+  one_at_a_time = gpu_library.empty() && std::strtol(version.data(), nullptr, 10) >= 4;
+  return true;
 }
 
 cl_int platform_ids(cl_uint room, cl_platform_id* platforms, cl_uint* count) {

@@ -18,8 +18,9 @@ unsigned schedules() {
 // One launch of about a second on each of the devices, of which the last layers are `skew` times as heavy.
 Summary one_launch(std::vector<SimulatedDevice> devices, Scheduler scheduler, double skew) {
   Simulation simulation(std::move(devices), {.scheduler = scheduler});
-  simulation.weight = [skew](Chunk chunk) {
-    return 1 + (skew - 1) * static_cast<double>(intersect({chunk.first, chunk.end()}, {512, 1024}).size()) /
+  simulation.weight = [skew](const Launch&, Chunk chunk) {
+    return 1 + (skew - 1) *
+                   static_cast<double>(intersect(ByteRange{chunk.first, chunk.end()}, ByteRange{512, 1024}).size()) /
                    static_cast<double>(chunk.count);
   };
   const BufferRef data = simulation.add_buffer(1024);
@@ -47,15 +48,17 @@ TEST_CASE("whatever fails, the result is exact, or no device is left") {
     if (first_lasts) std::swap(devices[0].device.profile, devices.back().device.profile);
     for (std::size_t i = first_lasts ? 1 : 0; i < devices.size(); ++i) {
       devices[i].fault = static_cast<Kind>(random() % 5);
-      if (devices[i].fault == Kind::death && devices[i].device.facts.rank == 0) devices[i].fault = Kind::late_error;
+      const std::int32_t rank = devices[i].device.facts.rank;
+      if (devices[i].fault == Kind::death && (rank == 0 || (first_lasts && rank == devices[0].device.facts.rank)))
+        devices[i].fault = Kind::late_error;
       const std::uint64_t latest = random() % 2 == 0 ? 6 : 80;
-      devices[i].failing_command = random() % 4 == 0 ? 0 : 1 + random() % latest;
+      devices[i].failing_instruction = random() % 4 == 0 ? 0 : 1 + random() % latest;
     }
     const sequences::Verdict verdict = sequences::simulate(devices, shape, random);
     if (!verdict.right) {
       REQUIRE_MESSAGE(!first_lasts, verdict.failure);
       REQUIRE_MESSAGE(verdict.failure.find("no device is left") != std::string::npos, "[", verdict.failure, "]");
-      REQUIRE_MESSAGE(verdict.summary.devices[0].failed, verdict.failure);
+      REQUIRE_MESSAGE(verdict.failure.find("(device-0)") != std::string::npos, verdict.failure);
     }
     replayed += verdict.summary.launches_replayed > 0 ? 1 : 0;
     survived += verdict.right && std::ranges::any_of(verdict.summary.devices, &DeviceSummary::failed) ? 1 : 0;
@@ -73,7 +76,7 @@ TEST_CASE("a device with wrong results is outvoted, and nothing of its work rema
       devices.push_back(simulated_device(i, i == 0 ? 1e-5 : 1e-4, static_cast<std::int32_t>(i * random() % 3)));
     const std::size_t liar = 1 + random() % 3;
     devices[liar].fault = Kind::wrong;
-    devices[liar].failing_command = 1;
+    devices[liar].failing_instruction = 1;
     const sequences::Verdict verdict =
         sequences::simulate(devices, sequences::random_shape(random), random, {.spot_share = 0.3});
     REQUIRE_MESSAGE(verdict.right, verdict.failure);
@@ -89,7 +92,7 @@ TEST_CASE("a hung device is given up soon, and one with heavy layers is not") {
       std::vector devices{simulated_device(0, 2e-4, 0), simulated_device(1, 2e-4, 1)};
       CHECK(std::ranges::none_of(one_launch(devices, scheduler, 5000).devices, &DeviceSummary::failed));
       devices[hung].fault = Kind::hang;
-      devices[hung].failing_command = 1;
+      devices[hung].failing_instruction = 1;
       const Summary summary = one_launch(devices, scheduler, 1);
       check_says(summary.devices[hung].note, "it hung");
       CHECK(summary.seconds < 20);

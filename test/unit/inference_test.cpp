@@ -17,7 +17,7 @@ const NdRange plane{2, {112, 112, 1}, {16, 4, 1}, {}, 1};
 
 // The pieces in elements, as in "a update 64i+[0,64) [0,1000)"; or why the launch stays whole. `n` is 1000, `s.w` 100.
 std::string inferred(const std::string& body, const NdRange& range = line, bool aliased = false,
-                     const std::string& before = "") {
+                     const std::string& before = "", std::uint64_t devices = 2) {
   const std::string source = before + R"(
     typedef struct { float scale; int w; } Shape;
     inline float at(__global const float* from, int2 p, int w) { return from[p.y * w + p.x]; }
@@ -33,10 +33,11 @@ std::string inferred(const std::string& body, const NdRange& range = line, bool 
       .arguments = {BufferArgument{{BufferId{0}, buffer_bytes}},
                     BufferArgument{{BufferId{aliased ? 0U : 1U}, buffer_bytes}}, bytes({1000}), bytes({0, 100})},
       .any_split = true};
-  Inferences().complete(launch, {"k", source});
+  Inferences().complete(launch, {"k", source}, devices);
   if (const auto reason = why_whole(launch)) return *reason;
   std::vector<std::string> parts;
   if (launch.range.split != range.split) parts.push_back(fmt::format("along {}", launch.range.split));
+  if (launch.range.strips > 1) parts.push_back(fmt::format("{} strips", launch.range.strips));
   for (const BufferArgument& piece : launch.pieces) {
     const Band& band = piece.band;
     if (piece.bounds.empty()) continue;
@@ -45,6 +46,8 @@ std::string inferred(const std::string& body, const NdRange& range = line, bool 
         piece.sliced() ? fmt::format("{}i+[{},{}) ", band.stride / 4, band.origin / 4, (band.origin + band.span) / 4)
                        : "",
         piece.bounds.begin / 4, piece.bounds.end / 4));
+    if (band.pitch != 0)
+      parts.back() += fmt::format(" {}j, {} rows of {}", band.cross_stride / 4, band.rows, band.pitch / 4);
   }
   return join(parts, "; ");
 }
@@ -72,12 +75,24 @@ TEST_CASE("footprints are inferred tightly") {
 
 TEST_CASE("strided sets fall into pieces, and planes are cut where they are written") {
   CHECK(inferred("for (size_t k = i; k < 2 * n; k += get_global_size(0)) a[k] = 1;") ==
-        "a update 64i+[0,64) [0,1024); a update 64i+[1024,1088) [1024,2000)");
+        "a update 64i+[0,64) [0,2000) 0j, 2 rows of 1024");
   CHECK(inferred("if (x >= w || y >= w) return; for (int d = -1; d <= 1; ++d) a[y * w + x] += at(b, clamp((int2)(x, y "
                  "+ d), 0, w - 1), w);",
                  plane) == "a update 400i+[0,400) [0,10000); b read 400i+[-100,500) [0,10000)");
   CHECK(inferred("if (x < w && y < w) a[x * 200 + y] = b[x];", plane) ==
-        "along 0; a update 3200i+[0,3100) [0,19900); b read 16i+[0,16) [0,100)");
+        "along 0; 4 strips; a update 3200i+[0,4) [0,19900) 4j, 16 rows of 200; b read 16i+[0,16) [0,100)");
+}
+
+TEST_CASE("columns and tiles are inferred as themselves, and few rows are cut along two dimensions") {
+  CHECK(inferred("if (x < w) a[x * 200 + 3] = b[x * 200 + 7];") ==
+        "a update 12800i+[3,4) [3,19804) 0j, 64 rows of 200; b read 12800i+[7,8) [7,19808) 0j, 64 rows of 200");
+  CHECK(inferred("a[x * 112 + y] = b[y * 112 + x];", plane) ==
+        "along 0; 4 strips; a update 1792i+[0,4) [0,12544) 4j, 16 rows of 112; "
+        "b read 16i+[0,16) [0,12544) 448j, 22 rows of 16");
+  CHECK(inferred("a[y * 64 + x] = 1;", {2, {64, 8, 1}, {16, 4, 1}, {}, 1}, false, "", 8) ==
+        "along 0; 2 strips; a update 16i+[0,16) [0,512) 256j, 4 rows of 64");
+  // Rows that are longer than their pitch run into the next.
+  check_says(inferred("a[y * w + x] = 1;", plane), "may touch what others write");
 }
 
 TEST_CASE("in doubt, a launch stays whole") {

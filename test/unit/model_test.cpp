@@ -1,6 +1,5 @@
 #include <random>
 
-#include "coherence/coherence.hpp"
 #include "model/validate.hpp"
 #include "protocol/messages.hpp"
 #include "refusal.hpp"
@@ -85,45 +84,18 @@ TEST_CASE("a GPU counts once on evidence, and a CPU once for each rank") {
 }
 
 TEST_CASE("messages survive encoding, and damaged or foreign ones are refused") {
-  const Run run{
-      AttemptId{7},
-      launch_of({floats(1, Access::read, 2, 3), ScalarArgument{ElementType::int32, "abcd"}, LocalArgument{64}}),
-      {3, 4}};
-  const std::string bytes = encode(ToWorker{"device", run});
-  CHECK(std::get<Run>(std::get<ToWorker>(decode(bytes)).command).chunk == Chunk{3, 4});
+  const Launch launch =
+      launch_of({floats(1, Access::read, 2, 3), ScalarArgument{ElementType::int32, "abcd"}, LocalArgument{64}});
+  const Region column(StridedBox{8, 4, 64, 9});
+  const Instructions instructions{Run{.chunk = {3, 4}}, Receive{1, {{}, column}}};
+  const Batch batch{.launch = std::make_shared<Launch>(launch),
+                    .instructions = std::make_shared<Instructions>(instructions)};
+  const std::string bytes = encode(ToExecutor{.command = Batches{{batch}}});
+  const Batch back = std::get<Batches>(std::get<ToExecutor>(decode(bytes)).command).batches.at(0);
+  CHECK(std::get<Run>(back.instructions->at(0)).chunk == Chunk{3, 4});
+  CHECK(std::get<Receive>(back.instructions->at(1)).extent.region == column);
+  CHECK(scalars_of(*back.launch) == "abcd");
   CHECK(encode(decode(bytes)) == bytes);
   for (std::size_t size = 0; size < bytes.size(); ++size) CHECK_THROWS(decode(bytes.substr(0, size)));
   check_says(refusal([] { decode("clsel 99.0 protocol 7\n"); }), "its peer is clsel 99.0");
-}
-
-TEST_CASE("coherence agrees with a model that tracks every byte") {
-  constexpr std::uint64_t bytes = 40;
-  constexpr std::uint32_t memories = 12;
-  const BufferRef buffer{BufferId{1}, bytes};
-  std::mt19937 random(2);
-  Coherence coherence;
-  coherence.add(buffer);
-  std::vector<std::uint32_t> holders(bytes, 1);
-  for (int step = 0; step < 20000; ++step) {
-    const std::uint64_t begin = random() % bytes;
-    const Extent extent{buffer, {begin, begin + random() % (bytes - begin + 1)}};
-    const auto number = static_cast<std::uint32_t>(random() % memories);
-    const std::uint32_t bit = 1U << number;
-    std::vector<int> sources(bytes, -2);
-    for (const Gap& gap : coherence.gaps(extent, MemoryId{number})) {
-      std::fill(&sources[gap.range.begin], sources.data() + gap.range.end,
-                gap.source ? static_cast<int>(*gap.source) : -1);
-    }
-    const auto action = random() % 40;
-    for (std::uint64_t i = 0; i < bytes; ++i) {
-      const bool inside = i >= extent.range.begin && i < extent.range.end;
-      REQUIRE(sources[i] == (!inside || (holders[i] & bit) != 0 ? -2
-                             : holders[i] == 0                  ? -1
-                                                                : __builtin_ctz(holders[i])));
-      holders[i] = action == 0 ? holders[i] & ~bit : !inside ? holders[i] : action < 4 ? bit : holders[i] | bit;
-    }
-    action == 0  ? coherence.lose(MemoryId{number})
-    : action < 4 ? coherence.wrote(extent, MemoryId{number})
-                 : coherence.copied(extent, MemoryId{number});
-  }
 }

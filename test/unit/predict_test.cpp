@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "predict/closed_form.hpp"
-#include "predict/forecast.hpp"
+#include "schedule/closed_form.hpp"
+#include "schedule/forecast.hpp"
 #include "schedule/learner.hpp"
 
 using namespace clsel;

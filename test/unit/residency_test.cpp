@@ -24,7 +24,7 @@ Summary stencil(std::vector<SimulatedDevice> devices, Scheduler scheduler, int s
   }
   simulation.read(buffers[0]);
   simulation.run();
-  REQUIRE(simulation.engine().completed() == simulation.engine().submitted());
+  REQUIRE(simulation.engine().idle());
   REQUIRE(!simulation.engine().failure());
   return simulation.engine().summary();
 }
@@ -91,9 +91,17 @@ TEST_CASE("a device that the probe has misjudged does not hold up a stencil") {
 }
 
 TEST_CASE("steps that are shorter than a round trip stay on one device") {
-  const Summary summary = stencil(four_ranks(5e-4), Scheduler::adaptive, 1000);
+  const Summary summary = stencil(four_ranks(1e-4), Scheduler::adaptive, 1000);
   CHECK(summary.bytes_moved == 0);
-  CHECK(summary.seconds < 1000 * 5.3e-4);
+  CHECK(summary.seconds < 1000 * 1.22e-4);
+}
+
+TEST_CASE("executors run ahead of the head, so a step costs no round trip") {
+  std::vector<SimulatedDevice> devices = four_ranks(4e-3);
+  for (SimulatedDevice& simulated : devices) simulated.device.link.latency_seconds *= 10;
+  const double further =
+      stencil(devices, Scheduler::adaptive, 3000).seconds - stencil(devices, Scheduler::adaptive, 1000).seconds;
+  CHECK(further / 2000 < 1.15e-3);
 }
 
 TEST_CASE("arrays that fit no single device stay resident across several") {

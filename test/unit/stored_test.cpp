@@ -4,9 +4,9 @@
 
 #include "api/survey.hpp"
 #include "files/io.hpp"
+#include "platform/binary.hpp"
 #include "store/json.hpp"
 #include "store/store.hpp"
-#include "virtual/binary.hpp"
 
 using namespace clsel;
 

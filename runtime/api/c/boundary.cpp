@@ -46,7 +46,7 @@ void set_message(const char* message) noexcept {
 ElementType element_type(const clsel_type& type) { return enumerated<ElementType>(type, CLSEL_FLOAT64, "clsel_type"); }
 
 clsel_options options_or_default(const clsel_options* options) {
-  return options != nullptr ? sized(options, "options") : clsel_options{};
+  return options != nullptr ? sized(options, "options", offsetof(clsel_options, keep_going)) : clsel_options{};
 }
 
 SelectionOptions selection_options(const clsel_options& options) {

@@ -38,14 +38,17 @@ T& required(T* pointer, std::string_view name) {
 
 /// A caller may have been built against a later version, whose struct is longer. Its extra fields must be unused.
 template <class T>
-T sized(const T* given, std::string_view name) {
+T sized(const T* given, std::string_view name, std::size_t first_size = sizeof(T)) {
   const std::size_t size = required(given, name).size;
-  if (size < sizeof(T) || size > 4096) reject("{}.size is {}; set it to the size of the struct", name, size);
+  if (size < first_size || size > 4096) reject("{}.size is {}; set it to the size of the struct", name, size);
   const auto* bytes = reinterpret_cast<const char*>(given);
-  if (std::any_of(bytes + sizeof(T), bytes + size, [](char byte) { return byte != 0; })) {
+  const std::size_t known = std::min(size, sizeof(T));
+  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
     reject("{} uses fields that this version of clsel does not have", name);
   }
-  return *given;
+  T copy{};
+  std::memcpy(&copy, given, known);
+  return copy;
 }
 
 /// A C enum may hold any number.

@@ -44,7 +44,9 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
         .isolate = given.isolate != 0,
         .patience_seconds = given.patience_seconds != 0 ? given.patience_seconds : EngineOptions{}.patience_seconds,
         .spot_share = given.spot_check,
-        .tolerance = given.tolerance};
+        .tolerance = given.tolerance,
+        .launch_timeout_seconds = given.launch_timeout_seconds,
+        .keep_going = given.keep_going != 0};
     check(engine);
     cluster.set_patience(engine.patience_seconds);
     Survey survey = discover(cluster);
@@ -77,8 +79,9 @@ clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64
     const std::uint64_t bytes = count * std::max<std::uint64_t>(size_of(made->type), 1);
     if (data == nullptr) made->owned = allocate_pages(bytes);
     made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
-    with_session(*made->shared,
-                 [&](Session& session) { made->ref = session.add_buffer(made->data, bytes, data == nullptr); });
+    with_session(*made->shared, [&](Session& session) {
+      made->ref = session.add_buffer(made->data, bytes, made->owned, data == nullptr);
+    });
     *buffer = made.release();
   });
 }
@@ -98,13 +101,16 @@ clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint
       session.request({{buffer->ref, {first * element_bytes, (first + count) * element_bytes}},
                        how != Access::write,
                        how != Access::read});
-      session.wait();
+      session.wait_for_requests();
     });
   });
 }
 
 void clsel_buffer_release(clsel_buffer* buffer) {
-  c::release(buffer, [&](Session& session) { session.remove_buffer(buffer->ref.id); });
+  c::release(buffer, [&](Session& session) {
+    session.remove_buffer(buffer->ref.id);
+    session.drain();
+  });
 }
 
 clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, const char* build_options,
@@ -121,7 +127,10 @@ clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, con
 }
 
 void clsel_kernel_release(clsel_kernel* kernel) {
-  c::release(kernel, [&](Session& session) { session.remove_kernel(kernel->id); });
+  c::release(kernel, [&](Session& session) {
+    session.drain();
+    session.remove_kernel(kernel->id);
+  });
 }
 
 clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {

@@ -61,6 +61,10 @@ typedef struct clsel_options {
   double patience_seconds; /* The silence after which a rank is lost, and the least for a device: 8. */
   double spot_check;       /* The share of each device's chunks that another device runs too, from 0 to 1. */
   double tolerance;        /* How far floating-point results may differ there, relatively. The default goes by type. */
+  /* Not 0 lets other work go on when a launch fails. `clsel_wait` then reports each failure once. `clsel_finish`, and
+   * access to what the launch or its dependants should have written, always do. */
+  int64_t keep_going;
+  double launch_timeout_seconds; /* A device that takes longer for one chunk has failed. The default is to wait. */
 } clsel_options;
 
 /* ---- Launches, which Pick and Dispatch both use ---- */
@@ -184,7 +188,8 @@ CLSEL_API clsel_status clsel_open(const clsel_options* options, clsel_runtime** 
 CLSEL_API void clsel_close(clsel_runtime* runtime);
 
 /* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates pinned zeros.
- * From a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel. */
+ * From a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel.
+ * Buffers may overlap, but no launch may write bytes through one and use them through another of a different extent. */
 CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
                                            clsel_buffer** buffer);
 CLSEL_API void* clsel_buffer_data(const clsel_buffer* buffer);
@@ -199,7 +204,8 @@ CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* s
                                            const char* name, clsel_kernel** kernel);
 CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 
-/* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it. */
+/* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it
+ * unless `keep_going` is set. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
 /* Starts C = alpha A B + beta C through CLBlast, like a launch, split by rows. The matrices are dense and row-major,
  * all float32 or all float64, and fill their buffers: A is m by k, B is k by n. */

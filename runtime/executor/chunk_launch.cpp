@@ -1,0 +1,54 @@
+#include "executor/chunk_launch.hpp"
+
+#include <algorithm>
+
+#include "executor/arguments.hpp"
+
+namespace clsel {
+namespace {
+
+static_assert(std::is_same_v<std::size_t, std::uint64_t>, "sizes go to OpenCL as they are");
+
+NdBoxes boxes_of(const NdRange& range, Chunk chunk) {
+  NdBoxes boxes;
+  for (const GroupBox& groups : group_boxes(range, chunk)) {
+    NdBox& box = boxes.emplace_back(NdBox{range.offset, {}, range.local});
+    for (std::size_t d = 0; d < 3; ++d) {
+      box.offset[d] += groups.first[d] * range.local[d];
+      box.global[d] = std::min(groups.count[d] * range.local[d], range.global[d] - groups.first[d] * range.local[d]);
+    }
+  }
+  for (std::size_t d = 0; d < 3; ++d) {
+    for (std::size_t i = 0, count = boxes.size(); i < count; ++i) {
+      const std::uint64_t rest = boxes[i].global[d] % range.local[d];
+      if (rest == 0) continue;
+      NdBox tail = boxes[i];
+      boxes[i].global[d] -= rest;
+      tail.offset[d] += boxes[i].global[d];
+      tail.global[d] = tail.local[d] = rest;
+      boxes[i].global[d] == 0 ? void(boxes[i] = tail) : boxes.push_back(tail);
+    }
+  }
+  return boxes;
+}
+
+}  // namespace
+
+ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views)
+    : boxes_(boxes_of(run.launch.range, run.chunk)), dimensions_(run.launch.range.dimensions) {
+  const bool one_piece = run.chunk == run.launch.range.whole() && boxes_.size() == 1;
+  // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
+  driver_picks_local_ = run.launch.driver_picks_local && one_piece;
+  const bool shifted = needs_shifts(kernel, run);
+  code_ = one_piece && !shifted ? kernel.untouched() : kernel.for_chunks_of(run.launch.range, shifted);
+  set_arguments(code_, kernel.source().name, run, views,
+                shifted ? std::optional<cl_uint>(run.launch.arguments.size()) : std::nullopt);
+}
+
+void ChunkLaunch::enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event,
+                          std::span<const cl_event> after) const {
+  queue.launch(code_, dimensions_, box.offset.data(), box.global.data(),
+               driver_picks_local_ ? nullptr : box.local.data(), event, after);
+}
+
+}  // namespace clsel

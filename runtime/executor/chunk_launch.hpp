@@ -1,0 +1,37 @@
+#pragma once
+
+// From a chunk to OpenCL's terms: which build of the kernel, which arguments, which NDRanges.
+
+#include "executor/device_buffers.hpp"
+#include "opencl/programs.hpp"
+
+namespace clsel {
+
+struct NdBox {
+  Sizes offset;
+  Sizes global;
+  Sizes local;
+};
+
+using NdBoxes = boost::container::small_vector<NdBox, 1>;
+
+class ChunkLaunch {
+ public:
+  /// Builds the variant that the chunk needs, if that is new, and sets its arguments.
+  ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views);
+
+  cl_kernel code() const { return code_; }
+  /// Where the local size does not divide the global one, which the kernel then cannot tell, the rest forms boxes
+  /// with smaller work-groups.
+  const NdBoxes& boxes() const { return boxes_; }
+  void enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event = nullptr,
+               std::span<const cl_event> after = {}) const;
+
+ private:
+  NdBoxes boxes_;
+  std::uint32_t dimensions_;
+  bool driver_picks_local_;
+  cl_kernel code_;
+};
+
+}  // namespace clsel

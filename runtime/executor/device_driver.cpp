@@ -1,0 +1,222 @@
+#include "executor/device_driver.hpp"
+
+#include <algorithm>
+
+#include "executor/gemm.hpp"
+#include "model/reduce.hpp"
+#include "opencl/clock.hpp"
+#include "opencl/drivers.hpp"
+
+namespace clsel {
+namespace {
+
+std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
+  std::string filled = identity(argument.type, argument.access);
+  while (filled.size() < bytes) filled += filled.substr(0, bytes - filled.size());
+  return filled;
+}
+
+std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
+
+}  // namespace
+
+DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
+    : host_(host),
+      context_(open_device(facts)),
+      queues_{context_.queue(CL_QUEUE_PROFILING_ENABLE), context_.queue(CL_QUEUE_PROFILING_ENABLE)},
+      short_queue_(context_.queue()),
+      in_place_alignment_(facts.type == DeviceType::cpu ? find_in_place_alignment(context_) : 0),
+      programs_(context_),
+      buffers_(context_, host),
+      copier_(context_, facts),
+      tasks_(context_, facts),
+      is_cpu_(facts.type == DeviceType::cpu),
+      starts_unflushed_(facts.platform == "NVIDIA CUDA") {}
+
+KernelSignature DeviceDriver::build(const Build& command) {
+  tasks_.stop();
+  if (command.source.is_gemm) return build_gemm(command.source, context_, queues_[0]);
+  const bool for_tasks = command.source.tasks.record_bytes > 0;
+  if (for_tasks) has_tasks_ = true;
+  auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
+  KernelSignature signature = kernel->code.signature();
+  if (for_tasks) signature.parameters.resize(signature.parameters.size() - TaskQueue::own_parameters);
+  const std::lock_guard lock(mutex_);
+  kernels_[command.kernel] = std::move(kernel);
+  return signature;
+}
+
+void DeviceDriver::forget(KernelId kernel) {
+  tasks_.stop();
+  const std::lock_guard lock(mutex_);
+  kernels_.erase(kernel);
+}
+
+DeviceDriver::Kernel& DeviceDriver::find(KernelId kernel) {
+  const std::lock_guard lock(mutex_);
+  return *kernels_.at(kernel);
+}
+
+void DeviceDriver::pin(BufferRef buffer) { copier_.pin(pinned_[buffer.id] = {host_.find(buffer), buffer.bytes}); }
+
+void DeviceDriver::evict(BufferId buffer) {
+  if (has_tasks_) tasks_.stop();
+  buffers_.forget(buffer);
+  if (const auto pin = pinned_.extract(buffer)) copier_.unpin(pin.mapped());
+}
+
+void DeviceDriver::add_copies(const Extent& extent, const Allocation& allocation, std::vector<Copy>& copies) {
+  std::byte* host = host_.find(extent.buffer);
+  for (const StridedBox& box : extent.region.boxes()) {
+    const std::uint64_t offset = box.begin - allocation.window.begin;
+    // A rectangle must not reach from one row of the allocation into the next.
+    const std::uint64_t width = box.rows > 1 ? std::min(box.width, box.pitch - offset % box.pitch) : box.width;
+    copies.push_back({allocation.memory.get(), offset, width, host + box.begin, box.rows, box.pitch});
+    if (width < box.width)
+      copies.push_back(
+          {allocation.memory.get(), offset + width, box.width - width, host + box.begin + width, box.rows, box.pitch});
+  }
+}
+
+std::vector<Copy> DeviceDriver::copies_of(const std::vector<Extent>& extents, const BoundRun& command,
+                                          const Views& views) {
+  std::vector<Copy> copies;
+  for (const Extent& extent : extents) {
+    const Allocation& allocation = *views[position_of(command.places, extent.buffer.id)];
+    if (allocation.host == nullptr) add_copies(extent, allocation, copies);
+  }
+  return copies;
+}
+
+void DeviceDriver::download(const Extent& extent) {
+  std::vector<Copy> copies;
+  add_copies(extent, *buffers_.resident(extent.buffer.id), copies);
+  copier_.copy(copies, false);
+}
+
+bool DeviceDriver::may_leave(const BoundRun& command) const {
+  return has_clock_ && !is_cpu_ && command.launch.stream == 0 && !command.launch.is_gemm;
+}
+
+void DeviceDriver::upload(const BoundRun& command, InFlightChunk& flight) {
+  flight.views = buffers_.open(command.places);
+  flight.uploads = copier_.copy(copies_of(command.uploads, command, flight.views), true, may_leave(command));
+  for_each_buffer(command.launch, [&](const BufferArgument& argument) {
+    const std::size_t position = position_of(command.places, argument.buffer.id);
+    if (command.places[position].residence != Residence::partial || !argument.shares_result()) return;
+    const std::uint64_t bytes = command.places[position].window.size();
+    std::string filled = identities(argument, bytes);
+    copier_.copy({{flight.views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);
+  });
+}
+
+void DeviceDriver::download(const BoundRun& command, InFlightChunk& flight) {
+  flight.downloads = copier_.copy(copies_of(command.downloads, command, flight.views), false, may_leave(command));
+  for (std::size_t i = 0; i < flight.views.size(); ++i) {
+    if (command.places[i].residence != Residence::partial) continue;
+    std::string& partial = flight.partials.emplace_back(command.places[i].window.size(), '\0');
+    copier_.copy({{flight.views[i]->memory.get(), 0, partial.size(), bytes_of(partial)}}, false);
+  }
+}
+
+// Waits for the uploads and kernels of all earlier Runs.
+void DeviceDriver::settle() {
+  fences_ = {};
+  if (const cl::Event upload = std::move(last_upload_)) cl::wait_for(upload.get(), "a transfer");
+  for (const cl::Event& kernel : std::exchange(last_kernels_, {})) {
+    if (kernel) cl::wait_for(kernel.get(), "the kernel");
+  }
+}
+
+void DeviceDriver::run(const BoundRun& command, InFlightChunk& flight) {
+  // A chunk may need what came with an earlier one, and uploads end in their order.
+  if (!flight.uploads.empty()) last_upload_ = flight.uploads.back();
+  if (command.launch.stream == 0) tasks_.stop();
+  if (command.launch.stream == 0 && !command.launch.is_gemm) return run_chunk(command, flight);
+  settle();
+  flight.started = true;
+  if (command.launch.is_gemm) {
+    enqueue_gemm_chunk(command, flight.views, queues_[0]);
+    queues_[0].finish();
+  } else {
+    flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
+  }
+}
+
+cl::Events DeviceDriver::enqueue(const ChunkLaunch& launch, InFlightChunk& flight) {
+  const cl::Event fence = std::move(fences_[turn_]);
+  if (fence == last_kernels_[1 - turn_]) last_kernels_[1 - turn_].reset();
+  boost::container::small_vector<cl_event, 2> after;
+  for (cl_event earlier : {last_upload_.get(), fence.get()}) {
+    if (earlier != nullptr) after.push_back(earlier);
+  }
+  cl::Events events;
+  for (const NdBox& box : launch.boxes()) {
+    cl_event event = nullptr;
+    launch.enqueue(queues_[turn_], box, &event, {after.data(), after.size()});
+    events.emplace_back(event, cl::Release{});
+    flight.started = true;
+  }
+  return events;
+}
+
+void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
+  const double begin = now();
+  Kernel& kernel = find(command.launch.kernel);
+  const ChunkLaunch launch(kernel.code, command, flight.views);
+  const double built = now();
+  flight.compile_seconds = built - begin;
+
+  // PoCL compiles again for each local size, for the first offset and for the first large grid.
+  bool new_shape = false;
+  for (const NdBox& box : launch.boxes()) {
+    const bool large = std::ranges::max(box.global) >= 65535;
+    new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
+  }
+  const bool leaves = may_leave(command) && !new_shape;
+  if (!leaves) settle();
+  const double start = now();
+  flight.waiting_seconds = start - built;
+  // Only the chunks of one launch may overlap.
+  const bool same_task = std::exchange(last_task_, command.task) == command.task;
+  if (!same_task) fences_ = {last_kernels_[1], last_kernels_[0]};
+  if (same_task && leaves) turn_ = 1 - turn_;
+  const cl::Queue& queue = queues_[turn_];
+  cl::Events events;
+  try {
+    events = enqueue(launch, flight);
+    leaves ? queue.flush() : cl::wait_for(events, "the kernel");
+  } catch (const Error&) {
+    // Nothing may still be writing when the chunk goes to another device.
+    cl::api(queue.get()).clFinish(queue.get());
+    throw;
+  }
+  if (leaves) {
+    last_kernels_[turn_] = events.back();
+    flight.kernels = std::move(events);
+  } else if (new_shape) {
+    double profiled = 0;
+    for (const cl::Event& event : events) profiled += cl::stamps_of({event}).seconds();
+    if (profiled > 0) has_clock_ = true;
+    if (const double stall = now() - start - profiled; profiled > 0 && stall > 200e-6) flight.compile_seconds += stall;
+  }
+}
+
+cl::Event DeviceDriver::mark() {
+  cl_event event = nullptr;
+  cl::check(cl::api(short_queue_.get()).clEnqueueMarkerWithWaitList(short_queue_.get(), 0, nullptr, &event),
+            "clEnqueueMarkerWithWaitList");
+  short_queue_.flush();
+  return {event, cl::Release{}};
+}
+
+void DeviceDriver::enqueue(const BoundRun& command) {
+  tasks_.stop();
+  const Views views = buffers_.open(command.places);
+  if (command.launch.is_gemm) return enqueue_gemm_chunk(command, views, short_queue_);
+  const ChunkLaunch launch(find(command.launch.kernel).code, command, views);
+  for (const NdBox& box : launch.boxes()) launch.enqueue(short_queue_, box);
+  if (!starts_unflushed_) short_queue_.flush();
+}
+
+}  // namespace clsel

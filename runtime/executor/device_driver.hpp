@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <set>
+
+#include "executor/bound_run.hpp"
+#include "executor/chunk_launch.hpp"
+#include "executor/in_flight_chunk.hpp"
+#include "executor/task_runner.hpp"
+#include "opencl/copier.hpp"
+#include "opencl/programs.hpp"
+
+namespace clsel {
+
+/// One open device. One thread at a time may run kernels, while one uploads and one downloads.
+class DeviceDriver {
+ public:
+  DeviceDriver(const DeviceFacts& facts, HostMemory& host);
+
+  /// 0 when the device cannot work in host memory.
+  std::uint64_t in_place_alignment() const { return in_place_alignment_; }
+
+  KernelSignature build(const Build& command);
+  void forget(KernelId kernel);
+
+  /// The device must be idle.
+  void pin(BufferRef buffer);
+  bool eviction_needs_idle(BufferId buffer) const { return pinned_.contains(buffer) || has_tasks_; }
+  void evict(BufferId buffer);
+
+  void download(const Extent& extent);
+
+  /// The three steps of a Run. On a GPU with a clock of its own, each may leave its commands under way in the flight,
+  /// so that the device has the next ones before it is done. The caller must see the kernels end before it downloads.
+  void upload(const BoundRun& command, InFlightChunk& flight);
+  void run(const BoundRun& command, InFlightChunk& flight);
+  void download(const BoundRun& command, InFlightChunk& flight);
+
+  /// Starts a Run without copies behind the last such, and returns at once. The device must have no other.
+  void enqueue(const BoundRun& command);
+  /// An event that ends after those.
+  cl::Event mark();
+  /// Waits for everything from `enqueue`.
+  void finish() { short_queue_.finish(); }
+
+ private:
+  struct Kernel {
+    Kernel(ProgramCache& programs, const KernelSource& source) : code(programs, source) {}
+    DeviceKernel code;
+    std::set<std::tuple<cl_kernel, Sizes, bool, bool>> shapes_run;
+  };
+
+  Kernel& find(KernelId kernel);
+  void settle();
+  bool may_leave(const BoundRun& command) const;
+  void run_chunk(const BoundRun& command, InFlightChunk& flight);
+  cl::Events enqueue(const ChunkLaunch& launch, InFlightChunk& flight);
+  void add_copies(const Extent& extent, const Allocation& allocation, std::vector<Copy>& copies);
+  std::vector<Copy> copies_of(const std::vector<Extent>& extents, const BoundRun& command, const Views& views);
+
+  HostMemory& host_;
+  cl::Context context_;
+  // Chunks take turns, so that one fills the compute units that the previous one's tail leaves idle.
+  std::array<cl::Queue, 2> queues_;
+  cl::Queue short_queue_;
+  std::uint64_t in_place_alignment_;
+  ProgramCache programs_;
+  DeviceBuffers buffers_;
+  Copier copier_;
+  TaskRunner tasks_;
+  std::map<BufferId, std::span<std::byte>> pinned_;
+  bool is_cpu_;
+  bool starts_unflushed_;  // Its driver starts commands as they are enqueued, and a flush only takes time.
+  std::atomic<bool> has_clock_ = false;
+  std::atomic<bool> has_tasks_ = false;
+  std::size_t turn_ = 0;
+  Ticket last_task_ = 0;
+  std::array<cl::Event, 2> fences_;  // What a queue's next kernel waits for: the other's last of an earlier task.
+  cl::Event last_upload_;
+  std::array<cl::Event, 2> last_kernels_;
+  std::mutex mutex_;
+  std::map<KernelId, std::unique_ptr<Kernel>> kernels_;
+};
+
+}  // namespace clsel

@@ -1,0 +1,87 @@
+#include "executor/host_memory.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "model/error.hpp"
+#include "model/text.hpp"
+
+namespace clsel {
+
+std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) {
+    fail(Fault::failed, "the host has no room for a buffer of {}", format_bytes(static_cast<double>(bytes)));
+  }
+  madvise(pages, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(pages), [bytes](std::byte* data) { munmap(data, bytes); }};
+}
+
+struct HostMemory::Buffers {
+  struct Buffer {
+    std::shared_ptr<std::byte> data;
+    std::byte* adopted = nullptr;
+    bool borrowed = false;
+
+    bool relocated() const { return adopted != nullptr && adopted != data.get(); }
+  };
+  std::mutex mutex;
+  std::unordered_map<BufferId, Buffer> known;
+  std::vector<std::shared_ptr<std::byte>> left_behind;  // A hung driver may still write there.
+};
+
+HostMemory::HostMemory() : buffers_(std::make_shared<Buffers>()) {}
+
+void HostMemory::adopt(BufferId buffer, std::byte* data, const std::shared_ptr<std::byte>& owner) {
+  const std::lock_guard lock(buffers_->mutex);
+  buffers_->known[buffer] = {{owner, data}, data, owner == nullptr};
+}
+
+bool HostMemory::borrowed(BufferId buffer) const {
+  const std::lock_guard lock(buffers_->mutex);
+  const auto found = buffers_->known.find(buffer);
+  return found != buffers_->known.end() && found->second.borrowed && !found->second.relocated();
+}
+
+bool HostMemory::relocated(BufferId buffer) const {
+  const std::lock_guard lock(buffers_->mutex);
+  const auto found = buffers_->known.find(buffer);
+  return found != buffers_->known.end() && found->second.relocated();
+}
+
+std::shared_ptr<std::byte> HostMemory::hold(BufferRef buffer) {
+  const std::lock_guard lock(buffers_->mutex);
+  std::shared_ptr<std::byte>& data = buffers_->known[buffer.id].data;
+  if (!data) data = allocate_pages(buffer.bytes);
+  return data;
+}
+
+void HostMemory::relocate(BufferRef buffer) {
+  std::shared_ptr<std::byte> copy = allocate_pages(buffer.bytes);
+  std::memcpy(copy.get(), find(buffer), buffer.bytes);
+  const std::lock_guard lock(buffers_->mutex);
+  buffers_->left_behind.push_back(std::exchange(buffers_->known[buffer.id].data, std::move(copy)));
+}
+
+void HostMemory::mirror(const Extent& extent, bool to_adopted) {
+  std::unique_lock lock(buffers_->mutex);
+  const auto found = buffers_->known.find(extent.buffer.id);
+  if (found == buffers_->known.end() || !found->second.relocated()) return;
+  std::byte* to = to_adopted ? found->second.adopted : found->second.data.get();
+  const std::byte* from = to_adopted ? found->second.data.get() : found->second.adopted;
+  lock.unlock();
+  extent.region.for_each_range(
+      [&](ByteRange range) { std::memcpy(to + range.begin, from + range.begin, range.size()); });
+}
+
+void HostMemory::forget(BufferId buffer) {
+  std::unique_lock lock(buffers_->mutex);
+  const auto gone = buffers_->known.extract(buffer);
+  lock.unlock();
+}
+
+}  // namespace clsel

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "model/buffer.hpp"
+
+namespace clsel {
+
+/// Zeros in pages of their own, which take up room only once they are touched.
+std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes);
+
+/// Where this process keeps each buffer. On the head that is the program's memory. On another rank it is a mirror,
+/// of which only the pages that a device has used take up room. Copies refer to the same buffers. Thread-safe.
+class HostMemory {
+ public:
+  HostMemory();
+
+  /// Without an `owner` that keeps it alive, the memory is only borrowed.
+  void adopt(BufferId buffer, std::byte* data, const std::shared_ptr<std::byte>& owner);
+  bool borrowed(BufferId buffer) const;
+  /// A buffer that is not there yet starts as zeros.
+  std::byte* find(BufferRef buffer) { return hold(buffer).get(); }
+  /// Keeps the pages of a mirror from going away.
+  std::shared_ptr<std::byte> hold(BufferRef buffer);
+  void forget(BufferId buffer);
+
+  /// From now on `find` gives a copy of the buffer, and only `mirror` touches the adopted memory.
+  void relocate(BufferRef buffer);
+  bool relocated(BufferId buffer) const;
+  /// Does nothing unless the buffer is relocated.
+  void mirror(const Extent& extent, bool to_adopted);
+
+ private:
+  struct Buffers;
+  std::shared_ptr<Buffers> buffers_;
+};
+
+}  // namespace clsel

@@ -1,0 +1,469 @@
+#include "executor/worker.hpp"
+
+#include <atomic>
+#include <optional>
+#include <utility>
+
+#include "executor/device_driver.hpp"
+#include "executor/stage.hpp"
+#include "opencl/clock.hpp"
+
+namespace clsel {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A stream is waited for in parts, so that the device has work while their ends are reported.
+constexpr std::size_t jobs_between_markers = 128;
+// Once a stream is this long, the worker's thread enqueues while the caller's plans.
+constexpr std::size_t most_jobs_of_caller = 16;
+// A driver's queue grows without bound.
+constexpr std::size_t most_streamed_jobs = 768;
+// Halos and next steps tend to come within this time, and waking a thread for them would take longer than a short step.
+constexpr double polling_seconds = 3e-3;
+// For so long it does not even offer its core to others, which is a system call.
+constexpr double spinning_seconds = 50e-6;
+
+std::atomic<bool> stuck = false;
+
+// A job on its way through the stages.
+struct Item {
+  Worker::Job job;
+  std::uint64_t serial = 0;  // Among the instructions.
+  double received = 0;
+  bool skipped = false;
+  cl::Event marker;  // Follows it in the stream.
+
+  template <class Kind>
+  const Kind* as() const {
+    const auto* instruction = std::get_if<const Instruction*>(&job.work);
+    return instruction != nullptr ? std::get_if<Kind>(*instruction) : nullptr;
+  }
+  BoundRun run() const { return {*as<Run>(), job.batch}; }
+  bool works_in_place() const {
+    return as<Run>() != nullptr && std::ranges::count(as<Run>()->places, Residence::in_place, &Place::residence) > 0;
+  }
+};
+
+struct Staged : Item {
+  InFlightChunk flight;
+  Worker::Outcome outcome;
+  Built built;
+};
+
+// Turns what a step throws into the outcome's error.
+template <class Step>
+void attempt(std::optional<Error>& error, Step&& step) {
+  try {
+    step();
+  } catch (const Error& thrown) {
+    error = thrown;
+  } catch (const std::exception& thrown) {
+    error = Error(Fault::failed, thrown.what());
+  }
+}
+
+}  // namespace
+
+class Worker::Pipeline {
+ public:
+  Pipeline(DeviceId id, DeviceFacts facts, HostMemory host, Listener listener)
+      : id_(id), facts_(std::move(facts)), host_(std::move(host)), listener_(std::move(listener)) {
+    // On a CPU, copies and kernels want the same cores, so overlap would gain nothing.
+    if (overlaps()) {
+      landing_.emplace([this](Staged item) {
+        land(std::move(item));
+        --landing_items_;
+      });
+      last_.emplace([this](Staged item) { pass_to_landing(download(std::move(item))); });
+      middle_.emplace([this](Staged item) { last_->push(compute(std::move(item))); });
+    }
+    thread_ = std::jthread([this] { serve(); });
+  }
+
+  void push(Job job, bool quietly) {
+    std::unique_lock lock(mutex_);
+    const bool is_instruction = std::holds_alternative<const Instruction*>(job.work);
+    const double received = job.streams ? 0 : now();
+    items_.push_back({std::move(job), is_instruction ? ++pushed_ : 0, received});
+    ++unfinished_;
+    if (!quietly) wake(lock);
+  }
+
+  void start_here() {
+    std::unique_lock lock(mutex_);
+    if (!driving_ && under_way_ == 0 && items_.size() == 1 && open_.size() < most_jobs_of_caller) {
+      if (!hurried_ && items_.front().job.streams && !items_.front().job.awaited)
+        drive(lock, [&, item = take()]() mutable { stream(std::move(item), false); });
+    }
+    if (has_work()) wake(lock);
+  }
+
+  void finish_here() {
+    std::unique_lock lock(mutex_);
+    if (driving_ || !items_.empty()) return hurry(lock);
+    if (!open_.empty()) drive(lock, [&] { end_stream(true); });
+    if (has_work()) wake(lock);
+  }
+
+  void hurry() {
+    std::unique_lock lock(mutex_);
+    hurry(lock);
+  }
+
+  std::size_t cancel(bool abandon) {
+    std::unique_lock lock(mutex_);
+    skip_until_ = pushed_;
+    failed_ = UINT64_MAX;
+    if (abandon) abandoned_until_ = pushed_;
+    const std::size_t downloading = downloading_;
+    hurry(lock);
+    return downloading;
+  }
+
+  // Returns whether all jobs are done. Nothing is reported afterwards.
+  bool wind_down() {
+    std::unique_lock lock(mutex_);
+    closing_ = true;
+    hurry(lock);
+    lock.lock();
+    const bool done =
+        changed_.wait_for(lock, abandoned_until_ > ended_ ? 100ms : 20s, [&] { return unfinished_ == 0; });
+    lock.unlock();
+    const std::lock_guard reporting(report_mutex_);
+    silent_ = true;
+    return done;
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  bool overlaps() const { return facts_.type != DeviceType::cpu; }
+  bool has_work() const { return !driving_ && (!items_.empty() || (hurried_ && !open_.empty())); }
+
+  bool overtaken() const { return awaited_markers_ > (open_.back().job.awaited ? 1 : 0); }
+
+  void wake(Lock& lock) {
+    called_ = true;
+    lock.unlock();
+    work_wanted_.notify_one();
+  }
+
+  void hurry(Lock& lock) {
+    if (!items_.empty()) items_.back().job.awaited = true;
+    hurried_ = driving_ || !open_.empty();
+    if (has_work() || closing_) wake(lock);
+  }
+
+  Item take() {
+    Item item = std::move(items_.front());
+    items_.pop_front();
+    item.skipped = skips(item);
+    return item;
+  }
+
+  // Memory is pinned and given back whatever has happened, since the head counts on that.
+  bool skips(const Item& item) const {
+    return (item.as<Run>() != nullptr || item.as<Download>() != nullptr) &&
+           (item.serial <= skip_until_ || item.serial > failed_);
+  }
+
+  // One thread at a time starts jobs. It alone uses `open_`.
+  template <class Work>
+  void drive(Lock& lock, Work&& work) {
+    driving_ = true;
+    lock.unlock();
+    work();
+    lock.lock();
+    driving_ = false;
+  }
+
+  void serve() {
+    Lock lock(mutex_);
+    for (bool polls = false;;) {
+      if (!has_work() && std::exchange(polls, false)) poll(lock);
+      work_wanted_.wait(lock, [&] { return has_work() || (closing_ && !driving_); });
+      if (!has_work()) return;
+      const bool next_streams = !items_.empty() && items_.front().job.streams;
+      // The device gets one more job before an awaited one is waited for, so that it has work meanwhile.
+      if (!open_.empty() && (!next_streams || overtaken())) {
+        drive(lock, [&, all = !items_.empty() && !next_streams] { end_stream(all); });
+      } else if (Item item = take(); next_streams) {
+        const bool marks = (hurried_ || item.job.awaited) && !items_.empty() && items_.front().job.streams &&
+                           !items_.front().job.awaited;
+        polls = polls || item.job.awaited || facts_.rank != 0;
+        hurried_ = false;
+        changed_.wait(lock, [&] { return under_way_ == 0; });
+        drive(lock, [&] { stream(std::move(item), marks); });
+      } else {
+        drive(lock, [&] { begin({std::move(item)}); });
+        polls = true;
+      }
+      // What this thread has started, it also waits for.
+      if (items_.empty() || open_.empty()) hurried_ = !open_.empty();
+    }
+  }
+
+  void poll(Lock& lock) {
+    if (!listener_.poll || closing_) return;
+    called_ = false;
+    lock.unlock();
+    const double start = now();
+    for (double waited = 0; !called_ && waited < polling_seconds; waited = now() - start) {
+      listener_.poll();
+      if (waited > spinning_seconds) std::this_thread::yield();
+    }
+    lock.lock();
+  }
+
+  void note_failure(const Item& item) {
+    const std::lock_guard lock(mutex_);
+    if (item.serial > skip_until_) failed_ = std::min(failed_, item.serial);
+  }
+
+  void report(std::span<Outcome> outcomes, double stream_seconds) {
+    {
+      const std::lock_guard lock(report_mutex_);
+      {
+        const std::lock_guard counting(mutex_);
+        ended_ += outcomes.size();
+      }
+      if (!silent_) listener_.ended(outcomes, stream_seconds);
+    }
+    count_down(unfinished_, outcomes.size());
+  }
+
+  void count_down(std::size_t& count, std::size_t by = 1) {
+    const std::lock_guard lock(mutex_);
+    if ((count -= by) == 0) changed_.notify_all();
+  }
+
+  void stream(Item item, bool marks) {
+    Outcome outcome;
+    if (!item.skipped) {
+      const double start = now();
+      attempt(outcome.error, [&] {
+        driver_->enqueue(item.run());
+        if (marks || ++streamed_ % jobs_between_markers == 0) item.marker = driver_->mark();
+      });
+      stream_seconds_ += now() - start;
+    }
+    if (!item.skipped && !outcome.error) {
+      awaited_markers_ += marks ? 1 : 0;
+      item.job.awaited = marks;
+      open_.push_back(std::move(item));
+      if (open_.size() >= most_streamed_jobs) end_stream(false);
+      return;
+    }
+    if (outcome.error) note_failure(item);
+    end_stream(true);
+    outcome.wrote_ram = outcome.error && outcome.error->fault() != Fault::bad_input && item.works_in_place();
+    report({&outcome, 1}, 0);
+  }
+
+  // Waits for `all` of the stream, or for its oldest part.
+  void end_stream(bool all) {
+    if (open_.empty()) return;
+    const auto marked =
+        all ? open_.end() : std::ranges::find_if(open_, [](const Item& item) { return item.marker != nullptr; });
+    const double start = now();
+    std::optional<Error> error;
+    attempt(error, [&] { marked == open_.end() ? driver_->finish() : cl::wait_for(marked->marker.get(), "a kernel"); });
+    if (error) {
+      note_failure(open_.front());
+      std::optional<Error> again;
+      attempt(again, [&] { driver_->finish(); });
+    }
+    const auto end = error || marked == open_.end() ? open_.end() : std::next(marked);
+    outcomes_.clear();
+    for (auto item = open_.begin(); item != end; ++item) {
+      outcomes_.push_back({!error, error, error && item->works_in_place()});
+      awaited_markers_ -= item->job.awaited ? 1 : 0;
+    }
+    open_.erase(open_.begin(), end);
+    if (open_.empty()) streamed_ = 0;
+    report(outcomes_, std::exchange(stream_seconds_, 0) + now() - start);
+  }
+
+  void drain() {
+    Lock lock(mutex_);
+    changed_.wait(lock, [&] { return under_way_ == 0; });
+  }
+
+  // Runs a step unless the item has stopped.
+  template <class Step>
+  Interval timed(Staged& item, Step&& step) {
+    Interval interval{now() - item.received, 0};
+    if (!item.skipped && !item.outcome.error) attempt(item.outcome.error, step);
+    if (item.outcome.error && item.serial != 0) note_failure(item);
+    interval.end = now() - item.received;
+    return interval;
+  }
+
+  void begin(Staged item) {
+    item.outcome.result.timing.upload = timed(item, [&] {
+      if (!driver_ && std::holds_alternative<std::unique_ptr<Build>>(item.job.work)) driver_.emplace(facts_, host_);
+      if (item.as<Run>() != nullptr) driver_->upload(item.run(), item.flight);
+      if (const auto* pin = item.as<Pin>()) {
+        drain();
+        if (!driver_) driver_.emplace(facts_, host_);
+        driver_->pin(pin->buffer);
+      }
+      // A buffer's own instructions have ended, but any copy looks at the pins.
+      if (const auto* free = item.as<Free>(); free != nullptr && driver_) {
+        if (driver_->eviction_needs_idle(free->buffer.id)) drain();
+        driver_->evict(free->buffer.id);
+      }
+    });
+    {
+      const std::lock_guard lock(mutex_);
+      ++under_way_;
+    }
+    overlaps() ? middle_->push(std::move(item)) : land(download(compute(std::move(item))));
+  }
+
+  Staged compute(Staged item) {
+    if (overlaps()) {
+      const std::lock_guard lock(mutex_);
+      item.skipped = item.skipped || skips(item);
+    }
+    ChunkTiming& timing = item.outcome.result.timing;
+    timing.kernel = timed(item, [&] {
+      if (item.as<Run>() != nullptr) driver_->run(item.run(), item.flight);
+      if (const auto* build = std::get_if<std::unique_ptr<Build>>(&item.job.work))
+        item.built.signature = driver_->build(**build);
+      if (const auto* drop = std::get_if<DropKernel>(&item.job.work); drop != nullptr && driver_)
+        driver_->forget(drop->kernel);
+    });
+    timing.compile_seconds = item.flight.compile_seconds;
+    timing.kernel.begin += item.flight.compile_seconds + item.flight.waiting_seconds;
+    item.outcome.wrote_ram = item.flight.started && item.works_in_place();
+    return item;
+  }
+
+  // A kernel that has failed, or has hung until its device was given up, must change nothing in the RAM. So the
+  // download is not simply queued behind it.
+  Staged download(Staged item) {
+    timed(item, [&] {
+      cl::wait_for(item.flight.uploads, "a transfer");
+      cl::wait_for(item.flight.kernels, "the kernel");
+    });
+    const bool downloads =
+        item.as<Download>() != nullptr || (item.as<Run>() != nullptr && !item.as<Run>()->downloads.empty());
+    if (item.as<Run>() != nullptr || downloads) {
+      const std::lock_guard lock(mutex_);
+      item.skipped = item.skipped || item.serial <= abandoned_until_ || item.serial > failed_;
+      if (downloads) downloading_ = item.serial;
+    }
+    item.outcome.result.timing.download = timed(item, [&] {
+      item.outcome.wrote_ram = item.outcome.wrote_ram || downloads;
+      if (item.as<Run>() != nullptr) driver_->download(item.run(), item.flight);
+      if (const auto* alone = item.as<Download>()) driver_->download(alone->extent);
+    });
+    return item;
+  }
+
+  void pass_to_landing(Staged item) {
+    if (item.flight.downloads.empty() && landing_items_ == 0) return land(std::move(item));
+    ++landing_items_;
+    landing_->push(std::move(item));
+  }
+
+  void land(Staged item) {
+    InFlightChunk& flight = item.flight;
+    timed(item, [&] { cl::wait_for(flight.downloads, "a transfer"); });
+    Outcome& outcome = item.outcome;
+    ChunkTiming& timing = outcome.result.timing;
+    outcome.done = !item.skipped && !outcome.error;
+    if (!outcome.done) {
+      for (const cl::Events* events : {&flight.uploads, &flight.kernels, &flight.downloads}) cl::outwait(*events);
+    } else if (overlaps()) {
+      timer_.amend(flight, now() - item.received, timing);
+    } else {
+      timing.busy_seconds = timing.upload.seconds() + timing.kernel.seconds() + timing.download.seconds();
+    }
+    outcome.result.partials = std::move(flight.partials);
+    outcome.result.refilled = flight.refilled;
+    flight = {};
+    if (item.serial != 0) {
+      report({&outcome, 1}, 0);
+    } else {
+      if (const auto* build = std::get_if<std::unique_ptr<Build>>(&item.job.work)) answer(**build, item);
+      count_down(unfinished_);
+    }
+    count_down(under_way_);
+  }
+
+  void answer(const Build& build, Staged& item) {
+    Built& event = item.built;
+    event.device = id_;
+    event.kernel = build.kernel;
+    if (const std::optional<Error>& error = item.outcome.error) {
+      event.device_failed = error->fault() != Fault::bad_input;
+      event.error = fmt::format("cannot build {} for {}: {}", build.source.label, describe(facts_), error->what());
+    } else {
+      event.in_place_alignment = driver_->in_place_alignment();
+    }
+    const std::lock_guard lock(report_mutex_);
+    if (!silent_) listener_.built(std::move(event));
+  }
+
+  DeviceId id_;
+  DeviceFacts facts_;
+  HostMemory host_;
+  Listener listener_;
+  std::optional<DeviceDriver> driver_;
+
+  std::mutex mutex_;
+  std::condition_variable work_wanted_;
+  std::condition_variable changed_;
+  std::deque<Item> items_;
+  std::size_t unfinished_ = 0;
+  std::size_t under_way_ = 0;  // Items behind the first stage.
+  std::uint64_t pushed_ = 0;   // These six are serial numbers.
+  std::uint64_t ended_ = 0;
+  std::uint64_t downloading_ = 0;
+  std::uint64_t skip_until_ = 0;
+  std::uint64_t abandoned_until_ = 0;
+  std::uint64_t failed_ = UINT64_MAX;
+  bool driving_ = false;
+  bool hurried_ = false;
+  bool closing_ = false;
+  std::atomic<bool> called_ = false;
+
+  std::deque<Item> open_;  // Streamed, and not yet waited for.
+  std::size_t streamed_ = 0;
+  std::size_t awaited_markers_ = 0;
+  std::vector<Outcome> outcomes_;
+  double stream_seconds_ = 0;
+
+  std::mutex report_mutex_;
+  bool silent_ = false;
+  std::atomic<std::size_t> landing_items_ = 0;
+  ChunkTimer timer_;
+  // Destroyed first to last, each after it has passed on all its items.
+  std::optional<Stage<Staged>> landing_;
+  std::optional<Stage<Staged>> last_;
+  std::optional<Stage<Staged>> middle_;
+  std::jthread thread_;
+};
+
+Worker::Worker(DeviceId id, DeviceFacts facts, HostMemory host, Listener listener)
+    : pipeline_(std::make_unique<Pipeline>(id, std::move(facts), std::move(host), std::move(listener))) {}
+
+Worker::~Worker() {
+  if (pipeline_->wind_down()) return;
+  [[maybe_unused]] const Pipeline* left_behind = pipeline_.release();
+  stuck = true;
+}
+
+void Worker::push(Job job, bool quietly) { pipeline_->push(std::move(job), quietly); }
+void Worker::start_here() { pipeline_->start_here(); }
+void Worker::finish_here() { pipeline_->finish_here(); }
+void Worker::hurry() { pipeline_->hurry(); }
+void Worker::cancel() { pipeline_->cancel(false); }
+std::size_t Worker::abandon() { return pipeline_->cancel(true); }
+
+bool any_worker_stuck() { return stuck; }
+
+}  // namespace clsel

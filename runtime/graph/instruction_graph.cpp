@@ -1,0 +1,204 @@
+#include "graph/instruction_graph.hpp"
+
+#include <utility>
+
+namespace clsel {
+namespace {
+
+// Timings steer the head only if they are fresh, and each report costs it a few microseconds.
+constexpr double longest_report_gap_seconds = 0.01;
+
+}  // namespace
+
+bool InstructionGraph::Node::streams() const {
+  const auto* run = std::get_if<Run>(instruction_);
+  return run != nullptr && !batch().timed && run->uploads.empty() && run->downloads.empty();
+}
+
+void InstructionGraph::expand(Batch& batch) {
+  if (batch.instructions) {
+    plans_[batch.plan] = batch;
+    return;
+  }
+  const Batch& kept = plans_.at(batch.plan);
+  batch.instructions = kept.instructions;
+  batch.launch = kept.launch;
+  if (batch.scalars == scalars_of(*kept.launch)) return;
+  const auto launch = std::make_shared<Launch>(*kept.launch);
+  std::size_t taken = 0;
+  for (Argument& argument : launch->arguments) {
+    if (auto* scalar = std::get_if<ScalarArgument>(&argument))
+      taken += batch.scalars.copy(scalar->bytes.data(), scalar->bytes.size(), taken);
+  }
+  batch.launch = launch;
+}
+
+void InstructionGraph::add(Batch batch) {
+  if (batch.plan != 0) expand(batch);
+  const bool first = entries_.empty();
+  if (spare_.empty()) spare_.emplace_back();
+  entries_.splice(entries_.end(), spare_, spare_.begin());
+  Entry& entry = entries_.back();
+  entry.batch = std::move(batch);
+  entry.unfinished = entry.batch.instructions->size();
+  entry.nodes.resize(entry.unfinished);
+  for (std::size_t i = 0; i < entry.nodes.size(); ++i) {
+    entry.nodes[i].entry_ = std::prev(entries_.end());
+    entry.nodes[i].instruction_ = &(*entry.batch.instructions)[i];
+  }
+
+  Node& front = entry.nodes.front();
+  if (entry.nodes.size() == 1 && front.streams() && (first || lone_queue_ == *device_of(front.instruction()))) {
+    lone_queue_ = *device_of(front.instruction());
+    return ready_.push_back(&front);
+  }
+  if (std::exchange(lone_queue_, std::nullopt)) {
+    for (auto earlier = entries_.begin(); &*earlier != &entry; ++earlier) link(earlier->nodes.front());
+  }
+  for (Node& node : entry.nodes) {
+    link(node);
+    if (node.waits_ == 0) ready_.push_back(&node);
+  }
+}
+
+void InstructionGraph::link(Node& node) {
+  for (MemoryAccess& access : accesses_of(node.instruction(), node.batch().launch.get())) {
+    const std::pair key(access.memory, access.buffer);
+    Users& users = users_[key];
+    node.uses_.push_back(key);
+    // Whoever comes later meets a write in place of the uses that it covers.
+    const auto follow = [&](auto& uses) {
+      bool any_gone = false;
+      for (Use& use : uses) {
+        if (!overlap(use.region, access.region)) continue;
+        if (use.node != &node) depend(node, access.step, use);
+        if (access.writes) use.region = subtract(use.region, access.region);
+        any_gone = any_gone || use.region.empty();
+      }
+      if (any_gone) std::erase_if(uses, [](const Use& use) { return use.region.empty(); });
+    };
+    follow(users.writers);
+    if (access.writes) follow(users.readers);
+    Use use{&node, std::move(access.region), access.step};
+    access.writes ? users.writers.push_back(std::move(use)) : users.readers.push_back(std::move(use));
+  }
+}
+
+void InstructionGraph::depend(Node& node, PipelineStep step, const Use& earlier) {
+  // A Run of the lone queue is linked late, and is in order as it is.
+  if (node.entry_ != std::prev(entries_.end())) return;
+  Node& other = *earlier.node;
+  const bool in_order = earlier.step <= step && step != PipelineStep::none &&
+                        *device_of(other.instruction()) == *device_of(node.instruction());
+  if (in_order && other.state_ == Node::State::started) return;
+  auto& followers = in_order ? other.after_start_ : other.after_end_;
+  if (!followers.empty() && followers.back() == &node) return;
+  if (!in_order && other.state_ == Node::State::started && other.streams())
+    awaited_.push_back(*device_of(other.instruction()));
+  followers.push_back(&node);
+  ++node.waits_;
+}
+
+void InstructionGraph::release(boost::container::small_vector_base<Node*>& followers) {
+  for (Node* follower : followers) {
+    if (--follower->waits_ == 0) ready_.push_back(follower);
+  }
+  followers.clear();
+}
+
+InstructionGraph::Node* InstructionGraph::next_ready() {
+  if (ready_.empty() || halting()) return nullptr;
+  Node* node = ready_.front();
+  ready_.pop_front();
+  node->state_ = Node::State::started;
+  ++started_;
+  release(node->after_start_);
+  return node;
+}
+
+void InstructionGraph::finish(Node& node, Finished result) {
+  node.state_ = Node::State::finished;
+  --started_;
+  release(node.after_end_);
+  const auto own = [&](const Use& use) { return use.node == &node; };
+  for (const auto& key : node.uses_) {
+    const auto users = users_.find(key);
+    if (users == users_.end()) continue;
+    auto& [writers, readers] = users->second;
+    std::erase_if(writers, own);
+    // A table has as many readers as there are batches under way, and the oldest tends to end first.
+    if (const auto first = std::ranges::find_if(readers, own); first != readers.end()) readers.erase(first);
+    if (writers.empty() && readers.empty()) users_.erase(users);
+  }
+
+  const auto entry = node.entry_;
+  if (const auto* run = std::get_if<Run>(node.instruction_); run != nullptr && entry->batch.timed) {
+    result.batch = entry->batch.id;
+    result.number = run->number;
+    report_.runs.push_back(std::move(result));
+  }
+  if (--entry->unfinished == 0) {
+    report_.batches.push_back(entry->batch.id);
+    report_due_ = report_due_ || entry->batch.urgent;
+    entry->nodes.clear();
+    entry->batch = {};
+    spare_.splice(spare_.begin(), entries_, entry);
+  }
+  end_halt();
+}
+
+void InstructionGraph::stop(Node& node, bool wrote, bool ongoing) {
+  node.state_ = Node::State::stopped;
+  --started_;
+  const DeviceId* device = device_of(node.instruction());
+  for (MemoryAccess& access : accesses_of(node.instruction(), node.batch().launch.get())) {
+    if (wrote && device != nullptr && access.writes && access.memory == MemoryAccess::ram &&
+        access.step != PipelineStep::none)
+      report_.spoiled.push_back({node.batch().id, *device, {{access.buffer}, std::move(access.region)}, ongoing});
+  }
+  end_halt();
+}
+
+void InstructionGraph::halt(BatchId next_batch) {
+  halt_ = next_batch;
+  end_halt();
+}
+
+void InstructionGraph::end_halt() {
+  if (!halting() || started_ > 0) return;
+  for (const Entry& entry : entries_) {
+    bool host_work_done = true;
+    for (const Node& node : entry.nodes) {
+      const bool finished = node.state_ == Node::State::finished;
+      if (const auto* run = std::get_if<Run>(node.instruction_); run != nullptr && finished && !entry.batch.timed)
+        report_.runs.push_back({entry.batch.id, run->number});
+      host_work_done = host_work_done && (finished || !std::holds_alternative<HostWork>(node.instruction()));
+    }
+    if (host_work_done) report_.host_work_done.push_back(entry.batch.id);
+  }
+  entries_.clear();
+  users_.clear();
+  ready_.clear();
+  report_.halted = std::exchange(halt_, 0);
+}
+
+void InstructionGraph::add_stream_seconds(DeviceId device, double seconds) {
+  const auto known = std::ranges::find(report_.streams, device, &Streamed::device);
+  (known != report_.streams.end() ? *known : report_.streams.emplace_back(Streamed{device})).seconds += seconds;
+}
+
+bool InstructionGraph::pressing() const {
+  return report_due_ || report_.answers_ping || report_.halted != 0 || !report_.failures.empty() ||
+         !report_.awake.empty() || !report_.error.empty();
+}
+
+std::optional<Report> InstructionGraph::take_report(double now) {
+  const std::size_t done = report_.batches.size();
+  if (!pressing() && (done == 0 || (done < entries_.size() && now < reported_at_ + longest_report_gap_seconds)))
+    return std::nullopt;
+  report_due_ = false;
+  reported_at_ = now;
+  return std::exchange(report_, {});
+}
+
+}  // namespace clsel

@@ -1,0 +1,89 @@
+#include "memory/memory_table.hpp"
+
+namespace clsel {
+namespace {
+
+bool among(const MemoryTable::Holders& holders, MemoryId memory) {
+  return std::find(holders.begin(), holders.end(), memory) != holders.end();
+}
+
+}  // namespace
+
+void MemoryTable::add(BufferId buffer) { buffers_[buffer] = std::make_shared<Copies>(Holders{head_memory}); }
+
+Region MemoryTable::missing(const Extent& extent, MemoryId memory) const {
+  return copies(extent.buffer.id).where(extent.region, [&](const Holders& holders) { return !among(holders, memory); });
+}
+
+std::vector<MemoryTable::Gap> MemoryTable::gaps(const Extent& extent, MemoryId memory) const {
+  const ExecutorId executor = devices_.executor_of(memory);
+  const auto source_among = [&](const Holders& holders) {
+    if (among(holders, ram_of(executor))) return ram_of(executor);
+    for (const DeviceId device : devices_[executor].devices) {
+      if (among(holders, card_of(device))) return card_of(device);
+    }
+    return holders.at(0);
+  };
+  const Copies& known = copies(extent.buffer.id);
+  if (extent.region.empty()) return {};
+  if (const Holders* holders = known.uniform(extent.region.hull()))
+    return among(*holders, memory) ? std::vector<Gap>{} : std::vector<Gap>{{extent.region, source_among(*holders)}};
+
+  std::map<MemoryId, Region> by_source;
+  known.for_each(extent.region, [&](ByteRange range, const Holders& holders) {
+    if (!among(holders, memory)) by_source[source_among(holders)].append(range);
+  });
+  std::vector<Gap> found;
+  for (auto& [source, region] : by_source) found.push_back({std::move(region), source});
+  return found;
+}
+
+Region MemoryTable::only_in(BufferRef buffer, MemoryId memory) const {
+  return copies(buffer.id).where(buffer.whole(), [&](const Holders& holders) { return holders == Holders{memory}; });
+}
+
+Region MemoryTable::lost(BufferRef buffer) const {
+  return copies(buffer.id).where(buffer.whole(), [](const Holders& holders) { return holders.empty(); });
+}
+
+template <class Change>
+void MemoryTable::change(const Extent& extent, UndoLog* log, Change&& change) {
+  if (extent.region.empty()) return;
+  State& state = buffers_.at(extent.buffer.id);
+  if (state.use_count() > 1) state = std::make_shared<Copies>(*state);
+  const_cast<Copies&>(*state).update(extent.region, [&](ByteRange range, Holders& holders) {
+    if (log != nullptr) log->push_back({extent.buffer.id, nullptr, range, holders});
+    change(holders);
+  });
+}
+
+void MemoryTable::copied(const Extent& extent, MemoryId memory, UndoLog* log) {
+  change(extent, log, [&](Holders& holders) {
+    if (!among(holders, memory)) holders.push_back(memory);
+  });
+}
+
+void MemoryTable::wrote(const Extent& extent, MemoryId memory, UndoLog* log) {
+  const Holders alone{memory};
+  const Region others = copies(extent.buffer.id).where(extent.region, [&](const Holders& old) { return old != alone; });
+  change({extent.buffer, others}, log, [&](Holders& holders) { holders = alone; });
+}
+
+void MemoryTable::set_state(BufferId buffer, const State& state, UndoLog& log) {
+  if (State& own = buffers_.at(buffer); own != state) log.push_back({buffer, std::exchange(own, state)});
+}
+
+void MemoryTable::undo(const UndoLog& log) {
+  for (auto last = log.rbegin(); last != log.rend(); ++last) {
+    if (last->state) buffers_.at(last->buffer) = last->state;
+    change({{last->buffer}, last->range}, nullptr, [&](Holders& holders) { holders = last->holders; });
+  }
+}
+
+void MemoryTable::drop(const Extent& extent, MemoryId memory) {
+  const Region held = subtract(extent.region, missing(extent, memory));
+  change({extent.buffer, held}, nullptr,
+         [&](Holders& holders) { holders.erase(std::find(holders.begin(), holders.end(), memory)); });
+}
+
+}  // namespace clsel

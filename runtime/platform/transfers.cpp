@@ -1,0 +1,255 @@
+// Reads, writes, copies, fills and maps.
+
+#include <algorithm>
+#include <bit>
+
+#include "api/session.hpp"
+#include "platform/words.hpp"
+
+namespace clsel::icd {
+namespace {
+
+constexpr cl_mem_flags bars_reading = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS;
+constexpr cl_mem_flags bars_writing = CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+
+std::shared_ptr<Memory> memory_for(const Queue& queue, cl_mem handle, cl_mem_flags barred = 0) {
+  Memory& memory = Memory::of(handle);
+  require(memory.context == queue.context, CL_INVALID_CONTEXT);
+  require((memory.flags & barred) == 0, CL_INVALID_OPERATION);
+  return memory.shared_from_this();
+}
+
+ByteRange range_in(const Memory& memory, std::size_t offset, std::size_t size) {
+  require(size > 0 && offset <= memory.size && size <= memory.size - offset);
+  return {offset, offset + size};
+}
+
+const Memory* root_of(const Memory& memory) { return memory.parent ? memory.parent.get() : &memory; }
+
+// Rows of equal length, in slices.
+class Box {
+ public:
+  Box(const std::size_t* origin, const std::size_t* region, std::size_t row_pitch, std::size_t slice_pitch) {
+    require(origin != nullptr && region != nullptr);
+    std::copy_n(region, 3, region_.begin());
+    require(std::ranges::count(region_, 0) == 0);
+    row_pitch_ = row_pitch != 0 ? row_pitch : region[0];
+    const std::size_t slice = offset_of(0, region[1], 0);
+    slice_pitch_ = slice_pitch != 0 ? slice_pitch : slice;
+    require(row_pitch_ >= region[0] && slice_pitch_ >= slice && slice_pitch_ % row_pitch_ == 0);
+    hull.begin = offset_of(origin[0], origin[1], origin[2]);
+    require(!__builtin_add_overflow(hull.begin, offset_of(region[0], region[1] - 1, region[2] - 1), &hull.end));
+  }
+
+  std::size_t rows() const { return region_[1] * region_[2]; }
+  ByteRange row(std::size_t i) const {
+    const std::size_t begin = hull.begin + i % region_[1] * row_pitch_ + i / region_[1] * slice_pitch_;
+    return {begin, begin + region_[0]};
+  }
+  Region bytes() const {
+    Region all;
+    for (std::size_t i = 0; i < rows(); ++i) all.append(row(i));
+    return all;
+  }
+  ByteRange addresses_in(const void* host) const {
+    const auto start = reinterpret_cast<std::uintptr_t>(host);
+    return {start + hull.begin, start + hull.end};
+  }
+
+  ByteRange hull;
+
+ private:
+  std::size_t offset_of(std::size_t x, std::size_t y, std::size_t z) const {
+    std::size_t rows = 0;
+    std::size_t slices = 0;
+    require(!__builtin_mul_overflow(y, row_pitch_, &rows) && !__builtin_mul_overflow(z, slice_pitch_, &slices) &&
+            !__builtin_add_overflow(x, rows, &x) && !__builtin_add_overflow(x, slices, &x));
+    return x;
+  }
+
+  std::array<std::size_t, 3> region_{};
+  std::size_t row_pitch_ = 0;
+  std::size_t slice_pitch_ = 0;
+};
+
+Box line(std::size_t offset, std::size_t size) {
+  return {std::array{offset, 0UL, 0UL}.data(), std::array{size, 1UL, 1UL}.data(), 0, 0};
+}
+
+void copy_rows(void* to, const Box& target, const void* from, const Box& source) {
+  for (std::size_t i = 0; i < target.rows(); ++i)
+    copy_bytes(static_cast<std::byte*>(to) + target.row(i).begin,
+               static_cast<const std::byte*>(from) + source.row(i).begin, target.row(i).size());
+}
+
+void read_box(Queue& queue, cl_command_type type, cl_mem handle, bool blocking, const Box& source, void* host,
+              const Box& target, const Waits& waits) {
+  const auto memory = memory_for(queue, handle, bars_reading);
+  require(host != nullptr && source.hull.end <= memory->size);
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run({.accesses = {{memory->extent(session, source.bytes()), true, false}},
+                 .function = [=, from = memory->data] { copy_rows(host, target, from, source); },
+                 .writes_addresses = target.addresses_in(host)},
+                terms.completion);
+  };
+  enqueue(queue, type, waits, action, blocking);
+}
+
+void write_box(Queue& queue, cl_command_type type, cl_mem handle, bool blocking, const Box& target, const void* host,
+               const Box& source, const Waits& waits) {
+  const auto memory = memory_for(queue, handle, bars_writing);
+  require(host != nullptr && target.hull.end <= memory->size);
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run({.accesses = {{memory->extent(session, target.bytes()), false, true}},
+                 .function = [=, to = memory->data] { copy_rows(to, target, host, source); },
+                 .reads_addresses = source.addresses_in(host)},
+                terms.completion);
+  };
+  enqueue(queue, type, waits, action, blocking);
+}
+
+void copy_box(Queue& queue, cl_command_type type, cl_mem source_handle, const Box& source, cl_mem target_handle,
+              const Box& target, const Waits& waits) {
+  const auto from = memory_for(queue, source_handle);
+  const auto to = memory_for(queue, target_handle);
+  require(source.hull.end <= from->size && target.hull.end <= to->size);
+  const bool same = root_of(*from) == root_of(*to);
+  require(!same || !overlap(shifted(source.bytes(), from->origin), shifted(target.bytes(), to->origin)),
+          CL_MEM_COPY_OVERLAP);
+  const bool launches = !same && source.rows() == 1 && suits_a_launch(*from, source.hull) && target.hull.begin % 4 == 0;
+  enqueue(queue, type, waits, [=](Session& session, const Submission& terms) {
+    if (launches) return launch_copy(session, terms, *to, target.hull, *from, source.hull);
+    session.run(
+        {{{from->extent(session, source.bytes()), true, false}, {to->extent(session, target.bytes()), false, true}},
+         [=, into = to->data, bytes = from->data] { copy_rows(into, target, bytes, source); }},
+        terms.completion);
+  });
+}
+
+void read(cl_command_queue queue, cl_mem memory, cl_bool blocking, std::size_t offset, std::size_t size, void* host,
+          cl_uint count, const cl_event* list, cl_event* event) {
+  read_box(Queue::of(queue), CL_COMMAND_READ_BUFFER, memory, blocking != 0, line(offset, size), host, line(0, size),
+           {count, list, event});
+}
+
+void write(cl_command_queue queue, cl_mem memory, cl_bool blocking, std::size_t offset, std::size_t size,
+           const void* host, cl_uint count, const cl_event* list, cl_event* event) {
+  write_box(Queue::of(queue), CL_COMMAND_WRITE_BUFFER, memory, blocking != 0, line(offset, size), host, line(0, size),
+            {count, list, event});
+}
+
+void copy(cl_command_queue queue, cl_mem from, cl_mem to, std::size_t source, std::size_t target, std::size_t size,
+          cl_uint count, const cl_event* list, cl_event* event) {
+  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER, from, line(source, size), to, line(target, size),
+           {count, list, event});
+}
+
+template <auto Transfer, cl_command_type Type, class Pointer>
+void transfer_rectangle(cl_command_queue queue, cl_mem memory, cl_bool blocking, const std::size_t* origin,
+                        const std::size_t* host_origin, const std::size_t* region, std::size_t row, std::size_t slice,
+                        std::size_t host_row, std::size_t host_slice, Pointer host, cl_uint count, const cl_event* list,
+                        cl_event* event) {
+  Transfer(Queue::of(queue), Type, memory, blocking != 0, {origin, region, row, slice}, host,
+           {host_origin, region, host_row, host_slice}, {count, list, event});
+}
+
+void copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to, const std::size_t* source,
+                    const std::size_t* target, const std::size_t* region, std::size_t source_row,
+                    std::size_t source_slice, std::size_t target_row, std::size_t target_slice, cl_uint count,
+                    const cl_event* list, cl_event* event) {
+  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER_RECT, from, {source, region, source_row, source_slice}, to,
+           {target, region, target_row, target_slice}, {count, list, event});
+}
+
+void fill(cl_command_queue handle, cl_mem target, const void* pattern, std::size_t pattern_size, std::size_t offset,
+          std::size_t size, cl_uint count, const cl_event* list, cl_event* event) {
+  Queue& queue = Queue::of(handle);
+  const auto memory = memory_for(queue, target);
+  require(pattern != nullptr && std::has_single_bit(pattern_size) && pattern_size <= 128 &&
+          (offset | size) % pattern_size == 0);
+  if (size == 0) return enqueue(queue, CL_COMMAND_FILL_BUFFER, {count, list, event}, {});
+  const ByteRange range = range_in(*memory, offset, size);
+  std::array<cl_uint, 32> words{};
+  for (std::size_t at = 0; at < sizeof words; at += pattern_size)
+    std::memcpy(reinterpret_cast<char*>(words.data()) + at, pattern, pattern_size);
+  const bool launches = suits_a_launch(*memory, range) && std::ranges::count(words, words[0]) == std::ssize(words);
+  enqueue(queue, CL_COMMAND_FILL_BUFFER, {count, list, event}, [=](Session& session, const Submission& terms) {
+    if (launches) return launch_fill(session, terms, *memory, range, words[0]);
+    const auto repeat = [size, words, bytes = memory->data + offset] {
+      for (std::size_t at = 0; at < size; at += sizeof words)
+        std::memcpy(bytes + at, words.data(), std::min(sizeof words, size - at));
+    };
+    session.run({{{memory->extent(session, range), false, true}}, repeat}, terms.completion);
+  });
+}
+
+void* map(cl_command_queue handle, cl_mem target, cl_bool blocking, cl_map_flags flags, std::size_t offset,
+          std::size_t size, cl_uint count, const cl_event* list, cl_event* event) {
+  Queue& queue = Queue::of(handle);
+  const bool discards = flags == CL_MAP_WRITE_INVALIDATE_REGION;
+  require(discards || (flags & ~cl_map_flags{CL_MAP_READ | CL_MAP_WRITE}) == 0);
+  const bool writes = flags != CL_MAP_READ;
+  const auto memory = memory_for(
+      queue, target, ((flags & CL_MAP_READ) != 0 ? bars_reading : 0) | (writes && flags != 0 ? bars_writing : 0));
+  const ByteRange range = range_in(*memory, offset, size);
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run({.accesses = {{memory->extent(session, range), !discards, writes}}, .acquires = true},
+                terms.completion);
+  };
+  enqueue(queue, CL_COMMAND_MAP_BUFFER, {count, list, event}, action, blocking != 0);
+  const std::lock_guard lock(memory->mutex);
+  memory->mappings.push_back({memory->data + offset, range, writes});
+  return memory->data + offset;
+}
+
+void unmap(cl_command_queue handle, cl_mem target, void* pointer, cl_uint count, const cl_event* list,
+           cl_event* event) {
+  Queue& queue = Queue::of(handle);
+  const auto memory = memory_for(queue, target);
+  std::unique_lock lock(memory->mutex);
+  const auto found = std::ranges::find(memory->mappings, pointer, &Memory::Mapping::pointer);
+  require(found != memory->mappings.end());
+  const Memory::Mapping mapping = *found;
+  memory->mappings.erase(found);
+  lock.unlock();
+  // Commands that use the mapped memory come before it, and launches on the bytes after.
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run(
+        {.accesses = {{memory->extent(session, mapping.range), !mapping.writes, mapping.writes}}, .acquires = true},
+        terms.completion);
+  };
+  try {
+    enqueue(queue, CL_COMMAND_UNMAP_MEM_OBJECT, {count, list, event}, action);
+  } catch (const Refusal&) {
+    lock.lock();
+    memory->mappings.push_back(mapping);
+    throw;
+  }
+}
+
+// Bytes move when they are needed.
+void migrate(cl_command_queue handle, cl_uint objects, const cl_mem* memories, cl_mem_migration_flags flags,
+             cl_uint count, const cl_event* list, cl_event* event) {
+  Queue& queue = Queue::of(handle);
+  require(objects > 0 && memories != nullptr);
+  require((flags & ~cl_mem_migration_flags{CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED}) == 0);
+  for (cl_mem memory : std::span(memories, objects)) memory_for(queue, memory);
+  enqueue(queue, CL_COMMAND_MIGRATE_MEM_OBJECTS, {count, list, event}, {});
+}
+
+}  // namespace
+
+void add_transfer_entries(cl_icd_dispatch& table) {
+  table.clEnqueueReadBuffer = entry<read>;
+  table.clEnqueueWriteBuffer = entry<write>;
+  table.clEnqueueCopyBuffer = entry<copy>;
+  table.clEnqueueReadBufferRect = entry<transfer_rectangle<read_box, CL_COMMAND_READ_BUFFER_RECT, void*>>;
+  table.clEnqueueWriteBufferRect = entry<transfer_rectangle<write_box, CL_COMMAND_WRITE_BUFFER_RECT, const void*>>;
+  table.clEnqueueCopyBufferRect = entry<copy_rectangle>;
+  table.clEnqueueFillBuffer = entry<fill>;
+  table.clEnqueueMapBuffer = entry<map>;
+  table.clEnqueueUnmapMemObject = entry<unmap>;
+  table.clEnqueueMigrateMemObjects = entry<migrate>;
+}
+
+}  // namespace clsel::icd

@@ -1,0 +1,224 @@
+#include "recovery/journal.hpp"
+
+#include "model/tuning.hpp"
+
+namespace clsel {
+
+void Journal::mark_unread(const Extent& extent, Source::State next) {
+  if (exposed_) return;
+  RegionMap<Source>& sources = buffer(extent.buffer).sources;
+  const Region unread =
+      sources.where(extent.region, [](Source source) { return source.state == Source::State::unread; });
+  sources.update(unread, [&](ByteRange, Source& source) {
+    source = {next, next == Source::State::none ? 0 : source.position};
+  });
+}
+
+void Journal::log(const Launch& launch) {
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.writes()) away_.try_emplace(argument.buffer.id, argument.buffer);
+    if (!exposed_)
+      mark_unread({argument.buffer, footprint(argument, launch.range, launch.range.whole()).needs},
+                  Source::State::needed);
+  });
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (exposed_ || !argument.writes()) return;
+    mark_unread({argument.buffer, footprint(argument, launch.range, launch.range.whole()).writes}, Source::State::none);
+    buffer(argument.buffer).written = true;
+  });
+}
+
+Journal::Guard Journal::log(Ticket ticket, const Task& task) {
+  Guard guard;
+  if (!enabled_) return guard;
+  std::vector<Extent> written;
+  const auto on_host = [&](const HostTaskPtr& host) {
+    for (const HostAccess& access : host->accesses) {
+      // It may be waiting still when a fault comes.
+      if (access.reads) mark_unread(access.extent, Source::State::needed);
+      if (access.writes) written.push_back(access.extent);
+    }
+  };
+  const auto on_release = [&](const Release& release) {
+    away_.erase(release.buffer.id);
+    if (buffers_.contains(release.buffer.id)) written.push_back({release.buffer, release.buffer.whole()});
+  };
+  std::visit(Overloaded{[&](const LaunchPtr& launch) { log(*launch); }, on_host, on_release,
+                        [&](const SnapshotPtr& snapshot) { written.push_back(snapshot->extent); }},
+             task);
+  overwrite(written, true, guard);
+  if (exposed_) return guard;
+  log_.push_back({ticket, task});
+  const bool is_source = !std::holds_alternative<Release>(task);
+  for (const Extent& extent : written) {
+    Buffer& known = buffer(extent.buffer);
+    known.written = true;
+    known.sources.set(extent.region, is_source ? Source{Source::State::unread, static_cast<std::uint32_t>(log_.size())}
+                                               : Source{Source::State::none});
+  }
+  return guard;
+}
+
+bool Journal::cheap(std::uint64_t bytes) const {
+  const double seconds = static_cast<double>(bytes) / tuning::saving_bytes_per_second;
+  const double earned = tuning::cheap_saves_share * worked_seconds_;
+  return bytes == 0 || (seconds <= tuning::cheap_save_seconds + earned &&
+                        saving_seconds_ + seconds <= tuning::cheap_saves_seconds + earned);
+}
+
+void Journal::overwrite(std::span<const Extent> extents, bool in_place, Guard& guard) {
+  std::vector<Extent> at_risk;
+  for (const Extent& extent : extents) {
+    const auto known = buffers_.find(extent.buffer.id);
+    if (known == buffers_.end()) continue;
+    Region needed =
+        known->second.sources.where(extent.region, [](Source source) { return source.state == Source::State::needed; });
+    if (!needed.empty()) at_risk.push_back({extent.buffer, std::move(needed)});
+  }
+  if (may_expose(in_place) && !cheap(total_bytes(at_risk))) {
+    if (!guard.final) expose();
+    guard.missing = guard.final;
+    return;
+  }
+  for (const Extent& extent : at_risk) {
+    std::map<std::uint32_t, Region> by_position;
+    buffer(extent.buffer).sources.update(extent.region, [&](ByteRange range, Source& source) {
+      if (source.state == Source::State::needed) by_position[source.position].append(range);
+      source = {Source::State::none};
+    });
+    for (auto& [position, region] : by_position) {
+      saving_seconds_ += static_cast<double>(region.size()) / tuning::saving_bytes_per_second;
+      guard.saves.push_back(std::make_shared<Snapshot>(Snapshot{{extent.buffer, std::move(region)}}));
+      saves_[guard.saves.back()] = position;
+    }
+  }
+}
+
+Journal::Guard Journal::guard(const Plan& plan, bool complete) {
+  if (!enabled_) return {};
+  if (!plan.runs.empty()) {
+    tallies_.try_emplace(plan.runs.front()->device);
+    tallies_.try_emplace(plan.runs.back()->device);
+  }
+  any_remote_ = any_remote_ || plan.remote;
+  Guard made{.final = complete && log_.size() == 1 && !strict_};
+  overwrite(plan.head_writes, plan.kernel_writes_head, made);
+  return made;
+}
+
+void Journal::accept(const Guard& guard, DeviceId device, Chunk chunk, std::uint64_t work_groups) {
+  if (!can_replay()) return;
+  // The program's reads change nothing for a replay.
+  const auto only_reads = [](const Entry& entry) {
+    const auto* host = std::get_if<HostTaskPtr>(&entry.task);
+    return host != nullptr && std::ranges::none_of((*host)->accesses, &HostAccess::writes);
+  };
+  if (guard.final && std::all_of(log_.begin() + 1, log_.end(), only_reads)) {
+    for (const SnapshotPtr& saved : guard.saves) saves_.erase(saved);
+    return add_to_checkpoint(chunk);
+  }
+  if (guard.missing) return expose();
+  ++tallies_[device].first;
+  tallies_[device].second += work_groups;
+}
+
+void Journal::add_to_checkpoint(Chunk chunk) {
+  const Launch& launch = *std::get<LaunchPtr>(log_.front().task);
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    buffer(argument.buffer).sources.set(footprint(argument, launch.range, chunk).writes, Source{});
+  });
+  done_.push_back(chunk);
+}
+
+void Journal::resume(const std::vector<Chunk>& done) {
+  if (!can_replay()) return;
+  for (const Chunk chunk : done) add_to_checkpoint(chunk);
+}
+
+void Journal::clear() {
+  saves_.clear();
+  log_.clear();
+  done_.clear();
+  buffers_ = {};
+}
+
+void Journal::expose() {
+  exposed_ = enabled_;
+  clear();
+}
+
+double Journal::checkpoint_seconds() const {
+  double seconds = 0;
+  for (const auto& [id, ref] : away_) {
+    for (const auto& [region, source] : table_.gaps({ref, ref.whole()}, head_memory))
+      seconds += static_cast<double>(region.size()) / costs_.bytes_per_second(source);
+    seconds += static_cast<double>(ref.bytes) / tuning::saving_bytes_per_second;
+  }
+  return seconds;
+}
+
+bool Journal::checkpoint_due() {
+  if (away_.empty() && log_.size() < tuning::most_logged_tasks) return false;
+  const bool full = log_.size() >= tuning::most_logged_tasks;
+  if ((exposed_ || full) && !may_expose(true)) return true;
+  const double age = worked_seconds_ - committed_at_;
+  if (!strict_ && (age >= std::max(period_, tuning::shortest_checkpoint_gap_seconds) || full)) {
+    period_ = checkpoint_seconds() / tuning::checkpoint_share;
+    if (age >= period_) return true;
+  }
+  if (full) expose();
+  return false;
+}
+
+bool Journal::commit(bool even_if_strict) {
+  if (!enabled_ || (strict_ && !even_if_strict)) return false;
+  for (; !away_.empty(); away_.erase(away_.begin())) {
+    if (const BufferRef ref = away_.begin()->second; !table_.holds({ref, ref.whole()}, head_memory)) return false;
+  }
+  clear();
+  tallies_.clear();
+  exposed_ = any_remote_ = false;
+  committed_at_ = worked_seconds_;
+  period_ = 0;
+  return true;
+}
+
+Journal::Replay Journal::roll_back(const std::vector<bool>& finished, DeviceTable& devices) {
+  const std::size_t retired = log_.size() - finished.size();
+  const auto has_ended = [&](std::size_t position) { return position <= retired || finished[position - retired - 1]; };
+  Replay replay{.done = std::move(done_)};
+  for (const auto& [id, known] : buffers_) {
+    if (known.written) replay.written.push_back(known.ref);
+    // A replay may overwrite what the program wrote, even where nothing else has.
+    std::map<std::uint32_t, Region> by_position;
+    known.sources.for_each(known.ref.whole(), [&](ByteRange range, Source source) {
+      if (source.position > 0) by_position[source.position].append(range);
+    });
+    for (auto& [position, region] : by_position)
+      saves_[std::make_shared<Snapshot>(Snapshot{{known.ref, std::move(region)}})] = position;
+  }
+  std::multimap<std::size_t, SnapshotPtr> restores;
+  for (const auto& [snapshot, position] : saves_) {
+    if (!has_ended(position)) continue;
+    if (!snapshot->taken) replay.to_take.push_back(snapshot);
+    restores.emplace(position, snapshot);
+  }
+  for (std::size_t position = 0; position <= log_.size(); ++position) {
+    const Ticket ticket = position > 0 ? log_[position - 1].ticket : 0;
+    for (auto [next, end] = restores.equal_range(position); next != end; ++next)
+      replay.entries.push_back({ticket, next->second});
+    if (position == 0) continue;
+    const Task& task = log_[position - 1].task;
+    const bool repeats = std::holds_alternative<LaunchPtr>(task) || std::holds_alternative<Release>(task);
+    if (repeats || !has_ended(position)) replay.entries.push_back({ticket, task});
+  }
+  for (const auto& [device, at_stake] : tallies_) {
+    devices[device].tally.chunks -= at_stake.first;
+    devices[device].tally.work_groups -= at_stake.second;
+  }
+  away_.clear();
+  commit(true);
+  return replay;
+}
+
+}  // namespace clsel

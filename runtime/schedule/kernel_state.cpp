@@ -1,0 +1,235 @@
+#include "schedule/kernel_state.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/tuning.hpp"
+#include "model/validate.hpp"
+#include "schedule/learner.hpp"
+
+namespace clsel {
+namespace {
+
+// All that a driver looks at when it takes or refuses a launch.
+std::string shape_of(const Launch& launch) {
+  const Sizes& local = launch.range.local;
+  std::string shape = fmt::format("{} {} {}", local[0], local[1], local[2]);
+  for (const Argument& argument : launch.arguments) {
+    const auto* scalar = std::get_if<ScalarArgument>(&argument);
+    const auto* shared = std::get_if<LocalArgument>(&argument);
+    shape += fmt::format(" {}:{}", argument.index(), scalar ? scalar->bytes.size() : shared ? shared->bytes : 0);
+  }
+  return shape;
+}
+
+}  // namespace
+
+KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, DeviceTable& devices,
+                         const Allocations& allocations, std::vector<Build>& builds, bool everywhere,
+                         const double& clock)
+    : id_(id),
+      source_(std::move(source)),
+      prints_(program_text(source_).find("printf") != std::string::npos),
+      history_(std::move(history)),
+      devices_(devices),
+      allocations_(allocations),
+      builds_(builds),
+      clock_(clock),
+      on_(devices.size()) {
+  for (const auto& [device, rates] : history_) seconds_spent_ += rates.earlier.seconds + rates.last.seconds;
+  for (const DeviceId device : devices.ids()) {
+    if (const auto found = history_.find(devices[device].key); found != history_.end())
+      on_[index(device)].rate = clsel::learned_rate(found->second);
+  }
+  find_fastest();
+  start_first_builds(everywhere ? HUGE_VAL : tuning::peer_ratio);
+}
+
+void KernelState::find_fastest() {
+  const auto best = std::ranges::max_element(on_, {}, &OnDevice::rate);
+  fastest_ = best->rate > 0 ? std::optional(device_at(static_cast<std::size_t>(best - on_.begin()))) : std::nullopt;
+}
+
+void KernelState::start_first_builds(double slowest_ratio) {
+  double least_time = HUGE_VAL;
+  double best_rate = 0;
+  for (const DeviceId device : devices_.ids()) {
+    const Profile& profile = devices_[device].device.profile;
+    if (!devices_.usable(device)) continue;
+    if (profile.measured()) least_time = std::min(least_time, profile.t_kernel);
+    best_rate = std::max(best_rate, learned_rate(device));
+  }
+  for (const DeviceId device : devices_.ids()) {
+    const double rate = learned_rate(device);
+    const double ratio = rate > 0 ? best_rate / rate : devices_[device].device.profile.t_kernel / least_time;
+    if (ratio > slowest_ratio || stage(device) != Stage::unbuilt || !devices_.usable(device)) continue;
+    on_[index(device)].first = true;
+    ++first_builds_;
+    build_on(device);
+  }
+}
+
+void KernelState::build_on(DeviceId device) {
+  on_[index(device)].stage = Stage::building;
+  on_[index(device)].start = clock_;
+  Build& build = builds_.emplace_back(Build{device, id_, source_});
+  if (!devices_[device].device.profile.limit.empty()) build.source.tasks.form = QueueForm::one_each;
+}
+
+void KernelState::built(const Built& event) {
+  OnDevice& build = on_[index(event.device)];
+  build.stage = event.error.empty() ? Stage::built : Stage::refused;
+  build.end = clock_;
+  build.signature = event.signature;
+  build.error = event.error;
+  // Some drivers do not name the parameters, so prefer one that does.
+  const auto named = [](const KernelSignature& s) { return !s.parameters.empty() && !s.parameters[0].type.empty(); };
+  if (event.error.empty() && (!first_built_ || (!named(signature()) && named(event.signature)))) {
+    first_built_ = event.device;
+    opaque_scalars_ = std::ranges::any_of(signature().parameters, [](const Parameter& parameter) {
+      return parameter.kind == ParameterKind::unknown ||
+             (parameter.kind == ParameterKind::scalar && scalar_bytes(parameter) == 0);
+    });
+  }
+  if (std::exchange(build.first, false) && --first_builds_ == 0 && !first_built_) start_first_builds(HUGE_VAL);
+}
+
+void KernelState::lose(DeviceId device) {
+  if (stage(device) == Stage::building) built({device, id_, devices_[device].tally.note});
+}
+
+void KernelState::hurry(double patience_seconds) {
+  if (!pending()) return;
+  // A source that is slow to compile is so everywhere.
+  const double usual = std::max(patience_seconds, first_built_ ? build_seconds(*first_built_) : 0);
+  for (const DeviceId device : devices_.ids()) {
+    const double seconds = build_seconds(device);
+    if (!on_[index(device)].first || seconds < tuning::build_patience_ratio * usual) continue;
+    if (!first_built_) return start_first_builds(HUGE_VAL);
+    on_[index(device)].first = false;
+    --first_builds_;
+    devices_[device].tally.note = fmt::format("it was still building {} after {:.0f} s", source_.label, seconds);
+  }
+}
+
+double KernelState::build_seconds(DeviceId device) const {
+  const OnDevice& build = on_[index(device)];
+  return (build.stage == Stage::building ? clock_ : build.end) - build.start;
+}
+
+void KernelState::require_built() const {
+  // Mesa links what it should refuse, so a limited device alone cannot vouch for a program that another has refused.
+  const auto any_unlimited = [&](Stage wanted) {
+    return std::ranges::any_of(devices_.ids(), [&](DeviceId device) {
+      return stage(device) == wanted && !devices_.failed(device) && devices_[device].device.profile.limit.empty();
+    });
+  };
+  if (first_built_ && (source_.units.empty() || any_unlimited(Stage::built) || !any_unlimited(Stage::refused))) return;
+  for (const DeviceId device : devices_.ids()) {
+    if (!devices_.failed(device) && stage(device) == Stage::refused)
+      throw Error(Fault::bad_input, on_[index(device)].error);
+  }
+  throw devices_.lack_of_devices(source_.name);
+}
+
+void KernelState::settle(Launch& launch) const {
+  try {
+    check_launch(launch);
+    check_arguments(launch, signature());
+    Sizes limits = devices_.facts(*first_built_).max_local;
+    std::uint64_t group_limit = signature().max_group_size;
+    for (std::size_t i = 0; i < on_.size() && !launch.range.has_local(); ++i) {
+      const DeviceFacts& facts = devices_.facts(device_at(i));
+      for (std::size_t d = 0; d < 3; ++d) limits[d] = std::min(limits[d], facts.max_local[d]);
+      group_limit =
+          std::min(group_limit, on_[i].stage == Stage::built ? on_[i].signature.max_group_size : facts.max_group_size);
+    }
+    settle_local_size(launch, signature(), limits, group_limit);
+  } catch (const Error& error) {
+    fail(error.fault(), "cannot launch {}: {}", source_.name, error.what());
+  }
+}
+
+std::optional<Error> KernelState::misfit(const Launch& launch) const {
+  std::string reasons;
+  std::size_t failed = 0;
+  for (const DeviceId device : devices_.ids()) {
+    const auto reason = why_unfit(launch, device);
+    if (!reason) return std::nullopt;
+    reasons += fmt::format("\n  {}: {}", describe(devices_.facts(device)), *reason);
+    failed += devices_.failed(device) ? 1 : 0;
+  }
+  if (failed == devices_.size()) return devices_.lack_of_devices(source_.name);
+  // With devices lost, the launch is not at fault.
+  return Error(failed > 0 ? Fault::failed : Fault::bad_input,
+               fmt::format("cannot launch {}: no device {} run it:{}", source_.name, failed > 0 ? "is left to" : "can",
+                           reasons));
+}
+
+std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId device) const {
+  const OnDevice& build = on_[index(device)];
+  if (devices_.failed(device)) return devices_[device].tally.note;
+  if (build.stage == Stage::refused) return build.error;
+  if (!build.refusals.empty()) {
+    if (const auto found = build.refusals.find(shape_of(launch)); found != build.refusals.end()) return found->second;
+  }
+  const DeviceFacts& facts = devices_.facts(device);
+  if (auto reason = clsel::why_unfit(launch, facts, build.stage == Stage::built ? &build.signature : nullptr))
+    return reason;
+  double bytes = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += static_cast<double>(argument.buffer.bytes); });
+  if (bytes <= static_cast<double>(std::min(facts.max_allocation_bytes, facts.memory_bytes))) return std::nullopt;
+  std::string refusal =
+      allocations_.plan(device, launch, signature(device), launch.range.whole(), !why_whole(launch)).refusal;
+  return refusal.empty() ? std::nullopt : std::optional(std::move(refusal));
+}
+
+bool KernelState::may_be_refused(const Launch& launch) const {
+  return (opaque_scalars_ || launch.range.group_size() > signature().max_group_size) &&
+         !accepted_shapes_.contains(shape_of(launch));
+}
+
+void KernelState::accepted(const Launch& launch) { accepted_shapes_.insert(shape_of(launch)); }
+
+void KernelState::refused(const Launch& launch, DeviceId device, std::string error) {
+  on_[index(device)].refusals[shape_of(launch)] = std::move(error);
+}
+
+bool KernelState::suits(DeviceId device, const AllocationPlan& plan) const {
+  return std::ranges::all_of(plan.places, [&](const Place& place) {
+    const bool whole = place.residence != Residence::passing && place.window == place.buffer.whole();
+    return (whole || signature(device).shiftable) &&
+           (place.residence == Residence::in_place) ==
+               allocations_.in_place(device, place.buffer.id, signature(device));
+  });
+}
+
+void KernelState::ran(std::span<const std::pair<DeviceId, Effort>> efforts) {
+  // When all are far off their rates, the launch is of another kind, for which the ranking may differ as well.
+  const bool other_kind = std::ranges::all_of(efforts, [&](const auto& entry) {
+    const double rate = learned_rate(entry.first);
+    return rate > 0 && entry.second.work > 0 &&
+           std::abs(std::log(entry.second.rate() / rate)) > std::log(tuning::surprise_ratio);
+  });
+  for (std::size_t i = 0; i < on_.size() && other_kind && !efforts.empty(); ++i) {
+    history_[devices_[device_at(i)].key] = {};
+    on_[i].rate = 0;
+  }
+  for (const auto& [device, effort] : efforts) {
+    RateHistory& history = history_[devices_[device].key];
+    record(history, effort);
+    on_[index(device)].has_run = true;
+    on_[index(device)].rate = clsel::learned_rate(history);
+  }
+  find_fastest();
+}
+
+bool KernelState::untried(DeviceId device) const {
+  return !has_run_on(device) && learned_rate(device) == 0 && stage(device) == Stage::built;
+}
+
+bool KernelState::worth_a_try(DeviceId device) const {
+  return seconds_spent_ > tuning::well_used_seconds && untried(device);
+}
+
+}  // namespace clsel

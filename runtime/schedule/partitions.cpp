@@ -1,0 +1,157 @@
+#include "schedule/partitions.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/tuning.hpp"
+
+namespace clsel {
+namespace {
+
+// Scouts have no part in a partition.
+constexpr double least_fair_share = 0.05;
+// The launches between two reviews grow with a partition's age. Fewer than the least show only noise.
+constexpr std::uint64_t least_measured = 3;
+constexpr std::uint64_t most_measured = 12;
+// A device that waits this long for another, and longer than it works, does not wait for the next review.
+constexpr double glaring_idle_seconds = 0.02;
+
+bool needs_slice(const BufferArgument& argument) { return argument.sliced() && argument.access != Access::write; }
+
+}  // namespace
+
+std::size_t Partition::member_of(DeviceId device) const {
+  const auto found = members_.find(device);
+  return found != members_.end() ? found->second : devices_.size();
+}
+
+void Partition::index_members() {
+  for (double& end : ends_) end /= ends_.back();
+  for (std::size_t i = 0; i < devices_.size(); ++i) members_[devices_[i]] = i;
+  busy_seconds_.assign(devices_.size(), 0);
+}
+
+Partition Partition::propose(std::span<const Offer> offers, bool use_all, const Partition* earlier) {
+  std::vector<DeviceCost> costs;
+  for (const Offer& offer : offers) costs.push_back(offer.cost);
+  Forecast team = use_all ? forecast_all(costs, 1) : forecast_best(costs, 1);
+  // Members keep their order, so that only the layers at the boundaries move.
+  std::ranges::sort(team.devices, {}, [&](std::size_t i) {
+    return std::pair(earlier != nullptr ? earlier->member_of(offers[i].device) : 0, i);
+  });
+  Partition made;
+  made.seconds_ = team.seconds;
+  for (const std::size_t i : team.devices) {
+    const double working = std::max(team.seconds - costs[i].ready_seconds, team.seconds / 100);
+    made.devices_.push_back(offers[i].device);
+    made.ends_.push_back((made.ends_.empty() ? 0 : made.ends_.back()) + working / costs[i].layer_seconds);
+  }
+  made.index_members();
+  return made;
+}
+
+Partition Partition::adopt(std::vector<Contribution> contributions) {
+  const double least = least_fair_share / static_cast<double>(contributions.size());
+  std::erase_if(contributions, [&](const Contribution& part) { return part.share < least; });
+  std::ranges::sort(contributions, {}, &Contribution::position);
+  Partition made;
+  for (const Contribution& part : contributions) {
+    made.devices_.push_back(part.device);
+    made.ends_.push_back((made.ends_.empty() ? 0 : made.ends_.back()) + part.share);
+  }
+  made.index_members();
+  made.urgent_ = true;
+  return made;
+}
+
+bool Partition::measure(std::span<const Contribution> contributions) {
+  // If a member sat out, the others' times say nothing of this partition.
+  if (contributions.size() != devices_.size()) return false;
+  for (const Contribution& part : contributions) {
+    const std::size_t member = member_of(part.device);
+    if (member < devices_.size()) busy_seconds_[member] += part.busy_seconds * share(member) / part.share;
+  }
+  ++measured_;
+  const auto [least, most] = std::ranges::minmax(contributions, {}, &Contribution::busy_seconds);
+  const bool glaring = most.busy_seconds - least.busy_seconds > std::max(least.busy_seconds, glaring_idle_seconds);
+  return glaring && !std::exchange(urgent_, true);
+}
+
+// The members' own times take the place of their rates. They cover all kernels that follow the partition, and show
+// work that is heavier in some places than in others.
+void Partition::use_measurements(std::vector<Offer>& offers) const {
+  double offered = 0;
+  double measured = 0;
+  for (Offer& offer : offers) {
+    const std::size_t member = member_of(offer.device);
+    if (member == devices_.size() || busy_seconds_[member] == 0) continue;
+    offered += offer.cost.layer_seconds;
+    offer.cost.layer_seconds = busy_seconds_[member] / static_cast<double>(measured_) / share(member);
+    measured += offer.cost.layer_seconds;
+  }
+  for (Offer& offer : offers) {
+    if (measured > 0 && !members_.contains(offer.device)) offer.cost.layer_seconds *= measured / offered;
+    if (measured > 0) offer.cost.least_seconds *= measured / offered;
+  }
+}
+
+double Partition::staying_share(const Partition& other) const {
+  double staying = 0;
+  for (std::size_t i = 0; i < other.devices_.size(); ++i) {
+    const std::size_t member = member_of(other.devices_[i]);
+    if (member == devices_.size()) continue;
+    const double begin = std::max(other.ends_[i] - other.share(i), ends_[member] - share(member));
+    staying += std::max(0.0, std::min(other.ends_[i], ends_[member]) - begin);
+  }
+  return staying;
+}
+
+bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued) {
+  const auto able = static_cast<std::size_t>(
+      std::ranges::count_if(offers, [&](const Offer& offer) { return members_.contains(offer.device); }));
+  const bool must = able < devices_.size() || (use_all && offers.size() != devices_.size());
+  if (!must && !urgent_ && measured_ < std::clamp(age_ / 16, least_measured, most_measured)) return false;
+  use_measurements(offers);
+  Partition proposal = propose(offers, use_all, this);
+
+  double current = 0;
+  for (const auto& [device, cost] : offers) {
+    if (const std::size_t member = member_of(device); member < devices_.size())
+      current = std::max(current, cost.ready_seconds + share(member) * cost.layer_seconds);
+  }
+  const double gain = current - proposal.seconds_;
+  const auto horizon = static_cast<double>(std::max({age_, queued, std::uint64_t{1}}));
+  const bool pays = gain > tuning::least_partition_gain_share * current &&
+                    gain * horizon > 2 * (1 - staying_share(proposal)) * moving_seconds;
+  proposal.age_ = age_;
+  if (must || pays) *this = std::move(proposal);
+  std::ranges::fill(busy_seconds_, 0);
+  measured_ = 0;
+  urgent_ = false;
+  return must || pays;
+}
+
+std::shared_ptr<Partition> Partitions::find(const Launch& launch) const {
+  std::shared_ptr<Partition> partition;
+  std::pair<bool, std::uint64_t> best;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    const auto found = argument.sliced() ? partitions_.find(argument.buffer.id) : partitions_.end();
+    const std::pair weight(needs_slice(argument), argument.buffer.bytes);
+    if (found != partitions_.end() && weight > best) std::tie(partition, best) = std::pair(found->second, weight);
+  });
+  return partition;
+}
+
+void Partitions::bind(const Launch& launch, const std::shared_ptr<Partition>& partition) {
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.sliced()) partitions_[argument.buffer.id] = partition;
+  });
+}
+
+bool needs_slices(const Launch& launch) {
+  bool needs = false;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { needs = needs || needs_slice(argument); });
+  return needs;
+}
+
+}  // namespace clsel

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "schedule/forecast.hpp"
+#include "schedule/policy.hpp"
+
+namespace clsel {
+
+/// What one device did in a launch.
+struct Contribution {
+  DeviceId device{};
+  double share = 0;
+  double position = 0;  ///< The middle of its layers, as a part of the launch.
+  double busy_seconds = 0;
+};
+
+/// How the launches over some arrays are divided, so that each device finds its slices where it left them.
+class Partition {
+ public:
+  /// A device that could take part. Its `cost` counts the whole launch as one layer.
+  struct Offer {
+    DeviceId device{};
+    DeviceCost cost;
+  };
+
+  /// Among the offers that pay, or all. It may have a single device.
+  static Partition propose(std::span<const Offer> offers, bool use_all, const Partition* earlier = nullptr);
+  /// As a launch was divided.
+  static Partition adopt(std::vector<Contribution> contributions);
+
+  /// In the order of their layers.
+  const std::vector<DeviceId>& devices() const { return devices_; }
+  /// Where each device's layers end, as a part of the launch.
+  const std::vector<double>& ends() const { return ends_; }
+  double share(std::size_t member) const { return ends_[member] - (member > 0 ? ends_[member - 1] : 0); }
+
+  void count_launch() { ++age_; }
+  /// A timed launch has followed the partition. Returns whether its devices were so unequal that a review must not
+  /// wait.
+  bool measure(std::span<const Contribution> contributions);
+  /// The launches that have followed it or its predecessors.
+  std::uint64_t age() const { return age_; }
+
+  /// Moves the boundaries or changes the devices, if that pays within as many launches as have passed or are `queued`,
+  /// or if a member is not among the offers. Moving all the data would take `moving_seconds`. Returns whether it has
+  /// changed anything.
+  bool review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued);
+
+ private:
+  std::size_t member_of(DeviceId device) const;
+  void index_members();
+  void use_measurements(std::vector<Offer>& offers) const;
+  double staying_share(const Partition& other) const;
+
+  std::vector<DeviceId> devices_;
+  std::vector<double> ends_;
+  std::unordered_map<DeviceId, std::size_t> members_;
+  double seconds_ = 0;                // Of a launch, as forecast.
+  std::vector<double> busy_seconds_;  // Sums since the last review.
+  std::uint64_t measured_ = 0;
+  std::uint64_t age_ = 0;
+  bool urgent_ = false;
+};
+
+/// The partitions of the buffers. All that one launch slices share one.
+class Partitions {
+ public:
+  /// That of the largest sliced buffer whose contents the launch needs, else of one that it overwrites, or null.
+  std::shared_ptr<Partition> find(const Launch& launch) const;
+  void bind(const Launch& launch, const std::shared_ptr<Partition>& partition);
+  void forget(BufferId buffer) { partitions_.erase(buffer); }
+
+ private:
+  std::unordered_map<BufferId, std::shared_ptr<Partition>> partitions_;
+};
+
+/// Whether the launch needs the earlier contents of a sliced buffer.
+bool needs_slices(const Launch& launch);
+
+}  // namespace clsel
