@@ -21,7 +21,7 @@ if(MPI_C_FOUND)
   target_compile_definitions(bench-stencil-mpi PRIVATE OMPI_SKIP_MPICXX)
 endif()
 
-clsel_bench(dct)
+clsel_bench(dct nlohmann_json::nlohmann_json)
 clsel_embed(bench-dct ../kernels/dct.cl)
 clsel_bench(md clsel_md clsel::clsel)
 clsel_embed(bench-md ../kernels/md.cl)

@@ -130,9 +130,9 @@ def gigabit(race: Race) -> None:
         print(f"{steps} stencil steps of side {side} on two 1 Gbit/s hosts: by hand, by hand with overlap, clsel")
         by_hand: Command = ["bench-stencil-mpi", side, steps, WARM_PASSES + 3]
         plain = program("stencil", side, steps, 5)
-        given, ours = race.against(
-            [on_hosts(by_hand), on_hosts([*by_hand, "overlap"])], lambda build: on_hosts(race.split(build, plain))
-        )  # noqa: B023
+        baselines = [on_hosts(by_hand), on_hosts([*by_hand, "overlap"])]
+        times = race.times([*baselines, *(on_hosts(race.split(build, plain)) for build in race.builds)])
+        given, ours = times[:2], times[2:]
         race.report("  over the MPI program", [time / given[0] for time in ours], most=1)
         race.report("  over the one with overlap", [time / given[1] for time in ours], most=1.1)
 

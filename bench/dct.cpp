@@ -7,6 +7,7 @@
 
 #include <clsel/clsel.hpp>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "common/command_line.hpp"
@@ -56,6 +57,7 @@ class ClselDct {
   }
 
   std::string summary() { return runtime_.summary(); }
+  std::string summary_json() { return runtime_.summary(CLSEL_JSON); }
 
  private:
   clsel::Runtime runtime_;
@@ -63,6 +65,27 @@ class ClselDct {
   clsel::Buffer<float> in_;
   clsel::Buffer<float> out_;
 };
+
+// Each round is a run of its own, with memory that clsel has not seen. So nothing is pinned, and the prediction comes
+// from the rates that the earlier runs left in the cache.
+void single_runs(const clsel::Options& options, const std::vector<float>& image, const std::vector<float>& expected,
+                 double plain_seconds) {
+  bench::Times errors;
+  const auto once = [&] {
+    std::vector<float> own_image = image;
+    std::vector<float> result(image.size());
+    ClselDct dct(options, own_image, result);
+    const double seconds = dct.run(expected);
+    const nlohmann::json summary = nlohmann::json::parse(dct.summary_json());
+    errors.seconds.push_back(
+        std::abs(summary["predicted_seconds"].get<double>() / summary["seconds"].get<double>() - 1));
+    return seconds;
+  };
+  const bench::Times times = bench::race({once}, 5)[0];
+  fmt::print("  clsel, a single run {}: {:.2f} times as fast as the plain program\n", times.text(),
+             plain_seconds / times.median());
+  bench::report_target("error of the prediction before such a run", errors.median(), false, 0.1);
+}
 
 void run(const std::string& device_name, std::uint64_t mebibytes, int rounds, bool with_all) {
   std::vector<float> image(2 * mebibytes * 8 * width);
@@ -110,6 +133,9 @@ void run(const std::string& device_name, std::uint64_t mebibytes, int rounds, bo
   bench::report_target("speed-up over the plain program", times[0].median() / times[1].median(), true, 3.5);
   if (together)
     bench::report_target("all devices' time over that device's", times[2].median() / times[1].median(), false, 1.03);
+  options = {};
+  options.devices = name.c_str();
+  single_runs(options, image, expected, times[0].median());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <ctime>
 #include <random>
 
 #include "common/command_line.hpp"
@@ -33,7 +34,7 @@ std::vector<SimulatedDevice> make_devices(double& total_rate) {
   return devices;
 }
 
-void run() {
+void one_long_launch() {
   double total_rate = 0;
   const std::vector<SimulatedDevice> devices = make_devices(total_rate);
   Summary summary;
@@ -75,9 +76,9 @@ void run() {
       bench::require(forecast_best(costs, items / 64.0).devices.size() > 1, "the plan");
     });
   };
-  const auto times = bench::race({whole_run, planning}, 5);
+  const auto times = bench::race({whole_run, planning}, 3);
   fmt::print(
-      "{} simulated devices: {:.2f} s of virtual time, {} chunks; medians of 5 (spread)\n  the head's work  {}\n  "
+      "{} simulated devices: {:.2f} s of virtual time, {} chunks; medians of 3 (spread)\n  the head's work  {}\n  "
       "planning         {}\n",
       device_count, summary.seconds, chunks, times[0].text(), times[1].text());
   bench::report_target("efficiency", items / total_rate / summary.seconds, true, 0.9);
@@ -85,11 +86,48 @@ void run() {
   bench::report_target("planning, milliseconds", times[1].median() * 1e3, false, 100);
 }
 
+// Equal devices, each with 2 ms of work in a step. The head's own time is measured, and passes in the simulation too.
+void short_stencil_steps() {
+  constexpr double step_seconds = 2e-3;
+  constexpr std::uint64_t width = 1024;
+  constexpr std::uint64_t rows = 256 * device_count;
+  constexpr std::uint64_t steps = 300;
+  std::vector<SimulatedDevice> devices;
+  for (std::size_t i = 0; i < device_count; ++i)
+    devices.push_back(
+        simulated_device(i, step_seconds * device_count / (width * rows), static_cast<std::int32_t>(i), 1.25e9));
+  Simulation simulation(devices, {});
+  simulation.head_clock = [] { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; };
+  std::array plates{simulation.add_buffer(4 * width * rows), simulation.add_buffer(4 * width * rows)};
+  const KernelId kernel = simulation.add_kernel(2);
+  const auto pass = [&] {
+    const double start = simulation.now();
+    for (std::uint64_t step = 0; step < steps; ++step) {
+      simulation.launch({kernel,
+                         {2, {width, rows, 1}, {256, 1, 1}, {}, 1},
+                         {BufferArgument{.buffer = plates[0], .access = Access::read, .slice = 4 * width, .halo = 1},
+                          BufferArgument{.buffer = plates[1], .access = Access::write, .slice = 4 * width}}});
+      std::swap(plates[0], plates[1]);
+    }
+    bench::require(simulation.run() && !simulation.engine().failure(), "the stencil");
+    return simulation.now() - start;
+  };
+  const double first_seconds = pass();
+  const double head_before = simulation.head_seconds();
+  const double seconds = pass();
+  fmt::print(
+      "{} stencil steps of 2 ms: {:.2f} s with the trial and the first transfers, then {:.2f} s; the head takes {:.2f} "
+      "ms a step\n",
+      steps, first_seconds, seconds, 1e3 * (simulation.head_seconds() - head_before) / steps);
+  bench::report_target("efficiency", steps * step_seconds / seconds, true, 0.9);
+}
+
 }  // namespace
 
 int main() {
   return common::guard_main("bench-scale", [] {
-    run();
+    short_stencil_steps();
+    one_long_launch();
     return 0;
   });
 }

@@ -26,8 +26,11 @@ def passes(*command: object) -> list[list[float]]:
     return [[float(word) for word in line.split()] for line in text.splitlines()][WARM_PASSES:]
 
 
-def race(commands: list[list[object]]) -> list[list[float]]:
-    return [[statistics.median(column) for column in zip(*passes(*command), strict=True)] for command in commands]
+def race(commands: list[list[object]], rounds: int = 3) -> list[list[float]]:
+    """The commands take turns, so that a change in the machine's load meets all of them."""
+    turns = [[passes(*command) for command in commands] for _ in range(rounds)]
+    gathered = [[row for rows in own for row in rows] for own in zip(*turns, strict=True)]
+    return [[statistics.median(column) for column in zip(*own, strict=True)] for own in gathered]
 
 
 def pinned() -> None:

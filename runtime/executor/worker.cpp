@@ -96,6 +96,7 @@ class Worker::Pipeline {
       if (!hurried_ && items_.front().job.streams && !items_.front().job.awaited)
         drive(lock, [&, item = take()]() mutable { stream(std::move(item), false); });
     }
+    called_ = true;
     if (has_work()) wake(lock);
   }
 
@@ -199,9 +200,19 @@ class Worker::Pipeline {
         drive(lock, [&] { begin({std::move(item)}); });
         polls = true;
       }
+      if (overlaps() && items_.empty() && open_.size() > most_jobs_of_caller && !hurried_ && !open_.back().job.awaited)
+        spin(lock);
       // What this thread has started, it also waits for.
       if (items_.empty() || open_.empty()) hurried_ = !open_.empty();
     }
+  }
+
+  // The next job of a long stream tends to come sooner than a wait for the device would end.
+  void spin(Lock& lock) {
+    called_ = false;
+    drive(lock, [&] {
+      for (const double start = now(); !called_ && now() - start < spinning_seconds;) continue;
+    });
   }
 
   void poll(Lock& lock) {

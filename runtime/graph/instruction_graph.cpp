@@ -1,5 +1,7 @@
 #include "graph/instruction_graph.hpp"
 
+#include <bit>
+#include <climits>
 #include <utility>
 
 namespace clsel {
@@ -63,24 +65,30 @@ void InstructionGraph::add(Batch batch) {
 
 void InstructionGraph::link(Node& node) {
   for (MemoryAccess& access : accesses_of(node.instruction(), node.batch().launch.get())) {
-    const std::pair key(access.memory, access.buffer);
-    Users& users = users_[key];
-    node.uses_.push_back(key);
-    // Whoever comes later meets a write in place of the uses that it covers.
-    const auto follow = [&](auto& uses) {
-      bool any_gone = false;
-      for (Use& use : uses) {
-        if (!overlap(use.region, access.region)) continue;
-        if (use.node != &node) depend(node, access.step, use);
-        if (access.writes) use.region = subtract(use.region, access.region);
-        any_gone = any_gone || use.region.empty();
+    const ByteRange hull = access.region.hull();
+    const UseKey own{access.memory, access.buffer, !access.writes, static_cast<int>(std::bit_width(hull.size())),
+                     hull.begin};
+    const UseKey last{own.memory, own.buffer, access.writes, INT_MAX, 0};
+    auto use = uses_.lower_bound({own.memory, own.buffer, false, 0, 0});
+    while (use != uses_.end() && use->first < last) {
+      UseKey key = use->first;
+      const std::uint64_t first = hull.begin - std::min(hull.begin, std::uint64_t{1} << key.length_bits);
+      if (key.begin < first || key.begin >= hull.end) {
+        key.length_bits += key.begin < first ? 0 : 1;
+        key.begin = key.begin < first ? first : 0;
+        use = uses_.lower_bound(key);
+        continue;
       }
-      if (any_gone) std::erase_if(uses, [](const Use& use) { return use.region.empty(); });
-    };
-    follow(users.writers);
-    if (access.writes) follow(users.readers);
-    Use use{&node, std::move(access.region), access.step};
-    access.writes ? users.writers.push_back(std::move(use)) : users.readers.push_back(std::move(use));
+      Use& earlier = use->second;
+      if (overlap(earlier.region, access.region)) {
+        if (earlier.node != &node) depend(node, access.step, earlier);
+        // Whoever comes later meets a write in place of the uses that it covers.
+        if (access.writes) earlier.region = subtract(earlier.region, access.region);
+      }
+      use = earlier.region.empty() ? uses_.erase(use) : std::next(use);
+    }
+    node.uses_.push_back(own);
+    uses_.emplace(own, Use{&node, std::move(access.region), access.step});
   }
 }
 
@@ -120,15 +128,11 @@ void InstructionGraph::finish(Node& node, Finished result) {
   node.state_ = Node::State::finished;
   --started_;
   release(node.after_end_);
-  const auto own = [&](const Use& use) { return use.node == &node; };
-  for (const auto& key : node.uses_) {
-    const auto users = users_.find(key);
-    if (users == users_.end()) continue;
-    auto& [writers, readers] = users->second;
-    std::erase_if(writers, own);
+  for (const UseKey& key : node.uses_) {
     // A table has as many readers as there are batches under way, and the oldest tends to end first.
-    if (const auto first = std::ranges::find_if(readers, own); first != readers.end()) readers.erase(first);
-    if (writers.empty() && readers.empty()) users_.erase(users);
+    auto use = uses_.lower_bound(key);
+    while (use != uses_.end() && use->first == key && use->second.node != &node) ++use;
+    if (use != uses_.end() && use->first == key) uses_.erase(use);
   }
 
   const auto entry = node.entry_;
@@ -177,7 +181,7 @@ void InstructionGraph::end_halt() {
     if (host_work_done) report_.host_work_done.push_back(entry.batch.id);
   }
   entries_.clear();
-  users_.clear();
+  uses_.clear();
   ready_.clear();
   report_.halted = std::exchange(halt_, 0);
 }

@@ -19,6 +19,15 @@ namespace clsel {
 /// pipeline need only have started.
 class InstructionGraph {
   struct Entry;
+  // Uses of similar length lie together, by their first bytes, so that a search meets few that do not overlap.
+  struct UseKey {
+    MemoryId memory;
+    BufferId buffer;
+    bool reads;
+    int length_bits;
+    std::uint64_t begin;
+    auto operator<=>(const UseKey&) const = default;
+  };
 
  public:
   class Node {
@@ -40,7 +49,7 @@ class InstructionGraph {
     std::uint32_t waits_ = 0;
     boost::container::small_vector<Node*, 2> after_start_;
     boost::container::small_vector<Node*, 2> after_end_;
-    boost::container::small_vector<std::pair<MemoryId, BufferId>, 4> uses_;
+    boost::container::small_vector<UseKey, 4> uses_;
   };
 
   void add(Batch batch);
@@ -80,10 +89,6 @@ class InstructionGraph {
     Region region;
     PipelineStep step;
   };
-  struct Users {
-    std::vector<Use> writers;
-    std::list<Use> readers;
-  };
 
   void expand(Batch& batch);
   void link(Node& node);
@@ -94,7 +99,7 @@ class InstructionGraph {
 
   std::list<Entry> entries_;
   std::list<Entry> spare_;
-  std::map<std::pair<MemoryId, BufferId>, Users> users_;
+  std::multimap<UseKey, Use> uses_;
   std::deque<Node*> ready_;
   std::size_t started_ = 0;
   // While the graph holds only streamed Runs of this device, their order is the queue's, and they are not linked.

@@ -30,6 +30,9 @@ bool Placer::able(const Launch& launch, const KernelState& kernel, DeviceId devi
 
 std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel, std::uint64_t queued,
                                        const std::vector<Chunk>& done, double now) {
+  // Deciding takes time for each device, and each of their reports comes here.
+  if (const auto& [device, runs] = refused_by_; runs > 0 && timeline.runs(device) == runs) return std::nullopt;
+  refused_by_ = {};
   Record& record = records_[launch.kernel];
   if (std::ranges::none_of(devices_.ids(), [&](DeviceId device) { return able(launch, kernel, device); })) {
     for (const DeviceId device : devices_.ids()) {
@@ -376,13 +379,14 @@ bool Placer::admits(const Placement& placement) {
   const DeviceId device = placement.device(placement.chunks.back().slot);
   const std::size_t runs = timeline.runs(device);
   // A young partition may be far from balance.
-  if (placement.partition && runs >= 2 + placement.partition->age()) return false;
+  const bool too_early = placement.partition && runs >= 2 + placement.partition->age();
   // Once it has had to wait, the head lets several launches gather, so that they travel together.
   const double horizon = tuning::horizon_seconds / (backed_up_ && placement.chunks.size() > 1 ? 2 : 1);
   const auto own_runs =
       static_cast<std::size_t>(std::ranges::count(placement.chunks, placement.chunks.back().slot, &Assignment::slot));
-  backed_up_ = runs > own_runs && timeline.backlog_seconds(device) > horizon;
-  return !backed_up_;
+  if (!too_early) backed_up_ = runs > own_runs && timeline.backlog_seconds(device) > horizon;
+  if (placement.partition && (too_early || backed_up_)) refused_by_ = {device, runs};
+  return !too_early && !backed_up_;
 }
 
 void Placer::planned(const Launch& launch, const Placement& placement, double now) {
@@ -448,6 +452,7 @@ void Placer::forget(BufferId buffer) {
 }
 
 void Placer::retime() {
+  refused_by_ = {};
   ++epoch_;
   for (auto& [kernel, record] : records_) record.streak = record.launches_until_timed = 0;
 }

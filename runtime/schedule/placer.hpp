@@ -116,6 +116,7 @@ class Placer {
   DeviceId last_device_{};
   Window window_;
   bool backed_up_ = false;
+  std::pair<DeviceId, std::size_t> refused_by_;  // The device that had no room for a split, and its runs then.
   double regret_seconds_ = 0;
   double reluctance_ = 1;
   double forgiven_at_ = 0;
