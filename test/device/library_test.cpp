@@ -155,6 +155,60 @@ TEST_CASE("the C interface survives nulls, wrong sizes and any order of release"
   clsel_close(nullptr);
 }
 
+// The drivers must refuse work-groups of 48.
+TEST_CASE("with keep_going, a failed launch takes only its dependants" * doctest::skip()) {
+  for (const bool keep_going : {false, true}) {
+    clsel::Options options = on_all("adaptive");
+    options.keep_going = keep_going ? 1 : 0;
+    clsel::Runtime runtime(options);
+    auto add = runtime.kernel(source, "add");
+    auto spoiled = runtime.zeros<int>(960);
+    auto sound = runtime.zeros<int>(960);
+    add.launch({960, 32}, clsel::update(sound).slice(1), 1);
+    const auto go_on = [&] {
+      add.launch({960, 48}, clsel::update(spoiled).slice(1), 1);
+      add.launch({960, 32}, clsel::update(spoiled).slice(1), 1);
+      add.launch({960, 32}, clsel::update(sound).slice(1), 2);
+      return std::ranges::count(sound.read(), 3);
+    };
+    if (keep_going) {
+      CHECK(go_on() == 960);
+    } else {
+      CHECK_THROWS(go_on());
+      CHECK_THROWS(sound.read());
+    }
+    CHECK_THROWS(spoiled.read());
+  }
+}
+
+TEST_CASE("buffers over overlapping memory see each other's results") {
+  clsel::Runtime runtime(on_all("even"));
+  auto add = runtime.kernel(source, "add");
+  std::vector<int> memory(3072);
+  {
+    auto low = runtime.buffer(std::span(memory).first(2048));
+    auto high = runtime.buffer(std::span(memory).last(2048));
+    for (int round = 0; round < 3; ++round) {
+      add.launch({2048, 64}, clsel::update(low).slice(1), 1);
+      add.launch({2048, 64}, clsel::update(high).slice(1), 10);
+    }
+    CHECK(low.read().back() == 33);
+    CHECK(high.read().front() == 33);
+  }
+  for (std::size_t i = 0; i < memory.size(); ++i) REQUIRE(memory[i] == (i < 1024 ? 3 : i < 2048 ? 33 : 30));
+}
+
+TEST_CASE("options of the first release's size are taken, and what follows them is not read") {
+  clsel_options options = on_all("even");
+  options.size = offsetof(clsel_options, keep_going);
+  options.launch_timeout_seconds = -1;
+  clsel_runtime* runtime = nullptr;
+  REQUIRE(clsel_open(&options, &runtime) == CLSEL_OK);
+  clsel_close(runtime);
+  options.size = sizeof options;
+  CHECK(clsel_open(&options, &runtime) != CLSEL_OK);
+}
+
 TEST_CASE("threads may share a runtime") {
   clsel::Runtime runtime(on_all("greedy"));
   auto add = runtime.kernel(source, "add");

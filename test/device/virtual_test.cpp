@@ -9,6 +9,7 @@
 #include <doctest/doctest.h>
 
 #include <CL/opencl.hpp>
+#include <deque>
 #include <future>
 
 #include <random>
@@ -152,6 +153,72 @@ TEST_CASE_FIXTURE(Rig, "events order two queues, call back unasked, and have tim
   broken.setStatus(-1);
   CHECK(code_of([&] { doomed.wait(); }) == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
   CHECK(contents(x)[0] == 7 + 256);
+}
+
+TEST_CASE_FIXTURE(Rig, "a seeded program on several queues gives what it gives in order") {
+  constexpr std::size_t count = 4096;
+  struct Tracked {
+    cl::Buffer buffer;
+    Ints model;
+    std::vector<cl::Event> last;
+  };
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    INFO("seed ", seed);
+    std::mt19937 random(seed);
+    const std::array queues{queue, cl::CommandQueue(context, device), cl::CommandQueue(context, device)};
+    std::array<Tracked, 5> tracked;
+    for (Tracked& own : tracked) own = {buffer(Ints(count, 1)), Ints(count, 1), {}};
+    std::deque<std::pair<Ints, Ints>> reads;
+    for (int step = 0; step < 80; ++step) {
+      const cl::CommandQueue& on = queues[random() % queues.size()];
+      const std::size_t first = random() % tracked.size();
+      Tracked& x = tracked[first];
+      Tracked& y = tracked[(first + 1 + random() % (tracked.size() - 1)) % tracked.size()];
+      std::vector<cl::Event> waits = x.last;
+      waits.insert(waits.end(), y.last.begin(), y.last.end());
+      cl::Event event;
+      if (const auto kind = random() % 8; kind == 0) {
+        on.enqueueCopyBuffer(y.buffer, x.buffer, 0, 0, 2 * count, &waits, &event);
+        std::copy_n(y.model.begin(), count / 2, x.model.begin());
+      } else if (kind == 1) {
+        Ints& into = reads.emplace_back(Ints(count), x.model).first;
+        on.enqueueReadBuffer(x.buffer, CL_FALSE, 0, 4 * count, into.data(), &waits, &event);
+      } else if (kind == 2) {
+        auto* mapped = static_cast<int*>(on.enqueueMapBuffer(x.buffer, CL_TRUE, CL_MAP_WRITE, 0, 4 * count, &waits));
+        mapped[step] = x.model[step] = -step;
+        on.enqueueUnmapMemObject(x.buffer, mapped, nullptr, &event);
+      } else if (kind == 3) {
+        x = {buffer(Ints(count, step)), Ints(count, step), {}};
+        continue;
+      } else {
+        event = launch(on, "add", count, waits, x.buffer, y.buffer, step);
+        for (std::size_t i = 0; i < count; ++i) x.model[i] += step + y.model[i];
+      }
+      on.flush();
+      x.last = y.last = {event};
+    }
+    for (const cl::CommandQueue& on : queues) on.finish();
+    for (const auto& [read, expected] : reads) REQUIRE(read == expected);
+    for (const Tracked& own : tracked) REQUIRE(contents(own.buffer) == own.model);
+  }
+}
+
+// The drivers must refuse work-groups of 48.
+TEST_CASE_FIXTURE(Rig, "a refused launch leaves the context usable" * doctest::skip()) {
+  const cl::Buffer spoiled = buffer(Ints(960));
+  const cl::Buffer sound = buffer(Ints(960));
+  launch(queue, "add", 960, {}, sound, cl::Buffer(), 1);
+  cl::Kernel add(program, "add");
+  add.setArg(0, spoiled);
+  add.setArg(1, cl::Buffer());
+  add.setArg(2, 1);
+  CHECK(code_of([&] {
+          cl::Event event;
+          queue.enqueueNDRangeKernel(add, cl::NullRange, 960, 48, nullptr, &event);
+          event.wait();
+        }) != CL_SUCCESS);
+  launch(queue, "add", 960, {}, sound, cl::Buffer(), 2);
+  CHECK(contents(sound) == Ints(960, 3));
 }
 
 TEST_CASE_FIXTURE(Rig, "threads work with queues of their own") {

@@ -5,7 +5,6 @@ It must pass all that PoCL passes. A quick share runs unless CLSEL_CONFORMANCE=a
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -18,6 +17,8 @@ EVERYTHING = os.environ.get("CLSEL_CONFORMANCE") == "all"
 QUICK = "enqueue-read|map-buffer|link-program|set-kernel-arg|sub-buffer|get-group-id|local-memory|atomic_add-local"
 # These skip themselves, since the device does not offer the feature.
 NOT_OFFERED = {"image": "images", "sampler": "images", "atomic_int64": "64-bit atomics, which rusticl lacks"}
+# PoCL 3.1 passes each of these, so another result means that the baseline did not run.
+POCL_PASSES = "enqueue-read|get-group-id|local-memory|atomic_add-local"
 
 
 def piglit_tests():
@@ -39,10 +40,17 @@ def piglit_result(node, *command):
     return (results[-1] if results else "crash"), done.stdout + done.stderr
 
 
+def test_piglit_is_there():
+    names = " ".join(test.id for test in piglit_tests())
+    assert all(part in names for part in QUICK.split("|")), "run scripts/unpack-piglit"
+
+
 @pytest.mark.parametrize("path", piglit_tests())
 def test_piglit(node, path):
     command = [PIGLIT / "bin/cl-program-tester", path] if path.suffix == ".cl" else [path]
-    if piglit_result(node, *command)[0] != "pass":
+    baseline, output = piglit_result(node, *command)
+    if baseline != "pass":
+        assert not re.search(POCL_PASSES, path.stem), output
         pytest.skip("PoCL does not pass it")
     node.drivers("pocl", "second")
     result, output = piglit_result(node, *SPLIT, *command)
@@ -62,8 +70,9 @@ def clblast_counts(node, *command):
 
 @pytest.mark.parametrize("routine", ["axpy", "dot", "ger", "gemv", "gemm"] if EVERYTHING else ["dot"])
 def test_clblast(node, routine):
-    program = shutil.which(f"clblast_test_x{routine}") or pytest.skip("clblast-tests is not installed")
+    program = f"clblast_test_x{routine}"
     on_pocl = clblast_counts(node, program)
+    assert any(passed > 0 for name, (passed, _) in on_pocl.items() if name[0] in "SC")
     node.drivers("pocl", "second")
     on_both = clblast_counts(node, *SPLIT, program)
     # rusticl has no fp64, so the virtual device has none.

@@ -5,12 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import jobs
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, members_of, wait_until
+from conftest import BUILD, LIBRARIES, ROOT, members_of, wait_until
 
 RECOVERY = ["mpirun", "--oversubscribe", "--enable-recovery"]
 RUN = ["clsel", "run", "job.json", "--summary", "summary.json", "--patience", 2]
@@ -102,6 +103,54 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
     expected = steps(node, 100)
     node.run(*RUN, "--scheduler", "even")
     assert results(node) == expected and 0 not in failures(node)
+
+
+def test_a_suspended_job_loses_no_device(node):
+    cards(node, "delay=20000", "type=cpu;delay=20000")
+    expected = steps(node, 150)
+    with node.start(*RUN, "--scheduler", "even", "--checkpoint", "state", "--checkpoint-every", 0.05) as job:
+        wait_until((node.folder / "state/checkpoint").exists)
+        job.send_signal(signal.SIGSTOP)
+        time.sleep(6)
+        job.send_signal(signal.SIGCONT)
+        assert job.wait(200) == 0
+    assert results(node) == expected and not failures(node)
+    assert not any(device["note"] for device in node.read_json("summary.json")["devices"])
+
+
+def test_an_overdue_device_without_a_substitute_is_named_and_awaited(node):
+    cards(node, "name=Lone;at=9;stall=12")
+    expected = steps(node)
+    warnings = node.run(*RUN).stderr
+    assert "Lone" in warnings and warnings.count("--launch-timeout") == 1
+    assert results(node) == expected and not failures(node)
+
+
+def test_the_launch_timeout_bounds_the_wait(node):
+    cards(node, "name=Lone;at=9;stall=600")
+    steps(node)
+    assert "after the launch timeout of 3 s" in node.run(*RUN, "--launch-timeout", 3, code=1).stderr
+    assert node.read_json("summary.json")["status"] == "failed"
+
+
+def test_a_refused_launch_takes_only_its_dependants(node):
+    cards(node, "refuse=48", "refuse=48;type=cpu")
+    assert "1 passed" in node.run("test-library", "--no-skip", "-tc=with keep_going*").stdout
+    split = ["clsel", "exec", "--split", "--rule", "all", "--"]
+    assert "1 passed" in node.run(*split, "test-virtual", "--no-skip", "-tc=a refused launch*").stdout
+
+
+def test_one_gpu_as_two_cards(node):
+    node.drivers("nvidia")
+    cards(node, f"gpu {LIBRARIES['nvidia']}", "", "")
+    expected = steps(node)
+    node.run(*RUN, "--scheduler", "even")
+    assert results(node) == expected and not failures(node)
+    assert [device["work_groups"] for device in node.read_json("summary.json")["devices"]] == [20 * 64] * 2
+    split = ["clsel", "exec", "--split", "--rule", "all", "--scheduler", "even", "--summary", "summary.json", "--"]
+    for program in ("stencil", "transpose"):
+        node.run(*split, "test-plain", program, 512, 4, 2)
+        assert node.read_json("summary.json")["launches_split"] == 8
 
 
 def test_a_real_drivers_process_is_killed(node):

@@ -100,3 +100,21 @@ TEST_CASE("a hung device is given up soon, and one with heavy layers is not") {
     }
   }
 }
+
+TEST_CASE("no device is dropped when a kernel's later launches take a thousand times longer") {
+  Simulation simulation({simulated_device(0, 1e-4, 0), simulated_device(1, 1e-4, 1)}, {});
+  const BufferRef data = simulation.add_buffer(1024);
+  const KernelId kernel = simulation.add_kernel(1);
+  for (const double weight : {1.0, 1000.0}) {
+    simulation.weight = [weight](const Launch&, Chunk) { return weight; };
+    for (int i = 0; i < 10; ++i) {
+      simulation.launch({kernel,
+                         {1, {1024, 1, 1}, {1, 1, 1}, {}, 0},
+                         {BufferArgument{.buffer = data, .access = Access::update, .slice = 1}}});
+    }
+    simulation.read(data);
+    REQUIRE(simulation.run());
+  }
+  CHECK(!simulation.engine().failure());
+  CHECK(std::ranges::none_of(simulation.engine().summary().devices, &DeviceSummary::failed));
+}
