@@ -254,10 +254,14 @@ cl_program create_program(cl_context context, cl_uint count, const char** texts,
   return adopt(pocl->clCreateProgramWithSource(context, count, texts, sizes, status), card);
 }
 
-// Only the events of paced commands, and of launches that fail late, are adopted.
+// Only the events of paced commands, and of launches that fail late, are adopted. A driver may also give an event the
+// dispatch table of its queue.
 cl_int wait_for_events(cl_uint count, const cl_event* events) {
   const cl_int status = pocl->clWaitForEvents(count, events);
-  return owner_of(events[0]).has("fail_late") ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
+  const std::lock_guard lock(mutex);
+  const auto owner = owners.find(events[0]);
+  return owner != owners.end() && owner->second->has("fail_late") ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+                                                                  : status;
 }
 
 cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to,
