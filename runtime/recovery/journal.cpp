@@ -62,6 +62,8 @@ Journal::Guard Journal::log(Ticket ticket, const Task& task) {
 bool Journal::cheap(std::uint64_t bytes) const {
   const double seconds = static_cast<double>(bytes) / tuning::saving_bytes_per_second;
   const double earned = tuning::cheap_saves_share * worked_seconds_;
+  // Several devices would all have to stop for a checkpoint instead.
+  if (!may_expose(true) && seconds <= tuning::cheap_save_seconds) return true;
   return bytes == 0 || (seconds <= tuning::cheap_save_seconds + earned &&
                         saving_seconds_ + seconds <= tuning::cheap_saves_seconds + earned);
 }
