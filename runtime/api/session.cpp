@@ -1,6 +1,7 @@
 #include "api/session.hpp"
 
 #include <atomic>
+#include <cmath>
 
 #include "model/text.hpp"
 #include "model/tuning.hpp"
@@ -163,7 +164,11 @@ BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::s
   Lock lock(mutex_);
   if (const std::optional<BufferId> twin = aliases_.find(data, bytes)) {
     ++buffers_.at(*twin).handles;
-    return buffers_.at(*twin).ref;
+    const BufferRef buffer = buffers_.at(*twin).ref;
+    lock.unlock();
+    // The program need not announce what it wrote before it made a buffer, so the devices' copies are dropped.
+    run({.accesses = {{{buffer, buffer.whole()}, true, true}}, .acquires = true}, nullptr);
+    return buffer;
   }
   const BufferRef buffer{BufferId{new_id()}, bytes};
   const auto address = reinterpret_cast<std::uintptr_t>(data);
@@ -237,7 +242,8 @@ KernelSignature Session::signature(KernelId kernel) {
 }
 
 bool Session::worth_inferring(const Launch& launch) const {
-  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0) return true;
+  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0 || aliases_.any())
+    return true;
   std::uint64_t bytes = 0;
   for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
   return bytes >= least_inferred_bytes;
@@ -248,7 +254,7 @@ void Session::complete(Lock& lock, Launch& launch) {
   kernel.settle(launch);
   if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
       worth_inferring(launch)) {
-    const double worth_seconds = engine_.worth_of_footprints(launch);
+    const double worth_seconds = aliases_.any() ? HUGE_VAL : engine_.worth_of_footprints(launch);
     // Earlier launches go on meanwhile.
     lock.unlock();
     inferences_.complete(launch, kernel.source(), std::max<std::uint64_t>(devices_.size(), options_.chunks),
@@ -275,10 +281,15 @@ void Session::launch(Launch launch, Submission submission) {
     throw_failure(false);
   }
   complete(lock, launch);
+  const bool writes_known = !aliases_.any() || !needs_inference(launch) || !launch.pieces.empty();
   const Task task = std::make_shared<const Launch>(std::move(launch));
   std::vector<HostAccess> accesses;
   if (aliases_.any()) for_each_access(task, [&](const HostAccess& access) { accesses.push_back(access); });
-  std::vector<HostTask> passes = aliases_.before(accesses);
+  std::vector<HostTask> passes;
+  if (writes_known) passes = aliases_.before(accesses);
+  // Such a launch may only read, so it is not refused.
+  for (std::size_t i = 0; i < accesses.size() && !writes_known; ++i)
+    std::ranges::move(aliases_.before({&accesses[i], 1}), std::back_inserter(passes));
   for (; !open_writes_.empty(); open_writes_.erase(open_writes_.begin())) {
     const BufferRef buffer = buffers_.at(open_writes_.begin()->first).ref;
     hand_back({buffer, buffer.whole()});

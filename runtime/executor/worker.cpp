@@ -194,8 +194,10 @@ class Worker::Pipeline {
                            !items_.front().job.awaited;
         polls = polls || item.job.awaited || facts_.rank != 0;
         hurried_ = false;
-        changed_.wait(lock, [&] { return under_way_ == 0; });
-        drive(lock, [&] { stream(std::move(item), marks); });
+        drive(lock, [&, busy = under_way_ > 0] {
+          if (busy) drain();
+          stream(std::move(item), marks);
+        });
       } else {
         drive(lock, [&] { begin({std::move(item)}); });
         polls = true;

@@ -102,7 +102,9 @@ void Sequencer::submit(const std::shared_ptr<Event>& event) {
   queue.commands.push_back(event);
   issue(lock, queue);
   turn.unlock();
-  settle(lock, queue, nullptr);
+  // Callbacks are left to the helper, since the caller may hold a lock that they take.
+  if (callbacks_ == 0) settle(lock, queue, nullptr);
+  call_helper(lock);
 }
 
 void Sequencer::end(Lock& lock, Event& event, cl_int status) {
@@ -199,7 +201,7 @@ void Sequencer::poll(Event& event) {
   if (!event.queue) return;
   with_session([](Session& session) { session.hurry(); });
   Lock lock(mutex_);
-  settle(lock, *event.queue, &event);
+  if (callbacks_ == 0) settle(lock, *event.queue, &event);
   call_helper(lock);
 }
 

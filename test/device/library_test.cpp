@@ -198,6 +198,31 @@ TEST_CASE("buffers over overlapping memory see each other's results") {
   for (std::size_t i = 0; i < memory.size(); ++i) REQUIRE(memory[i] == (i < 1024 ? 3 : i < 2048 ? 33 : 30));
 }
 
+TEST_CASE("a new buffer over a live one's memory has the program's bytes, and both may be read in one launch") {
+  for (const char* index : {"0", "1", "2"}) {
+    clsel::Options options;
+    options.devices = index;
+    clsel::Runtime runtime(options);
+    auto sum = runtime.kernel(R"(__kernel void sum(__global int* a, __global int* b, __global int* out) {
+      out[get_global_id(0)] = a[get_global_id(0)] + b[get_global_id(0)];
+    })",
+                              "sum");
+    std::vector<int> memory(1025);
+    auto out = runtime.zeros<int>(1024);
+    std::vector<clsel::Buffer<int>> views;
+    for (const int value : {1, 5}) {
+      std::ranges::fill(memory, value);
+      views.push_back(runtime.buffer(std::span(memory).first(1024)));
+      sum.launch({1024, 64}, clsel::read(views.back()), clsel::read(views.back()), clsel::write(out));
+      CHECK(std::ranges::count(out.read(), 2 * value) == 1024);
+    }
+    auto shifted = runtime.buffer(std::span(memory).last(1024));
+    out.write()[0] = 0;
+    sum.launch({1024, 64}, views.back(), shifted, out);
+    CHECK(std::ranges::count(out.read(), 10) == 1024);
+  }
+}
+
 TEST_CASE("options of the first release's size are taken, and what follows them is not read") {
   clsel_options options = on_all("even");
   options.size = offsetof(clsel_options, keep_going);

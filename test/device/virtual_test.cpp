@@ -221,6 +221,28 @@ TEST_CASE_FIXTURE(Rig, "a refused launch leaves the context usable" * doctest::s
   CHECK(contents(sound) == Ints(960, 3));
 }
 
+TEST_CASE_FIXTURE(Rig, "an enqueue never runs an earlier command's callback") {
+  static thread_local bool enqueuing = false;
+  struct Counts {
+    std::atomic<int> all = 0;
+    std::atomic<int> within_enqueue = 0;
+  } counts;
+  const auto note = [](cl_event, cl_int, void* data) {
+    static_cast<Counts*>(data)->within_enqueue += enqueuing ? 1 : 0;
+    ++static_cast<Counts*>(data)->all;
+  };
+  const cl::Buffer values = buffer(Ints(64));
+  for (int i = 0; i < 1000; ++i) {
+    enqueuing = true;
+    cl::Event event = launch(queue, "add", 64, {}, values, cl::Buffer(), 1);
+    enqueuing = false;
+    event.setCallback(CL_COMPLETE, note, &counts);
+  }
+  queue.finish();
+  CHECK(counts.all == 1000);
+  CHECK(counts.within_enqueue == 0);
+}
+
 TEST_CASE_FIXTURE(Rig, "threads work with queues of their own") {
   const auto work = [&](int amount) {
     const cl::CommandQueue own(context, device);
