@@ -15,6 +15,16 @@ Region MemoryTable::missing(const Extent& extent, MemoryId memory) const {
   return copies(extent.buffer.id).where(extent.region, [&](const Holders& holders) { return !among(holders, memory); });
 }
 
+// In growing pieces, so that a buffer in many segments is not walked to its end for the first gap.
+bool MemoryTable::holds(const Extent& extent, MemoryId memory) const {
+  const ByteRange all = extent.region.hull();
+  if (const Holders* holders = copies(extent.buffer.id).uniform(all)) return all.empty() || among(*holders, memory);
+  for (std::uint64_t begin = all.begin, size = 4096; begin < all.end; begin += size, size *= 2) {
+    if (!missing({extent.buffer, intersect(extent.region, {begin, begin + size})}, memory).empty()) return false;
+  }
+  return true;
+}
+
 std::vector<MemoryTable::Gap> MemoryTable::gaps(const Extent& extent, MemoryId memory) const {
   const ExecutorId executor = devices_.executor_of(memory);
   const auto source_among = [&](const Holders& holders) {

@@ -44,7 +44,7 @@ class MemoryTable {
   State state(BufferId buffer) const { return buffers_.at(buffer); }
 
   Region missing(const Extent& extent, MemoryId memory) const;
-  bool holds(const Extent& extent, MemoryId memory) const { return missing(extent, memory).empty(); }
+  bool holds(const Extent& extent, MemoryId memory) const;
   /// One for each source, which is a memory of the same executor where possible, and else the first holder.
   std::vector<Gap> gaps(const Extent& extent, MemoryId memory) const;
   /// The bytes that no other memory has.
