@@ -41,7 +41,8 @@ struct Plate {
 
   std::size_t pitch() const { return side + 2; }
   double angle() const {
-    return static_cast<double>(1 + side / 512) * std::numbers::pi / static_cast<double>(side + 1);
+    const std::size_t half_waves = 1 + side / 512;
+    return static_cast<double>(half_waves) * std::numbers::pi / static_cast<double>(side + 1);
   }
 
   /// `count` rows from `first`, rim included, after so many steps.

@@ -34,7 +34,10 @@ void Engine::send(ExecutorId executor, Batch batch) {
 }
 
 void Engine::take_orders(std::vector<Order>& orders) {
-  for (Build& build : builds_) send(devices_[build.device].executor, std::move(build));
+  for (Build& build : builds_) {
+    const ExecutorId executor = devices_[build.device].executor;
+    send(executor, std::move(build));
+  }
   builds_.clear();
   for (const Order& order : orders_) executors_[index(order.executor)].open_order = SIZE_MAX;
   orders.swap(orders_);

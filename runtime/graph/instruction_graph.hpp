@@ -26,7 +26,7 @@ class InstructionGraph {
     bool reads;
     int length_bits;
     std::uint64_t begin;
-    auto operator<=>(const UseKey&) const = default;
+    auto operator<=>(const UseKey&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
  public:
