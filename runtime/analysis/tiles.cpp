@@ -46,7 +46,8 @@ std::optional<Tile> tile_of(const Placed& placed, Wide pitch, std::span<const At
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const double down = space.slope(row, axes[i]);
     const double along = space.slope(column, axes[i]);
-    if (std::abs(down) < static_cast<double>(farthest / pitch)) tile.down[i] = std::llround(down);
+    const Wide most_rows = farthest / pitch;
+    if (std::abs(down) < static_cast<double>(most_rows)) tile.down[i] = std::llround(down);
     if (tile.down[i] == 0 && std::abs(along) + 1 < static_cast<double>(pitch)) tile.along[i] = std::llround(along);
     row = row - Sum::of(axes[i]) * tile.down[i];
     column = column - Sum::of(axes[i]) * tile.along[i];

@@ -13,7 +13,7 @@ Executor::Links Router::links(std::uint64_t session, std::function<void()> news)
 
 std::shared_ptr<Executor> Router::open_head(std::uint64_t session, const Open& open, HostMemory memory,
                                             std::function<void()> news) {
-  const auto executor = std::make_shared<Executor>(open, std::move(memory), links(session, news));
+  auto executor = std::make_shared<Executor>(open, std::move(memory), links(session, news));
   const std::lock_guard lock(mutex_);
   hosted_[{session, head_executor}] = {executor, nullptr, std::make_shared<std::function<void()>>(std::move(news))};
   return executor;
@@ -88,7 +88,7 @@ void Router::send(ToExecutor message, Payload payload) {
   if (std::holds_alternative<Open>(message.command)) return open(std::move(message));
   if (std::holds_alternative<Close>(message.command)) return close(key);
   const Hosted hosted = find(key);
-  if (hosted.isolated) hosted.isolated->send(std::move(message), std::move(payload));
+  if (hosted.isolated) return hosted.isolated->send(std::move(message), std::move(payload));
   if (!hosted.own) return;
   hosted.own->submit(std::move(message.command));
   (*hosted.news)();

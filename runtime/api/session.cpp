@@ -72,6 +72,8 @@ void Session::wind_down(Lock& lock) {
     store::save_history(copies_key, copies);
 }
 
+// Without an end for its executors, the process could not go on.
+// NOLINTNEXTLINE(bugprone-exception-escape)
 Session::~Session() {
   Lock lock(mutex_);
   try {

@@ -28,7 +28,7 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   /// Waits for what was submitted, and stores what was learned.
-  ~Session();
+  ~Session();  // NOLINT(bugprone-exception-escape)
 
   /// The memory must outlive the buffer, unless it has an `owner`. It may overlap other buffers'.
   BufferRef add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner = nullptr,

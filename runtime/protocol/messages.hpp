@@ -185,6 +185,7 @@ struct ToExecutor {
   CLSEL_FIELDS(session, executor, rank, command)
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): no event throws when it is moved.
 struct FromExecutor {
   std::uint64_t session = 0;
   ExecutorId executor{};

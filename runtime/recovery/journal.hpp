@@ -33,12 +33,7 @@ class Journal {
   /// A `strict` one is never exposed, and makes no checkpoint that it can do without. `worked_seconds` follows the run.
   Journal(const DeviceTable& devices, MemoryTable& table, const CostModel& costs, bool strict,
           const double& worked_seconds)
-      : devices_(devices),
-        table_(table),
-        costs_(costs),
-        strict_(strict),
-        enabled_(devices.size() > 1),
-        worked_seconds_(worked_seconds) {}
+      : table_(table), costs_(costs), strict_(strict), enabled_(devices.size() > 1), worked_seconds_(worked_seconds) {}
 
   /// Tasks are logged in the order of their planning. The guard is for what a task writes itself in the head's memory.
   Guard log(Ticket ticket, const Task& task);
@@ -96,7 +91,6 @@ class Journal {
   void add_to_checkpoint(Chunk chunk);
   void clear();
 
-  const DeviceTable& devices_;
   MemoryTable& table_;
   const CostModel& costs_;
   bool strict_;
