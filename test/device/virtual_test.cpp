@@ -162,12 +162,17 @@ TEST_CASE_FIXTURE(Rig, "a seeded program on several queues gives what it gives i
     Ints model;
     std::vector<cl::Event> last;
   };
+  const auto renew = [&](Tracked& own, int value) {
+    own.model = Ints(count, value);
+    own.buffer = buffer(own.model);
+    own.last.clear();
+  };
   for (unsigned seed = 0; seed < 8; ++seed) {
     INFO("seed ", seed);
     std::mt19937 random(seed);
     const std::array queues{queue, cl::CommandQueue(context, device), cl::CommandQueue(context, device)};
     std::array<Tracked, 5> tracked;
-    for (Tracked& own : tracked) own = {buffer(Ints(count, 1)), Ints(count, 1), {}};
+    for (Tracked& own : tracked) renew(own, 1);
     std::deque<std::pair<Ints, Ints>> reads;
     for (int step = 0; step < 80; ++step) {
       const cl::CommandQueue& on = queues[random() % queues.size()];
@@ -188,7 +193,7 @@ TEST_CASE_FIXTURE(Rig, "a seeded program on several queues gives what it gives i
         mapped[step] = x.model[step] = -step;
         on.enqueueUnmapMemObject(x.buffer, mapped, nullptr, &event);
       } else if (kind == 3) {
-        x = {buffer(Ints(count, step)), Ints(count, step), {}};
+        renew(x, step);
         continue;
       } else {
         event = launch(on, "add", count, waits, x.buffer, y.buffer, step);
