@@ -21,6 +21,11 @@ bool alike(const Device& a, const Device& b) {
          a.facts.compute_units == b.facts.compute_units;
 }
 
+// The part of the launch that it takes to keep the device busy.
+double fill_share(const CostModel& costs, const Launch& launch, DeviceId device) {
+  return static_cast<double>(costs.fill_layers(launch, device)) / static_cast<double>(launch.range.layers());
+}
+
 }  // namespace
 
 bool Placer::able(const Launch& launch, const KernelState& kernel, DeviceId device) const {
@@ -129,8 +134,7 @@ std::vector<Partition::Offer> Placer::offers(const Launch& launch, const KernelS
     const double timed = costs_.kernel_seconds(launch, kernel, device);
     const double seconds =
         timed > 0 ? timed : tuning::untimed_launch_seconds * costs_.ratio(kernel, device, device_at(0));
-    const double fill =
-        static_cast<double>(costs_.fill_layers(launch, device)) / static_cast<double>(launch.range.layers());
+    const double fill = fill_share(costs_, launch, device);
     found.push_back({device,
                      {.layer_seconds = seconds,
                       .ready_seconds = costs_.launch_seconds(device),
@@ -186,8 +190,7 @@ Placer::Option Placer::split_option(const Launch& launch, const KernelState& ker
   double overhead = 0;
   for (std::size_t i = 0; i < option.partition->devices().size(); ++i) {
     const DeviceId device = option.partition->devices()[i];
-    const double fill =
-        static_cast<double>(costs_.fill_layers(launch, device)) / static_cast<double>(launch.range.layers());
+    const double fill = fill_share(costs_, launch, device);
     const double share = option.partition->share(i);
     option.seconds = std::max(option.seconds, std::max(share, fill) * costs_.kernel_seconds(launch, kernel, device));
     overhead = std::max(overhead, costs_.launch_seconds(device) + costs_.round_trip_seconds(device));
@@ -330,8 +333,7 @@ std::optional<Placement> Placer::split(const Launch& launch, const KernelState& 
   std::vector<double> ends;
   for (std::size_t i = 0; i < partition.devices().size() && able(launch, kernel, lead); ++i) {
     const DeviceId device = partition.devices()[i];
-    const double share = std::max(
-        sample, static_cast<double>(costs_.fill_layers(launch, device)) / static_cast<double>(launch.range.layers()));
+    const double share = std::max(sample, fill_share(costs_, launch, device));
     if (kernel.learned_rate(device) > 0 || alike(devices_[device].device, devices_[lead].device) ||
         2 * share > partition.share(i))
       continue;
