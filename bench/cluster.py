@@ -126,7 +126,7 @@ def gigabit(race: Race) -> None:
     ):
         print("network namespaces are not allowed here")
         return
-    for side, steps in ((512, 2000), (2048, 200), (8192, 20)):
+    for side, steps in ((512, 2000), (2048, 200), (8192, 50)):
         print(f"{steps} stencil steps of side {side} on two 1 Gbit/s hosts: by hand, by hand with overlap, clsel")
         by_hand: Command = ["bench-stencil-mpi", side, steps, WARM_PASSES + 3]
         plain = program("stencil", side, steps, 5)

@@ -59,7 +59,7 @@ HostTask Aliases::pass(BufferId from, BufferId to) {
   return {.accesses = {{shared(from, to), true, true}, {shared(to, from), false, true}}, .acquires = true};
 }
 
-std::vector<HostTask> Aliases::before(std::span<const HostAccess> accesses) {
+void Aliases::refuse_overlap(std::span<const HostAccess> accesses) const {
   const auto addresses = [&](const HostAccess& access) {
     return shifted(access.extent.region, buffers_.at(access.extent.buffer.id).addresses.begin);
   };
@@ -72,6 +72,9 @@ std::vector<HostTask> Aliases::before(std::span<const HostAccess> accesses) {
       }
     }
   }
+}
+
+std::vector<HostTask> Aliases::before(std::span<const HostAccess> accesses) {
   std::vector<HostTask> tasks;
   for (const bool marks : {false, true}) {
     for (const HostAccess& access : accesses) {

@@ -20,8 +20,9 @@ class Aliases {
   std::set<BufferId> add(BufferRef buffer, const std::byte* data);
   void remove(BufferId buffer);
 
-  /// The host tasks that must come before a task with these accesses. Rejects one that would write bytes through one
-  /// buffer and use them through another.
+  /// Rejects a launch that would write bytes through one buffer and use them through another.
+  void refuse_overlap(std::span<const HostAccess> accesses) const;
+  /// The host tasks that must come before a task with these accesses.
   std::vector<HostTask> before(std::span<const HostAccess> accesses);
   /// Those that keep the buffer's results in the others, before it ends.
   std::vector<HostTask> before_removal(BufferId buffer);

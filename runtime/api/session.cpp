@@ -4,15 +4,12 @@
 #include <cmath>
 
 #include "model/text.hpp"
-#include "model/tuning.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
 
 namespace clsel {
 namespace {
 
-// A program that submits faster than the devices work is held back here.
-constexpr std::size_t most_unfinished = 2 * tuning::window_tasks;
 // From here on, overlapping transfers and streaming repay an analysis even on one device.
 constexpr std::uint64_t least_inferred_bytes = 64 << 20;
 constexpr std::chrono::duration<double> watching_period(0.1);
@@ -46,6 +43,8 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
   for (const DeviceId device : open.ids) open.devices.push_back(table.facts(device));
   executor_ = cluster_.router().open_head(id_, open, memory_, [this] {
     const Lock lock(mutex_);
+    // The device's thread should go on enqueueing, and the program's has nothing to do.
+    if (held_back_) return has_room_.notify_one();
     if (!closing_) pump();
   });
   const auto on_event = [this](FromExecutor news) {
@@ -135,6 +134,7 @@ void Session::pump(bool caller_starts) {
     if (first_failure_.empty()) first_failure_ = error->what();
     if (!unreported_) unreported_ = std::move(error);
   }
+  if (held_back_ && has_room()) has_room_.notify_one();
   // Waking the program for every chunk would take a core from a CPU device.
   for (Waiter& waiter : waiters_) {
     if (waiter.condition()) waiter.met.notify_one();
@@ -156,10 +156,22 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
 
 void Session::submit(Task task, Submission submission) { engine_.submit(std::move(task), submission, now()); }
 
-void Session::hold_back(Lock& lock) {
-  if (engine_.unfinished() > most_unfinished)
-    await(lock, [this] { return engine_.unfinished() <= most_unfinished * 3 / 4; });
+void Session::submit(std::vector<HostTask> tasks) {
+  for (HostTask& task : tasks) submit(std::make_shared<const HostTask>(with_addresses(std::move(task))));
 }
+
+// For a program that submits faster than the devices work.
+void Session::hold_back(Lock& lock) {
+  if (engine_.unfinished() < engine_.most_unfinished()) return;
+  held_back_ = true;
+  for (pump(); !has_room(); pump()) {
+    executor_->keep_moving();
+    has_room_.wait(lock);
+  }
+  held_back_ = false;
+}
+
+bool Session::has_room() const { return engine_.unfinished() <= engine_.most_unfinished() * 3 / 4; }
 
 BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner,
                               bool pinned) {
@@ -192,8 +204,7 @@ void Session::remove_buffer(BufferId id) {
   if (--buffers_.at(id).handles > 0) return;
   const Buffer buffer = buffers_.at(id);
   if (aliases_.any()) hand_back({buffer.ref, buffer.ref.whole()});
-  for (HostTask& task : aliases_.before_removal(id))
-    submit(std::make_shared<const HostTask>(with_addresses(std::move(task))));
+  submit(aliases_.before_removal(id));
   aliases_.remove(id);
   open_writes_.erase(id);
   buffers_.erase(id);
@@ -287,19 +298,16 @@ void Session::launch(Launch launch, Submission submission) {
   const Task task = std::make_shared<const Launch>(std::move(launch));
   std::vector<HostAccess> accesses;
   if (aliases_.any()) for_each_access(task, [&](const HostAccess& access) { accesses.push_back(access); });
-  std::vector<HostTask> passes;
-  if (writes_known) passes = aliases_.before(accesses);
-  // Such a launch may only read, so it is not refused.
-  for (std::size_t i = 0; i < accesses.size() && !writes_known; ++i)
-    std::ranges::move(aliases_.before({&accesses[i], 1}), std::back_inserter(passes));
+  // A launch whose writes are not known may only read.
+  if (writes_known) aliases_.refuse_overlap(accesses);
   for (; !open_writes_.empty(); open_writes_.erase(open_writes_.begin())) {
     const BufferRef buffer = buffers_.at(open_writes_.begin()->first).ref;
     hand_back({buffer, buffer.whole()});
   }
-  for (HostTask& pass : passes) submit(std::make_shared<const HostTask>(with_addresses(std::move(pass))));
+  submit(aliases_.before(accesses));
   submit(task, submission);
   pump(true);
-  const bool backed_up = engine_.unfinished() > most_unfinished;
+  const bool backed_up = engine_.unfinished() >= engine_.most_unfinished();
   lock.unlock();
   executor_->start_here();
   if (!backed_up) return;
@@ -333,11 +341,7 @@ void Session::run(HostTask task, Completion* completion) {
   for (const HostAccess& access : task.accesses) {
     if (access.reads) hand_back(access.extent);
   }
-  // A copy between two buffers over one memory is the program's own affair.
-  for (const HostAccess& access : task.accesses) {
-    for (HostTask& pass : aliases_.before({&access, 1}))
-      submit(std::make_shared<const HostTask>(with_addresses(std::move(pass))));
-  }
+  submit(aliases_.before({task.accesses.data(), task.accesses.size()}));
   submit(std::make_shared<const HostTask>(with_addresses(std::move(task))), {completion});
   pump();
   hold_back(lock);

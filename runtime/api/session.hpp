@@ -96,7 +96,9 @@ class Session {
   HostTask with_addresses(HostTask task) const;
   void hand_back(const Extent& extent);
   void submit(Task task, Submission submission = {});
+  void submit(std::vector<HostTask> tasks);
   void hold_back(Lock& lock);
+  bool has_room() const;
   void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
   void watch();
@@ -118,6 +120,8 @@ class Session {
   std::vector<Order> orders_;
   std::vector<Event> events_;
   std::list<Waiter> waiters_;
+  bool held_back_ = false;
+  std::condition_variable has_room_;
   std::uint64_t wakes_ = 0;
   std::unordered_map<BufferId, Buffer> buffers_;
   Aliases aliases_;

@@ -18,7 +18,11 @@ void Engine::send(ExecutorId executor, Command command) {
   ExecutorState& state = executors_[index(executor)];
   if (devices_[executor].lost) return;
   if (!std::exchange(state.opened, true)) {
-    Open open{devices_[executor].devices, {}, options_.isolate && executor != head_executor, first_in_flight_};
+    Open open{devices_[executor].devices,
+              {},
+              options_.isolate && executor != head_executor,
+              first_in_flight_,
+              static_cast<std::uint32_t>(executors_.size())};
     for (const DeviceId device : open.ids) open.devices.push_back(devices_.facts(device));
     orders_.push_back({executor, std::move(open)});
   }
@@ -153,7 +157,7 @@ void Engine::read(ExecutorId executor, Report report) {
 }
 
 void Engine::end_streamed_runs(InFlight& flight, ExecutorId executor) {
-  for (const Run* run : std::ranges::lower_bound(flight.plan->parts, executor, {}, &Plan::Part::executor)->runs) {
+  for (const Run* run : flight.plan->part_of(executor).runs) {
     flight.runs_finished[run->number] = true;
     const double predicted = predicted_seconds(*flight.task, *run);
     placer_.timeline.end_run(run->device, predicted, now_);

@@ -120,7 +120,7 @@ void Engine::retire() {
   for (; planned_ > 0 && tasks_.front().finished; --planned_, tasks_.pop_front()) {
     pop_batches_of(&tasks_.front());
     any_retired = true;
-    any_read = std::holds_alternative<HostTaskPtr>(tasks_.front().task);
+    any_read = any_read || std::holds_alternative<HostTaskPtr>(tasks_.front().task);
     if (const auto* release = std::get_if<Release>(&tasks_.front().task)) {
       const BufferId buffer = release->buffer.id;
       table_.remove(buffer);
@@ -222,6 +222,8 @@ double Engine::worth_of_footprints(const Launch& launch) const {
   const double seconds = costs_.kernel_seconds(launch, state, *device);
   return seconds < tuning::least_shared_seconds ? 0 : seconds;
 }
+
+std::size_t Engine::most_unfinished() const { return tuning::window_tasks * (devices_.size() > 1 ? 2 : 1); }
 
 double Engine::progress() const {
   const Timed* front = tasks_.empty() || tasks_.front().replay ? nullptr : tasks_.front().timed.get();

@@ -88,6 +88,8 @@ class Engine {
   /// Whether all tasks have ended, and no executor touches the program's memory.
   bool idle() const { return tasks_.empty() && open_batches_ == 0 && phase_ == Phase::running; }
   std::size_t unfinished() const { return tasks_.size(); }
+  /// How many are of use. Those beyond the window of planned ones tell where data should lie, if there is a choice.
+  std::size_t most_unfinished() const;
   std::uint64_t tasks_ended() const { return tasks_ended_; }
   /// Whether a task waits for work that is under way.
   bool blocked() const { return planned_ < tasks_.size(); }

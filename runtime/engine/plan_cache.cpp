@@ -88,6 +88,7 @@ PlanCache::Entry& PlanCache::add(Entry entry) {
   std::erase_if(*bucket_, [](const Entry& other) { return other.repeats_left == 0; });
   if (bucket_->size() == most_plans_of_a_launch) bucket_->erase(bucket_->begin());
   entry.number = ++numbers_;
+  entry.scalars = scalars_of(*entry.launch);
   return bucket_->emplace_back(std::move(entry));
 }
 

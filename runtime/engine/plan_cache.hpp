@@ -21,6 +21,7 @@ class PlanCache {
     States after;
     std::uint32_t number = 0;  ///< Under which executors keep it.
     std::uint32_t repeats_left = 0;
+    std::string scalars;  ///< Of `launch`.
   };
 
   explicit PlanCache(const MemoryTable& table) : table_(table) {}
@@ -30,7 +31,7 @@ class PlanCache {
   /// Whether the launch of the last `find` has come before, and is worth remembering.
   bool worth_adding(const Launch& launch) const;
   States states_of(const Launch& launch) const;
-  /// For the launch of the last `find`. Sets the entry's number.
+  /// For the launch of the last `find`. Sets the entry's number and scalars.
   Entry& add(Entry entry);
 
  private:

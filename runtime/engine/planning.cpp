@@ -216,6 +216,9 @@ bool Engine::repeat(TaskState& task, PlanCache::Entry& entry) {
   if (!placer_.admits(*entry.placement)) return false;
   // A checkpoint changes where the buffers lie.
   if (!task.logged && entry.plan->remote && journal_.exposed()) return checkpoint() && plan_launch(task);
+  // Equal launches become one object, by which a worker knows that the kernel's arguments are set.
+  std::string scalars = scalars_of(task.launch());
+  if (scalars == entry.scalars) task.task = entry.launch;
   begin(task, false);
   --entry.repeats_left;
   task.placement = entry.placement;
@@ -228,7 +231,7 @@ bool Engine::repeat(TaskState& task, PlanCache::Entry& entry) {
   for (const auto& [buffer, state] : entry.after) table_.set_state(buffer, state, undo);
   issue(&task, entry.plan, std::move(undo),
         {.plan = entry.number,
-         .scalars = entry.plan->remote ? scalars_of(task.launch()) : std::string(),
+         .scalars = entry.plan->remote ? std::move(scalars) : std::string(),
          .timed = task.timed != nullptr,
          .urgent = task.submission.prompt || (task.timed && task.placement->chunks.size() == 1)});
   return true;

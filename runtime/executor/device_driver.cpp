@@ -213,9 +213,14 @@ cl::Event DeviceDriver::mark() {
 void DeviceDriver::enqueue(const BoundRun& command) {
   tasks_.stop();
   const Views views = buffers_.open(command.places);
+  last_streamed_.reset();
   if (command.launch.is_gemm) return enqueue_gemm_chunk(command, views, short_queue_);
-  const ChunkLaunch launch(find(command.launch.kernel).code, command, views);
-  for (const NdBox& box : launch.boxes()) launch.enqueue(short_queue_, box);
+  last_streamed_.emplace(find(command.launch.kernel).code, command, views);
+  enqueue_again();
+}
+
+void DeviceDriver::enqueue_again() {
+  for (const NdBox& box : last_streamed_->boxes()) last_streamed_->enqueue(short_queue_, box);
   if (!starts_unflushed_) short_queue_.flush();
 }
 

@@ -38,6 +38,9 @@ class DeviceDriver {
 
   /// Starts a Run without copies behind the last such, and returns at once. The device must have no other.
   void enqueue(const BoundRun& command);
+  /// Starts the same once more, without setting its arguments. No other call but `mark` may have come between.
+  void enqueue_again();
+  bool can_enqueue_again() const { return last_streamed_.has_value(); }
   /// An event that ends after those.
   cl::Event mark();
   /// Waits for everything from `enqueue`.
@@ -76,6 +79,7 @@ class DeviceDriver {
   std::size_t turn_ = 0;
   Ticket last_task_ = 0;
   std::array<cl::Event, 2> fences_;  // What a queue's next kernel waits for: the other's last of an earlier task.
+  std::optional<ChunkLaunch> last_streamed_;
   cl::Event last_upload_;
   std::array<cl::Event, 2> last_kernels_;
   std::mutex mutex_;

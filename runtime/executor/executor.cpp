@@ -21,6 +21,7 @@ Executor::Executor(const Open& open, std::optional<HostMemory> memory, Links lin
     : is_head_(memory.has_value()),
       memory_(std::move(memory).value_or(HostMemory())),
       links_(std::move(links)),
+      graph_(open.executors),
       first_batch_(open.first_batch) {
   for (std::size_t i = 0; i < open.ids.size(); ++i) lanes_[open.ids[i]].facts = open.devices[i];
 }
@@ -331,6 +332,13 @@ void Executor::finish_here() {
   const std::optional<DeviceId> device = graph_.lone_queue();
   lock.unlock();
   device ? lanes_.at(*device).worker->finish_here() : hurry();
+}
+
+void Executor::keep_moving() {
+  const Lock lock(mutex_);
+  for (auto& [device, lane] : lanes_) {
+    if (!lane.started.empty()) lane.worker->keep_moving();
+  }
 }
 
 void Executor::hurry() {

@@ -39,6 +39,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void finish_here();
   /// Someone waits for the streamed Runs.
   void hurry();
+  /// Someone waits for room to submit more.
+  void keep_moving();
 
   /// Starts nothing more, and takes all devices for overdue.
   void abandon();

@@ -15,10 +15,13 @@ using namespace std::chrono_literals;
 
 // A stream is waited for in parts, so that the device has work while their ends are reported.
 constexpr std::size_t jobs_between_markers = 128;
+// Jobs that are taken under one lock.
+constexpr std::size_t most_jobs_at_once = 32;
 // Once a stream is this long, the worker's thread enqueues while the caller's plans.
 constexpr std::size_t most_jobs_of_caller = 16;
-// A driver's queue grows without bound.
-constexpr std::size_t most_streamed_jobs = 768;
+// A driver's queue grows without bound. This is well below the head's window, so that jobs wait here when their ends
+// are reported.
+constexpr std::size_t most_streamed_jobs = 3 * jobs_between_markers;
 // Halos and next steps tend to come within this time, and waking a thread for them would take longer than a short step.
 constexpr double polling_seconds = 3e-3;
 // For so long it does not even offer its core to others, which is a system call.
@@ -40,6 +43,13 @@ struct Item {
     return instruction != nullptr ? std::get_if<Kind>(*instruction) : nullptr;
   }
   BoundRun run() const { return {*as<Run>(), job.batch}; }
+  bool repeats(const Item& other) const {
+    return std::get<const Instruction*>(job.work) == std::get<const Instruction*>(other.job.work) &&
+           job.batch.launch == other.job.batch.launch;
+  }
+  bool is_whole_batch_of_tasks() const {
+    return as<Run>() != nullptr && run().launch.stream != 0 && run().chunk == run().launch.range.whole();
+  }
   bool works_in_place() const {
     return as<Run>() != nullptr && std::ranges::count(as<Run>()->places, Residence::in_place, &Place::residence) > 0;
   }
@@ -49,6 +59,13 @@ struct Staged : Item {
   InFlightChunk flight;
   Worker::Outcome outcome;
   Built built;
+};
+
+// Streamed jobs that have ended.
+struct StreamPart {
+  std::vector<Item> items;
+  std::optional<Error> error;
+  double seconds = 0;
 };
 
 // Turns what a step throws into the outcome's error.
@@ -71,6 +88,10 @@ class Worker::Pipeline {
       : id_(id), facts_(std::move(facts)), host_(std::move(host)), listener_(std::move(listener)) {
     // On a CPU, copies and kernels want the same cores, so overlap would gain nothing.
     if (overlaps()) {
+      reporter_.emplace([this](StreamPart part) {
+        report(part);
+        count_down(parts_to_report_);
+      });
       landing_.emplace([this](Staged item) {
         land(std::move(item));
         --landing_items_;
@@ -112,6 +133,12 @@ class Worker::Pipeline {
     hurry(lock);
   }
 
+  // The thread waits for the stream by itself once it has no more to enqueue.
+  void keep_moving() {
+    std::unique_lock lock(mutex_);
+    if (items_.empty()) hurry(lock);
+  }
+
   std::size_t cancel(bool abandon) {
     std::unique_lock lock(mutex_);
     skip_until_ = pushed_;
@@ -143,6 +170,11 @@ class Worker::Pipeline {
   bool has_work() const { return !driving_ && (!items_.empty() || (hurried_ && !open_.empty())); }
 
   bool overtaken() const { return awaited_markers_ > (open_.back().job.awaited ? 1 : 0); }
+
+  bool in_long_stream() const {
+    return items_.size() > most_jobs_at_once && !items_.front().job.awaited && !open_.empty() && !hurried_ &&
+           awaited_markers_ == 0;
+  }
 
   void wake(Lock& lock) {
     called_ = true;
@@ -189,6 +221,8 @@ class Worker::Pipeline {
       // The device gets one more job before an awaited one is waited for, so that it has work meanwhile.
       if (!open_.empty() && (!next_streams || overtaken())) {
         drive(lock, [&, all = !items_.empty() && !next_streams] { end_stream(all); });
+      } else if (next_streams && in_long_stream()) {
+        stream_many(lock);
       } else if (Item item = take(); next_streams) {
         const bool marks = (hurried_ || item.job.awaited) && !items_.empty() && items_.front().job.streams &&
                            !items_.front().job.awaited;
@@ -207,6 +241,19 @@ class Worker::Pipeline {
       // What this thread has started, it also waits for.
       if (items_.empty() || open_.empty()) hurried_ = !open_.empty();
     }
+  }
+
+  // Takes the next jobs that nobody waits for. The thread that pushes wants the lock just as often.
+  void stream_many(Lock& lock) {
+    while (taken_.size() < most_jobs_at_once && items_.front().job.streams && !items_.front().job.awaited)
+      taken_.push_back(take());
+    drive(lock, [&] {
+      for (Item& item : taken_) {
+        item.skipped = item.skipped || item.serial > failed_;
+        stream(std::move(item), false);
+      }
+    });
+    taken_.clear();
   }
 
   // The next job of a long stream tends to come sooner than a wait for the device would end.
@@ -231,7 +278,7 @@ class Worker::Pipeline {
 
   void note_failure(const Item& item) {
     const std::lock_guard lock(mutex_);
-    if (item.serial > skip_until_) failed_ = std::min(failed_, item.serial);
+    if (item.serial > skip_until_) failed_ = std::min(failed_.load(), item.serial);
   }
 
   void report(std::span<Outcome> outcomes, double stream_seconds) {
@@ -256,7 +303,8 @@ class Worker::Pipeline {
     if (!item.skipped) {
       const double start = now();
       attempt(outcome.error, [&] {
-        driver_->enqueue(item.run());
+        !open_.empty() && item.repeats(open_.back()) && driver_->can_enqueue_again() ? driver_->enqueue_again()
+                                                                                     : driver_->enqueue(item.run());
         if (marks || ++streamed_ % jobs_between_markers == 0) item.marker = driver_->mark();
       });
       stream_seconds_ += now() - start;
@@ -265,7 +313,7 @@ class Worker::Pipeline {
       awaited_markers_ += marks ? 1 : 0;
       item.job.awaited = marks;
       open_.push_back(std::move(item));
-      if (open_.size() >= most_streamed_jobs) end_stream(false);
+      if (open_.size() >= most_streamed_jobs) end_stream(false, reporter_.has_value());
       return;
     }
     if (outcome.error) note_failure(item);
@@ -274,8 +322,8 @@ class Worker::Pipeline {
     report({&outcome, 1}, 0);
   }
 
-  // Waits for `all` of the stream, or for its oldest part.
-  void end_stream(bool all) {
+  // Waits for `all` of the stream, or for its oldest part. With `goes_on`, another thread reports it.
+  void end_stream(bool all, bool goes_on = false) {
     if (open_.empty()) return;
     const auto marked =
         all ? open_.end() : std::ranges::find_if(open_, [](const Item& item) { return item.marker != nullptr; });
@@ -288,14 +336,30 @@ class Worker::Pipeline {
       attempt(again, [&] { driver_->finish(); });
     }
     const auto end = error || marked == open_.end() ? open_.end() : std::next(marked);
-    outcomes_.clear();
-    for (auto item = open_.begin(); item != end; ++item) {
-      outcomes_.push_back({!error, error, error && item->works_in_place()});
-      awaited_markers_ -= item->job.awaited ? 1 : 0;
-    }
+    part_.items.assign(std::make_move_iterator(open_.begin()), std::make_move_iterator(end));
     open_.erase(open_.begin(), end);
+    for (const Item& item : part_.items) awaited_markers_ -= item.job.awaited ? 1 : 0;
     if (open_.empty()) streamed_ = 0;
-    report(outcomes_, std::exchange(stream_seconds_, 0) + now() - start);
+    part_.error = std::move(error);
+    part_.seconds = std::exchange(stream_seconds_, 0) + now() - start;
+    Lock lock(mutex_);
+    // Reports keep their order, so the last part of a stream is never left to the other thread.
+    if (goes_on && !open_.empty()) {
+      ++parts_to_report_;
+      lock.unlock();
+      return reporter_->push(std::exchange(part_, {}));
+    }
+    changed_.wait(lock, [&] { return parts_to_report_ == 0; });
+    lock.unlock();
+    report(part_);
+  }
+
+  void report(StreamPart& part) {
+    outcomes_.clear();
+    for (const Item& item : part.items)
+      outcomes_.push_back({!part.error, part.error, part.error && item.works_in_place()});
+    part.items.clear();
+    report(outcomes_, part.seconds);
   }
 
   void drain() {
@@ -328,11 +392,11 @@ class Worker::Pipeline {
         driver_->evict(free->buffer.id);
       }
     });
-    {
-      const std::lock_guard lock(mutex_);
-      ++under_way_;
-    }
-    overlaps() ? middle_->push(std::move(item)) : land(download(compute(std::move(item))));
+    Lock lock(mutex_);
+    // Nothing can follow a whole batch of tasks before it ends, so other threads would only add their waking.
+    const bool alone = under_way_++ == 0 && item.is_whole_batch_of_tasks();
+    lock.unlock();
+    overlaps() && !alone ? middle_->push(std::move(item)) : land(download(compute(std::move(item))));
   }
 
   Staged compute(Staged item) {
@@ -433,18 +497,21 @@ class Worker::Pipeline {
   std::deque<Item> items_;
   std::size_t unfinished_ = 0;
   std::size_t under_way_ = 0;  // Items behind the first stage.
-  std::uint64_t pushed_ = 0;   // These six are serial numbers.
+  std::size_t parts_to_report_ = 0;
+  std::uint64_t pushed_ = 0;  // These six are serial numbers.
   std::uint64_t ended_ = 0;
   std::uint64_t downloading_ = 0;
   std::uint64_t skip_until_ = 0;
   std::uint64_t abandoned_until_ = 0;
-  std::uint64_t failed_ = UINT64_MAX;
+  std::atomic<std::uint64_t> failed_ = UINT64_MAX;
   bool driving_ = false;
   bool hurried_ = false;
   bool closing_ = false;
   std::atomic<bool> called_ = false;
 
   std::deque<Item> open_;  // Streamed, and not yet waited for.
+  std::vector<Item> taken_;
+  StreamPart part_;
   std::size_t streamed_ = 0;
   std::size_t awaited_markers_ = 0;
   std::vector<Outcome> outcomes_;
@@ -455,6 +522,7 @@ class Worker::Pipeline {
   std::atomic<std::size_t> landing_items_ = 0;
   ChunkTimer timer_;
   // Destroyed first to last, each after it has passed on all its items.
+  std::optional<Stage<StreamPart>> reporter_;
   std::optional<Stage<Staged>> landing_;
   std::optional<Stage<Staged>> last_;
   std::optional<Stage<Staged>> middle_;
@@ -474,6 +542,7 @@ void Worker::push(Job job, bool quietly) { pipeline_->push(std::move(job), quiet
 void Worker::start_here() { pipeline_->start_here(); }
 void Worker::finish_here() { pipeline_->finish_here(); }
 void Worker::hurry() { pipeline_->hurry(); }
+void Worker::keep_moving() { pipeline_->keep_moving(); }
 void Worker::cancel() { pipeline_->cancel(false); }
 std::size_t Worker::abandon() { return pipeline_->cancel(true); }
 

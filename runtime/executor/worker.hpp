@@ -46,6 +46,8 @@ class Worker {
   void finish_here();
   /// Someone waits for the streamed jobs so far.
   void hurry();
+  /// They must end in time, but the device should not run dry for that.
+  void keep_moving();
 
   /// Runs and Downloads that have not started are skipped. After a failure they all are, until this is called.
   void cancel();

@@ -7,10 +7,16 @@
 namespace clsel {
 namespace {
 
-// Timings steer the head only if they are fresh, and each report costs it a few microseconds.
-constexpr double longest_report_gap_seconds = 0.01;
+// Timings steer the head only if they are fresh. But each report costs it a few microseconds, so the gap between two of
+// an executor's grows with the number of executors.
+constexpr double least_report_gap_seconds = 0.01;
+constexpr double report_gap_seconds_an_executor = 50e-6;
 
 }  // namespace
+
+InstructionGraph::InstructionGraph(std::size_t executors)
+    : report_gap_seconds_(
+          std::max(least_report_gap_seconds, report_gap_seconds_an_executor * static_cast<double>(executors))) {}
 
 bool InstructionGraph::Node::streams() const {
   const auto* run = std::get_if<Run>(instruction_);
@@ -84,24 +90,42 @@ void InstructionGraph::link(Node& node) {
         if (earlier.node != &node) depend(node, access.step, earlier);
         // Whoever comes later meets a write in place of the uses that it covers.
         if (access.writes) earlier.region = subtract(earlier.region, access.region);
+        earlier.overwritten = earlier.overwritten || access.writes;
       }
       use = earlier.region.empty() ? uses_.erase(use) : std::next(use);
     }
+    if (!access.writes) replace_read(node, own, access);
     node.uses_.push_back(own);
     uses_.emplace(own, Use{&node, std::move(access.region), access.step});
   }
+}
+
+// A loop may read more than it ever writes, as a stencil reads its rim. Those reads would pile up, and each later write
+// would go through them all. So such a read takes the place of its device's previous one.
+void InstructionGraph::replace_read(Node& node, const UseKey& key, const MemoryAccess& access) {
+  auto use = uses_.upper_bound(key);
+  if (use == uses_.begin() || (--use)->first != key) return;
+  Use& earlier = use->second;
+  if (!earlier.overwritten || earlier.node == &node || !in_order(earlier, node, access.step)) return;
+  depend(node, access.step, earlier);
+  earlier.region = subtract(earlier.region, access.region);
+  if (earlier.region.empty()) uses_.erase(use);
+}
+
+bool InstructionGraph::in_order(const Use& earlier, const Node& node, PipelineStep step) {
+  return earlier.step <= step && step != PipelineStep::none &&
+         *device_of(earlier.node->instruction()) == *device_of(node.instruction());
 }
 
 void InstructionGraph::depend(Node& node, PipelineStep step, const Use& earlier) {
   // A Run of the lone queue is linked late, and is in order as it is.
   if (node.entry_ != std::prev(entries_.end())) return;
   Node& other = *earlier.node;
-  const bool in_order = earlier.step <= step && step != PipelineStep::none &&
-                        *device_of(other.instruction()) == *device_of(node.instruction());
-  if (in_order && other.state_ == Node::State::started) return;
-  auto& followers = in_order ? other.after_start_ : other.after_end_;
+  const bool follows = in_order(earlier, node, step);
+  if (follows && other.state_ == Node::State::started) return;
+  auto& followers = follows ? other.after_start_ : other.after_end_;
   if (!followers.empty() && followers.back() == &node) return;
-  if (!in_order && other.state_ == Node::State::started && other.streams())
+  if (!follows && other.state_ == Node::State::started && other.streams())
     awaited_.push_back(*device_of(other.instruction()));
   followers.push_back(&node);
   ++node.waits_;
@@ -155,9 +179,9 @@ void InstructionGraph::stop(Node& node, bool wrote, bool ongoing) {
   node.state_ = Node::State::stopped;
   --started_;
   const DeviceId* device = device_of(node.instruction());
+  if (!wrote || device == nullptr) return end_halt();
   for (MemoryAccess& access : accesses_of(node.instruction(), node.batch().launch.get())) {
-    if (wrote && device != nullptr && access.writes && access.memory == MemoryAccess::ram &&
-        access.step != PipelineStep::none)
+    if (access.writes && access.memory == MemoryAccess::ram && access.step != PipelineStep::none)
       report_.spoiled.push_back({node.batch().id, *device, {{access.buffer}, std::move(access.region)}, ongoing});
   }
   end_halt();
@@ -198,7 +222,7 @@ bool InstructionGraph::pressing() const {
 
 std::optional<Report> InstructionGraph::take_report(double now) {
   const std::size_t done = report_.batches.size();
-  if (!pressing() && (done == 0 || (done < entries_.size() && now < reported_at_ + longest_report_gap_seconds)))
+  if (!pressing() && (done == 0 || (done < entries_.size() && now < reported_at_ + report_gap_seconds_)))
     return std::nullopt;
   report_due_ = false;
   reported_at_ = now;

@@ -52,6 +52,9 @@ class InstructionGraph {
     boost::container::small_vector<UseKey, 4> uses_;
   };
 
+  /// So many `executors` report to the same head.
+  explicit InstructionGraph(std::size_t executors = 1);
+
   void add(Batch batch);
   /// The next instruction to start, or null. The caller starts them in this order, and ends each with `finish` or
   /// `stop`, after which the node is gone.
@@ -88,10 +91,13 @@ class InstructionGraph {
     Node* node;
     Region region;
     PipelineStep step;
+    bool overwritten = false;  // In part.
   };
 
   void expand(Batch& batch);
   void link(Node& node);
+  void replace_read(Node& node, const UseKey& key, const MemoryAccess& access);
+  static bool in_order(const Use& earlier, const Node& node, PipelineStep step);
   void depend(Node& node, PipelineStep step, const Use& earlier);
   void release(boost::container::small_vector_base<Node*>& followers);
   void end_halt();
@@ -109,6 +115,7 @@ class InstructionGraph {
   BatchId halt_ = 0;
   Report report_;
   bool report_due_ = false;
+  double report_gap_seconds_;
   double reported_at_ = 0;
 };
 

@@ -30,6 +30,13 @@ struct Plan {
   std::uint64_t bytes_touched = 0;  ///< By all copies and pins, counted or not.
   std::uint64_t bytes_moved = 0;
   std::uint64_t bytes_between_ranks = 0;
+
+  /// It must have one.
+  const Part& part_of(ExecutorId executor) const {
+    const Part& if_all_have_one = parts[std::min(index(executor), parts.size() - 1)];
+    return if_all_have_one.executor == executor ? if_all_have_one
+                                                : *std::ranges::lower_bound(parts, executor, {}, &Part::executor);
+  }
 };
 
 /// The memory whose version of the bytes a chunk at this place reads, and where its results end up.

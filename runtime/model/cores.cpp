@@ -5,7 +5,13 @@
 #include <map>
 #include <numeric>
 
+#include "model/tuning.hpp"
+
 namespace clsel {
+
+bool compete(const CoreUse& a, const CoreUse& b) {
+  return a.pool == b.pool && a.kernel_share + b.kernel_share > tuning::most_core_share;
+}
 
 std::vector<CoreUse> core_use(std::span<const Device> devices) {
   std::vector<std::size_t> parent(devices.size());

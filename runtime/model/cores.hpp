@@ -14,6 +14,9 @@ struct CoreUse {
   double feed_share = 0;    ///< The part that its staging threads take while they copy. 0 for a CPU.
 };
 
+/// Whether kernels on both would only slow each other down.
+bool compete(const CoreUse& a, const CoreUse& b);
+
 std::vector<CoreUse> core_use(std::span<const Device> devices);
 
 }  // namespace clsel

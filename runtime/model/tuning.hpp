@@ -37,6 +37,9 @@ constexpr std::uint64_t head_budget_bytes = 256 << 20;
 constexpr std::uint64_t least_pinned_bytes = 2 << 20;
 /// Pinning costs about as much as staging a few times, and a buffer that has come this far tends to come again.
 constexpr std::uint64_t passes_before_pinning = 2;
+/// No chunk is planned to take longer, since a display's watchdog might end it. Beside a launch this long, the adaptive
+/// scheduler's trial costs nothing.
+constexpr double longest_chunk_seconds = 0.25;
 
 // ---- Transfers ----
 
@@ -109,6 +112,15 @@ constexpr std::uint32_t most_repeats = 1024;
 constexpr double longest_repeat_seconds = 0.5;
 /// Launches that were not timed may take this many times longer than predicted before all are timed again.
 constexpr double surprise_ratio = 4;
+/// The real pace of launches is measured over so many reports. Windows grow from the least to the most, but end after
+/// the given time.
+constexpr std::size_t least_window_reports = 4;
+constexpr std::size_t most_window_reports = 64;
+constexpr double window_seconds = 0.1;
+/// A split that turns out this many times slower than it seemed is decided again at once.
+constexpr double pace_change_ratio = 1.5;
+/// A split that was found slow deserves another chance in the end. The finding fades over this much work.
+constexpr double slow_split_memory_seconds = 10;
 
 // ---- Recovery ----
 

@@ -21,7 +21,8 @@ struct Open {
   std::vector<DeviceFacts> devices;
   bool isolate = false;
   BatchId first_batch = 0;
-  CLSEL_FIELDS(ids, devices, isolate, first_batch)
+  std::uint32_t executors = 1;  ///< That report to the head.
+  CLSEL_FIELDS(ids, devices, isolate, first_batch, executors)
 };
 
 /// The last.

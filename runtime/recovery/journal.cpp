@@ -120,8 +120,9 @@ void Journal::accept(const Guard& guard, DeviceId device, Chunk chunk, std::uint
     return add_to_checkpoint(chunk);
   }
   if (guard.missing) return expose();
-  ++tallies_[device].first;
-  tallies_[device].second += work_groups;
+  auto& [chunks_at_stake, groups_at_stake] = tallies_[device];
+  ++chunks_at_stake;
+  groups_at_stake += work_groups;
 }
 
 void Journal::add_to_checkpoint(Chunk chunk) {

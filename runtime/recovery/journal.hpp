@@ -102,8 +102,9 @@ class Journal {
   std::unordered_map<BufferId, Buffer> buffers_;
   std::map<BufferId, BufferRef> away_;
   std::vector<Chunk> done_;
-  std::map<SnapshotPtr, std::uint32_t> saves_;                           // With their sources' positions.
-  std::map<DeviceId, std::pair<std::uint64_t, std::uint64_t>> tallies_;  // The chunks and work-groups at stake.
+  std::map<SnapshotPtr, std::uint32_t> saves_;  // With their sources' positions.
+  std::unordered_map<DeviceId, std::pair<std::uint64_t, std::uint64_t>>
+      tallies_;  // The chunks and work-groups at stake.
   double saving_seconds_ = 0;
   double committed_at_ = 0;
   double period_ = 0;

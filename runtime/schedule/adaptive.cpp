@@ -13,7 +13,6 @@
 namespace clsel {
 namespace {
 
-constexpr double watchdog_seconds = 0.25;
 constexpr double longest_solo_seconds = 2;
 constexpr double growth = 4;
 constexpr double kernel_bound_ratio = 6;
@@ -120,11 +119,9 @@ class Adaptive final : public Policy {
   // usual one would need for everything.
   bool audition(double usual_seconds) {
     if (usual_seconds == 0 || usual_seconds > 2 * rival_sample_seconds / rival_scout_share) return false;
-    const double usual_share = work_.candidates[lead_].cores.kernel_share;
     for (std::size_t slot = 0; slot < runners_.size(); ++slot) {
       const Candidate& candidate = work_.candidates[slot];
-      if (!candidate.worth_a_try || !same_pool(slot, lead_)) continue;
-      if (candidate.cores.kernel_share + usual_share <= tuning::most_core_share) continue;
+      if (!candidate.worth_a_try || !compete(candidate.cores, work_.candidates[lead_].cores)) continue;
       lead_ = slot;
       estimates_ = Estimates(work_, slot);
       audition_seconds_ = usual_seconds;
@@ -206,8 +203,8 @@ class Adaptive final : public Policy {
   // Short enough to do no harm on a device that is far slower than it seems.
   double cautious_chunk(std::size_t slot, const Progress& progress) const {
     const Candidate& candidate = work_.candidates[slot];
-    const double seconds = std::min((end_ - progress.now) / 100, watchdog_seconds) + 4 * candidate.launch_seconds +
-                           (runners_[slot].rival ? 2 * rival_sample_seconds : 0);
+    const double seconds = std::min((end_ - progress.now) / 100, tuning::longest_chunk_seconds) +
+                           4 * candidate.launch_seconds + (runners_[slot].rival ? 2 * rival_sample_seconds : 0);
     const double affordable = seconds / std::max(estimates_.layer_seconds(slot, false), candidate.link_seconds);
     const double wish = std::max(trial_layers(slot), growth * runners_[slot].last_layers);
     return std::max(std::min({wish, affordable, fair_share() / 32}), static_cast<double>(candidate.fill_layers));
@@ -219,8 +216,8 @@ class Adaptive final : public Policy {
     const Runner& runner = runners_[slot];
     double wish = candidate.stream_layers > 0 ? streamed_chunk(slot, progress) : runner.rate * longest_solo_seconds;
     if (candidate.watchdog) {
-      wish =
-          std::min({wish, runner.rate * watchdog_seconds, std::max(trial_layers(slot), growth * runner.last_layers)});
+      wish = std::min({wish, runner.rate * tuning::longest_chunk_seconds,
+                       std::max(trial_layers(slot), growth * runner.last_layers)});
     }
     return std::max(wish, static_cast<double>(candidate.fill_layers));
   }
@@ -244,13 +241,20 @@ class Adaptive final : public Policy {
       const double fits = std::min(runner.rate * horizon, unassigned);
       // What does not fit before the end is better left for whoever is free first.
       if (progress.slots[slot].chunks_held > 0 && fits < least) return 0;
-      wish = std::min(wish, std::max(std::min(fits, my_share * unassigned) / 3, std::min(least, fits)));
+      wish = std::min(wish,
+                      std::max(std::min(fits, my_share * unassigned) / (regular(slot) ? 2 : 3), std::min(least, fits)));
     } else {
       wish = std::max(wish, least);
     }
-    wish = std::min({wish, growth * runner.last_layers, runner.rate * watchdog_seconds, layers() / 6});
+    wish = std::min({wish, growth * runner.last_layers, runner.rate * tuning::longest_chunk_seconds,
+                     layers() / (regular(slot) ? 4 : 6)});
     if (candidate.stream_layers > 0) wish = std::min(wish, static_cast<double>(candidate.stream_layers));
     return std::max(wish, fill);
+  }
+
+  // Whether the layers so far have taken what the kernel's mean layer did in earlier launches.
+  bool regular(std::size_t slot) const {
+    return std::abs(work_.candidates[slot].learned_seconds * runners_[slot].rate - 1) < 0.2 && !estimates_.irregular();
   }
 
   // The most that a device may take without holding up the end if those layers turn out heavy. One that has met
@@ -259,8 +263,7 @@ class Adaptive final : public Policy {
     const Runner& runner = runners_[slot];
     const double share = std::min(runner.rate / total_rate_, 2 * runner.layers_done / layers_done_);
     const double over_learned = work_.candidates[slot].learned_seconds * runner.rate;
-    const bool regular = std::abs(over_learned - 1) < 0.2 && !estimates_.irregular();
-    return share * layers() / (regular ? 6 : share > 0.5 && over_learned < 4 ? 20 : 48);
+    return share * layers() / (regular(slot) ? 3 : share > 0.5 && over_learned < 4 ? 20 : 48);
   }
 
   // Until the slot has finished what it holds. One that is overdue will probably take a while longer.

@@ -65,6 +65,10 @@ Placement Layout::along(const Launch& launch, const KernelState& kernel, std::sp
         allocations_.plan(devices[slot], launch, kernel.signature(devices[slot]), home, true));
     work.candidates[slot] = costs_.describe(launch, kernel, {devices[slot], home, &plan}, true);
   }
+  // Short chunks limit what the journal saves only if their results go straight to the head.
+  if (std::ranges::count(work.candidates, 0, &Candidate::stream_layers) == std::ssize(slots)) {
+    for (const std::size_t slot : slots) work.candidates[slot].most_layers = placement.allocations[slot].most_layers;
+  }
   const bool in_place = std::ranges::all_of(work.candidates, [](const Candidate& c) { return c.move_seconds == 0; });
   if (!in_place && work.chunks == 0) defer_edges(edge_layers(launch), work);
   plan_at_once_if_possible(launch, kernel, placement);

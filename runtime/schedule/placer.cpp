@@ -8,12 +8,8 @@
 namespace clsel {
 namespace {
 
-// Beside a launch this long the adaptive scheduler's trial costs nothing, and one piece would be too long for a
-// display's watchdog.
-constexpr double longest_whole_seconds = 0.25;
 // Devices whose transfers are worked out for a whole launch, the most promising first.
 constexpr std::size_t most_priced = 16;
-constexpr std::uint64_t longest_window = 64;
 
 // Whether one device's rate can be taken for the other's.
 bool alike(const Device& a, const Device& b) {
@@ -92,10 +88,7 @@ std::optional<DeviceId> Placer::untried_rival(const KernelState& kernel, const R
   if (record.auditioned || !kernel.fastest()) return std::nullopt;
   const CoreUse& lead = devices_[*kernel.fastest()].cores;
   for (const DeviceId device : devices_.ids()) {
-    const CoreUse& cores = devices_[device].cores;
-    if (kernel.untried(device) && cores.pool == lead.pool &&
-        cores.kernel_share + lead.kernel_share > tuning::most_core_share)
-      return device;
+    if (kernel.untried(device) && compete(devices_[device].cores, lead)) return device;
   }
   return std::nullopt;
 }
@@ -181,7 +174,7 @@ double Placer::host_seconds(DeviceId device, double bytes) const {
   return in_place || bytes == 0 ? 0 : bytes / costs_.bytes_per_second(card_of(device));
 }
 
-Placer::Option Placer::split_option(const Launch& launch, const KernelState& kernel, const Record& record,
+Placer::Option Placer::split_option(const Launch& launch, const KernelState& kernel,
                                     std::shared_ptr<Partition> partition, double ready, double now) const {
   const RecurringTraffic::Bytes bytes = recurring_.of(launch);
   Option option{.partition = std::move(partition)};
@@ -199,7 +192,7 @@ Placer::Option Placer::split_option(const Launch& launch, const KernelState& ker
     outward += host_seconds(device, share * (bytes.to_host + bytes.to_whole));
   }
   option.transfer_seconds = inward;
-  option.steady_end = ready + (option.seconds + overhead + inward) * record.slowdown + outward;
+  option.steady_end = ready + (option.seconds + overhead + inward) * pace_.split_ratio(launch.kernel) + outward;
   return option;
 }
 
@@ -228,6 +221,19 @@ void Placer::add_price(const Launch& launch, const KernelState& kernel, const Re
   option.transfer_seconds = inputs;
 }
 
+// Predicted ends grow stale when devices fall behind. But what the latest split writes is ready just when they are
+// free.
+double Placer::ready_at(const Launch& launch, double now) const {
+  double ready = timeline.ready_at(launch, now);
+  bool follows = false;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    follows = follows || std::ranges::count(latest_split_writes_, argument.buffer.id) > 0;
+  });
+  if (!follows) return ready;
+  for (const DeviceId device : last_partition_->devices()) ready = std::max(ready, timeline.free_at(device, now));
+  return ready;
+}
+
 std::optional<Placement> Placer::decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut,
                                         std::uint64_t queued, double now) {
   if (const auto usual = record.device; usual && kernel.learned_rate(*usual) > 0 && able(launch, kernel, *usual) &&
@@ -238,7 +244,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   }
 
   const std::vector<Partition::Offer> offered = offers(launch, kernel);
-  const double ready = timeline.ready_at(launch, now);
+  const double ready = ready_at(launch, now);
   const RecurringTraffic::Bytes bytes = recurring_.of(launch);
   std::vector<Option> options;
   for (const auto& [device, cost] : offered) {
@@ -253,7 +259,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
       options, [&](const Option& option) { return option.seconds <= tuning::contest_ratio * least_seconds; });
   if (cut && offered.size() > 1) {
     if (auto partition = partition_for(launch, offered, queued); partition->devices().size() > 1)
-      options.push_back(split_option(launch, kernel, record, std::move(partition), ready, now));
+      options.push_back(split_option(launch, kernel, std::move(partition), ready, now));
   }
   std::ranges::stable_sort(options, {}, &Option::steady_end);
   Option* best = &options.front();
@@ -282,7 +288,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   std::optional<Placement> placement;
   if (chosen.partition) {
     placement = split(launch, kernel, record, chosen);
-  } else if (cut && chosen.seconds > longest_whole_seconds && !beside) {
+  } else if (cut && chosen.seconds > tuning::longest_chunk_seconds && !beside) {
     placement = in_chunks(launch, kernel, nullptr);
   } else if (kernel.fastest() || timeline.runs(chosen.device) == 0 || record.device != chosen.device) {
     Record changed = record;
@@ -362,8 +368,6 @@ Placement Placer::whole(const Launch& launch, const KernelState& kernel, Record&
   placement.timed = record.launches_until_timed == 0 || !kernel.has_run_on(device) ||
                     launch.range.work_items() > tuning::retrial_ratio * record.most_items;
   if (placement.timed) record.launches_until_timed = std::uint64_t{1} << 2 * std::min(record.streak - 1, 5U);
-  // A split that was once found slow deserves another chance in the end.
-  if (placement.timed) record.slowdown = std::pow(record.slowdown, 1 - tuning::least_partition_gain_share);
   if (!kernel.has_run_on(device)) placement.repeats = 0;
   return placement;
 }
@@ -399,6 +403,10 @@ void Placer::planned(const Launch& launch, const Placement& placement, double no
   if (record.launches_until_timed > 0) --record.launches_until_timed;
   recurring_.note(launch, placement.reason.empty());
   if (placement.partition) partitions_.bind(launch, last_partition_ = placement.partition);
+  latest_split_writes_.clear();
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (placement.partition && argument.writes()) latest_split_writes_.push_back(argument.buffer.id);
+  });
   if (!placement.at_once()) return;
   last_device_ = placement.device(placement.chunks.back().slot);
   const double start = std::max(timeline.ready_at(launch, now), timeline.free_at(last_device_, now));
@@ -409,26 +417,13 @@ void Placer::planned(const HostAccess& access) {
   if (devices_.size() > 1) recurring_.note(access);
 }
 
-// Reports come in batches, so only the sum over several launches tells how long they really took.
 void Placer::ended(const Launch& launch, const Placement& placement, double seconds) {
-  if (!placement.partition || !placement.at_once()) return;
-  placement.partition->count_launch();
-  Record& record = records_[launch.kernel];
-  // A kernel's first splits meet compilers and fresh pages.
-  if (++record.splits <= 2) return;
-  const double modelled_seconds =
-      placement.predicted_seconds + costs_.round_trip_seconds(placement.partition->devices().back());
-  window_.seconds += seconds;
-  window_.modelled_seconds += modelled_seconds;
-  record.window_seconds += modelled_seconds;
-  if (++window_.launches < window_.length) return;
-  const double slowdown = std::max(1.0, window_.seconds / window_.modelled_seconds);
-  for (auto& [kernel, other] : records_) {
-    if (std::exchange(other.window_seconds, 0) == 0) continue;
-    if (slowdown > 2 * other.slowdown) ++epoch_;
-    other.slowdown = std::sqrt(other.slowdown * slowdown);
-  }
-  window_ = {.length = std::min(2 * window_.length, longest_window)};
+  if (devices_.size() == 1 || !placement.at_once() || placement.predicted_seconds == 0) return;
+  if (placement.partition) placement.partition->count_launch();
+  const DeviceId device = placement.device(placement.chunks.back().slot);
+  const double modelled_seconds = placement.predicted_seconds + costs_.round_trip_seconds(device);
+  if (pace_.ended(launch.kernel, placement.partition ? std::nullopt : std::optional(device), modelled_seconds, seconds))
+    ++epoch_;
 }
 
 void Placer::ran(const Launch& launch, KernelState& kernel, const Placement& placement,
@@ -451,6 +446,11 @@ void Placer::forget(BufferId buffer) {
   partitions_.forget(buffer);
   recurring_.forget(buffer);
   timeline.forget(buffer);
+}
+
+void Placer::forget(KernelId kernel) {
+  records_.erase(kernel);
+  pace_.forget(kernel);
 }
 
 void Placer::retime() {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "schedule/pace.hpp"
 #include "schedule/placement.hpp"
 #include "schedule/recurring_traffic.hpp"
 #include "schedule/timeline.hpp"
@@ -40,7 +41,7 @@ class Placer {
            const std::vector<Contribution>& contributions, double seconds, double compile_seconds);
 
   void forget(BufferId buffer);
-  void forget(KernelId kernel) { records_.erase(kernel); }
+  void forget(KernelId kernel);
   /// Something has surprised, so the next launches are decided and timed anew.
   void retime();
   /// The same when planned launches are dropped.
@@ -64,9 +65,6 @@ class Placer {
     std::uint64_t move = 0;  // The last that it has followed, and for how many launches it still does.
     std::uint64_t settling = 0;
     double sample_share = 0;
-    std::uint64_t splits = 0;
-    double slowdown = 1;  // Of its split launches, beyond the model.
-    double window_seconds = 0;
   };
   struct Option {
     DeviceId device{};
@@ -76,13 +74,6 @@ class Placer {
     double end = HUGE_VAL;
     double transfer_seconds = 0;
   };
-  // Split launches since their time was last set against the model.
-  struct Window {
-    double seconds = 0;
-    double modelled_seconds = 0;
-    std::uint64_t launches = 0;
-    std::uint64_t length = 4;
-  };
 
   bool able(const Launch& launch, const KernelState& kernel, DeviceId device) const;
   std::optional<DeviceId> untried_rival(const KernelState& kernel, const Record& record) const;
@@ -90,6 +81,7 @@ class Placer {
   std::optional<Placement> as_told(const Launch& launch, const KernelState& kernel, Record& record,
                                    std::uint64_t queued);
   std::optional<Placement> in_chunks(const Launch& launch, const KernelState& kernel, const Partition* partition) const;
+  double ready_at(const Launch& launch, double now) const;
   std::optional<Placement> decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut,
                                   std::uint64_t queued, double now);
   std::vector<Partition::Offer> offers(const Launch& launch, const KernelState& kernel) const;
@@ -97,8 +89,8 @@ class Placer {
                                            std::uint64_t queued);
   double compile_seconds(const KernelState& kernel, const Record& record, DeviceId device) const;
   double host_seconds(DeviceId device, double bytes) const;
-  Option split_option(const Launch& launch, const KernelState& kernel, const Record& record,
-                      std::shared_ptr<Partition> partition, double ready, double now) const;
+  Option split_option(const Launch& launch, const KernelState& kernel, std::shared_ptr<Partition> partition,
+                      double ready, double now) const;
   void add_price(const Launch& launch, const KernelState& kernel, const Record& record, bool cut, Option& option) const;
   std::optional<Placement> split(const Launch& launch, const KernelState& kernel, Record& record, const Option& option);
   Placement whole(const Launch& launch, const KernelState& kernel, Record& record, DeviceId device, bool cut);
@@ -111,10 +103,11 @@ class Placer {
   Layout layout_;
   Partitions partitions_;
   std::shared_ptr<Partition> last_partition_;
+  std::vector<BufferId> latest_split_writes_;  // Empty unless the latest launch followed a partition.
   RecurringTraffic recurring_;
   std::unordered_map<KernelId, Record> records_;
   DeviceId last_device_{};
-  Window window_;
+  Pace pace_;
   bool backed_up_ = false;
   std::pair<DeviceId, std::size_t> refused_by_;  // The device that had no room for a split, and its runs then.
   double regret_seconds_ = 0;

@@ -1,14 +1,12 @@
 #include "schedule/timeline.hpp"
 
-#include "model/tuning.hpp"
-
 namespace clsel {
 
 Timeline::Timeline(const DeviceTable& devices) : lanes_(devices.size()) {
   std::map<std::size_t, std::size_t> by_pool;
   for (const DeviceId device : devices.ids()) {
     const CoreUse& cores = devices[device].cores;
-    const bool excludes_others = 2 * cores.kernel_share > tuning::most_core_share;
+    const bool excludes_others = compete(cores, cores);
     lane_of_.push_back(excludes_others ? by_pool.try_emplace(cores.pool, index(device)).first->second : index(device));
   }
 }

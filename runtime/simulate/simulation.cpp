@@ -39,10 +39,9 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
 }
 
 Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel)
-    : devices_(std::move(devices)),
-      engine_(as_told(devices_), options),
-      lanes_(devices_.size()),
-      processes_(engine_.devices().executors()) {
+    : devices_(std::move(devices)), engine_(as_told(devices_), options), lanes_(devices_.size()) {
+  const std::size_t executors = engine_.devices().executors();
+  while (processes_.size() < executors) processes_.push_back({InstructionGraph(executors)});
   for (const DeviceId device : engine_.devices().ids()) pools_[engine_.devices()[device].cores.pool].push_back(device);
   if (kernel) contents_ = std::make_unique<Contents>(engine_.devices(), std::move(kernel));
 }

@@ -118,7 +118,7 @@ class Simulation {
   std::vector<SimulatedDevice> devices_;
   Engine engine_;
   std::vector<Lane> lanes_;
-  std::vector<Process> processes_;
+  std::deque<Process> processes_;
   std::map<std::size_t, std::vector<DeviceId>> pools_;
   std::map<std::int32_t, Link> links_;
   std::unique_ptr<Contents> contents_;

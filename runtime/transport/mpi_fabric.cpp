@@ -7,7 +7,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <future>
-#include <list>
 #include <map>
 #include <set>
 #include <thread>
@@ -29,6 +28,8 @@ constexpr std::size_t heartbeat_bytes = sizeof(double);
 constexpr auto heartbeat_period = 400ms;
 constexpr auto farewell_patience = 5s;
 constexpr auto eager_time = 300us;
+// Open MPI sends a message of this size eagerly on all its transports, so it arrives without the sender's further help.
+constexpr std::size_t most_unattended_bytes = 3 << 10;
 
 struct Header {
   std::string bytes;
@@ -40,6 +41,10 @@ struct Traffic {
   Traffic(MPI_Comm communicator, int rank)
       : out(communicator, rank, payload_tag, true), in(communicator, rank, payload_tag, false) {}
   bool idle() const { return headers_out.empty() && headers_in.empty() && out.empty() && in.empty(); }
+  bool needs_polling() const {
+    return !headers_in.empty() || !out.empty() || !in.empty() ||
+           std::ranges::any_of(headers_out, [](const Header& one) { return one.bytes.size() > most_unattended_bytes; });
+  }
 
   std::deque<Header> headers_out;
   std::deque<Header> headers_in;
@@ -111,7 +116,7 @@ class MpiFabric final : public Fabric {
     if (in_mpi_.exchange(true)) return;
     progress();
     last_poll_ = Clock::now();
-    const bool unfinished = !traffic_.empty();
+    const bool unfinished = needs_polling();
     in_mpi_ = false;
     if (unfinished && dozing_.exchange(false)) call_thread();
   }
@@ -133,6 +138,10 @@ class MpiFabric final : public Fabric {
     changed_.notify_one();
   }
 
+  bool needs_polling() const {
+    return std::ranges::any_of(traffic_, [](const auto& entry) { return entry.second->needs_polling(); });
+  }
+
   // Returns whether anything has happened.
   bool progress() {
     const Clock::time_point before = last_activity_;
@@ -152,7 +161,7 @@ class MpiFabric final : public Fabric {
         const Clock::time_point now = Clock::now();
         if (now - last_beat_ > heartbeat_period) beat();
         const Clock::duration quiet = now - last_activity_;
-        const bool idle = traffic_.empty();
+        const bool idle = closing_ ? traffic_.empty() : !needs_polling();
         // News tends to come in bursts, so the naps grow with the silence.
         nap = active || (eager_ && quiet < eager_time) ? 0us
               : now - last_poll_ < 1ms && idle         ? 1ms
@@ -172,6 +181,7 @@ class MpiFabric final : public Fabric {
   }
 
   Traffic& traffic_with(int rank) {
+    if (auto idle = idle_traffic_.extract(rank)) return *traffic_.insert(std::move(idle)).position->second;
     std::unique_ptr<Traffic>& traffic = traffic_[rank];
     if (!traffic) traffic = std::make_unique<Traffic>(communicator_, rank);
     return *traffic;
@@ -188,21 +198,25 @@ class MpiFabric final : public Fabric {
     traffic.out.add(std::move(message.payload));
   }
 
-  // Returns whether they have all left already.
+  // Returns whether they all get there without more polling.
   bool start_sends() {
     std::unique_lock lock(mutex_);
-    std::list<Outgoing> fresh = std::exchange(outbox_, {});
+    if (outbox_.empty()) return true;
+    leaving_.swap(outbox_);
     lock.unlock();
-    if (!fresh.empty()) last_activity_ = Clock::now();
+    last_activity_ = Clock::now();
     bool left = true;
-    for (Outgoing& message : fresh) {
+    for (Outgoing& message : leaving_) {
       const int rank = message.rank;
       post(std::move(message));
       if (lost_.contains(rank)) continue;
       Traffic& traffic = traffic_with(rank);
-      while (has_travelled(traffic.headers_out, traffic.broken)) traffic.headers_out.pop_front();
-      left = left && traffic.headers_out.empty() && traffic.out.empty();
+      if (traffic.needs_polling()) {
+        while (has_travelled(traffic.headers_out, traffic.broken)) traffic.headers_out.pop_front();
+      }
+      left = left && !traffic.needs_polling();
     }
+    leaving_.clear();
     return left;
   }
 
@@ -253,7 +267,9 @@ class MpiFabric final : public Fabric {
       if (traffic->broken || traffic->in.broken() || traffic->out.broken()) broken.push_back(rank);
     }
     for (const int rank : broken) lose(rank, "MPI cannot reach it");
-    std::erase_if(traffic_, [](const auto& entry) { return entry.second->idle(); });
+    for (auto next = traffic_.begin(); next != traffic_.end();) {
+      if (const auto entry = next++; entry->second->idle()) idle_traffic_.insert(traffic_.extract(entry));
+    }
   }
 
   void beat() {
@@ -299,8 +315,10 @@ class MpiFabric final : public Fabric {
   std::mutex mutex_;
   bool called_ = false;
   std::condition_variable changed_;
-  std::list<Outgoing> outbox_;
+  std::vector<Outgoing> outbox_;
+  std::vector<Outgoing> leaving_;
   std::map<int, std::unique_ptr<Traffic>> traffic_;
+  std::map<int, std::unique_ptr<Traffic>> idle_traffic_;  // It is not polled, and takes long to make anew.
   std::map<int, Clock::time_point> heard_;
   std::set<int> lost_;
   Clock::time_point last_activity_;
