@@ -10,6 +10,11 @@
 namespace clsel {
 namespace {
 
+// A CPU driver's threads fall asleep between two chunks, and take a few milliseconds to spread over the cores again. So
+// after a chunk of this length, those of the same launch are queued ahead. Shorter ones would lose more by the thread
+// that then waits for them.
+constexpr double long_cpu_chunk_seconds = 1e-3;
+
 std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
   std::string filled = identity(argument.type, argument.access);
   while (filled.size() < bytes) filled += filled.substr(0, bytes - filled.size());
@@ -173,14 +178,15 @@ void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
     const bool large = std::ranges::max(box.global) >= 65535;
     new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
   }
-  const bool leaves = may_leave(command) && !new_shape;
+  const bool same_task = std::exchange(last_task_, command.task) == command.task;
+  in_long_launch_ = in_long_launch_ && same_task;
+  const bool leaves = (may_leave(command) || (in_long_launch_ && has_clock_)) && !new_shape;
   if (!leaves) settle();
   const double start = now();
   flight.waiting_seconds = start - built;
-  // Only the chunks of one launch may overlap.
-  const bool same_task = std::exchange(last_task_, command.task) == command.task;
+  // Only the chunks of one launch may overlap, and only on a GPU.
   if (!same_task) fences_ = {last_kernels_[1], last_kernels_[0]};
-  if (same_task && leaves) turn_ = 1 - turn_;
+  if (same_task && leaves && !is_cpu_) turn_ = 1 - turn_;
   const cl::Queue& queue = queues_[turn_];
   cl::Events events;
   try {
@@ -191,6 +197,7 @@ void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
     cl::api(queue.get()).clFinish(queue.get());
     throw;
   }
+  if (!leaves && !new_shape && now() - start > long_cpu_chunk_seconds) in_long_launch_ = is_cpu_;
   if (leaves) {
     last_kernels_[turn_] = events.back();
     flight.kernels = std::move(events);

@@ -31,7 +31,8 @@ class DeviceDriver {
   void download(const Extent& extent);
 
   /// The three steps of a Run. On a GPU with a clock of its own, each may leave its commands under way in the flight,
-  /// so that the device has the next ones before it is done. The caller must see the kernels end before it downloads.
+  /// so that the device has the next ones before it is done. A CPU may leave its kernel. The caller must see the
+  /// kernels end before it downloads.
   void upload(const BoundRun& command, InFlightChunk& flight);
   void run(const BoundRun& command, InFlightChunk& flight);
   void download(const BoundRun& command, InFlightChunk& flight);
@@ -78,6 +79,7 @@ class DeviceDriver {
   std::atomic<bool> has_tasks_ = false;
   std::size_t turn_ = 0;
   Ticket last_task_ = 0;
+  bool in_long_launch_ = false;      // Of a CPU.
   std::array<cl::Event, 2> fences_;  // What a queue's next kernel waits for: the other's last of an earlier task.
   std::optional<ChunkLaunch> last_streamed_;
   cl::Event last_upload_;

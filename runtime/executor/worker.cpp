@@ -86,7 +86,8 @@ class Worker::Pipeline {
  public:
   Pipeline(DeviceId id, DeviceFacts facts, HostMemory host, Listener listener)
       : id_(id), facts_(std::move(facts)), host_(std::move(host)), listener_(std::move(listener)) {
-    // On a CPU, copies and kernels want the same cores, so overlap would gain nothing.
+    // On a CPU, copies and kernels want the same cores, so overlap would gain nothing. Only its long chunks are queued
+    // ahead, and so end on another thread.
     if (overlaps()) {
       reporter_.emplace([this](StreamPart part) {
         report(part);
@@ -98,6 +99,8 @@ class Worker::Pipeline {
       });
       last_.emplace([this](Staged item) { pass_to_landing(download(std::move(item))); });
       middle_.emplace([this](Staged item) { last_->push(compute(std::move(item))); });
+    } else {
+      last_.emplace([this](Staged item) { land(download(std::move(item))); });
     }
     thread_ = std::jthread([this] { serve(); });
   }
@@ -234,7 +237,7 @@ class Worker::Pipeline {
         });
       } else {
         drive(lock, [&] { begin({std::move(item)}); });
-        polls = true;
+        polls = overlaps() || under_way_ == 0;
       }
       if (overlaps() && items_.empty() && open_.size() > most_jobs_of_caller && !hurried_ && !open_.back().job.awaited)
         spin(lock);
@@ -393,10 +396,12 @@ class Worker::Pipeline {
       }
     });
     Lock lock(mutex_);
-    // Nothing can follow a whole batch of tasks before it ends, so other threads would only add their waking.
-    const bool alone = under_way_++ == 0 && item.is_whole_batch_of_tasks();
+    const bool first = under_way_++ == 0;
     lock.unlock();
-    overlaps() && !alone ? middle_->push(std::move(item)) : land(download(compute(std::move(item))));
+    // Nothing can follow a whole batch of tasks before it ends, so other threads would only add their waking.
+    if (overlaps() && !(first && item.is_whole_batch_of_tasks())) return middle_->push(std::move(item));
+    Staged computed = compute(std::move(item));
+    first&& computed.flight.kernels.empty() ? land(download(std::move(computed))) : last_->push(std::move(computed));
   }
 
   Staged compute(Staged item) {
@@ -454,7 +459,7 @@ class Worker::Pipeline {
     outcome.done = !item.skipped && !outcome.error;
     if (!outcome.done) {
       for (const cl::Events* events : {&flight.uploads, &flight.kernels, &flight.downloads}) cl::outwait(*events);
-    } else if (overlaps()) {
+    } else if (overlaps() || !flight.kernels.empty()) {
       timer_.amend(flight, now() - item.received, timing);
     } else {
       timing.busy_seconds = timing.upload.seconds() + timing.kernel.seconds() + timing.download.seconds();

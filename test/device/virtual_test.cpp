@@ -11,9 +11,9 @@
 #include <CL/opencl.hpp>
 #include <deque>
 #include <future>
-
 #include <random>
 #include <span>
+#include <thread>
 
 namespace {
 
@@ -21,6 +21,7 @@ constexpr const char* source = R"(
   __kernel void add(__global int* x, __global const int* y, int amount) { x[get_global_id(0)] += amount + (y ? y[get_global_id(0)] : 0); }
   #define HEAD __kernel void hidden(__global int* x)
   HEAD { x[get_global_id(0)] += get_group_id(0); }
+  __kernel void fold(__global uint* x, uint amount) { x[get_global_id(0)] = 3 * x[get_global_id(0)] + amount; }
   __kernel void count(__global int* x) { atomic_inc(x); }
 )";
 
@@ -246,6 +247,51 @@ TEST_CASE_FIXTURE(Rig, "an enqueue never runs an earlier command's callback") {
   queue.finish();
   CHECK(counts.all == 1000);
   CHECK(counts.within_enqueue == 0);
+}
+
+TEST_CASE_FIXTURE(Rig, "a callback comes unasked after another queue's slow one") {
+  const cl::CommandQueue other(context, device);
+  for (int round = 0; round < 5; ++round) {
+    cl::UserEvent gate(context);
+    std::vector<cl::Event> waits{gate};
+    cl::Event slow;
+    cl::Event last;
+    queue.enqueueMarkerWithWaitList(&waits, &slow);
+    queue.enqueueMarkerWithWaitList(nullptr, waits.data());
+    other.enqueueMarkerWithWaitList(&waits, &last);
+    slow.setCallback(CL_COMPLETE,
+                     [](cl_event, cl_int, void*) { std::this_thread::sleep_for(std::chrono::milliseconds(30)); });
+    std::promise<void> called;
+    last.setCallback(
+        CL_COMPLETE, [](cl_event, cl_int, void* data) { static_cast<std::promise<void>*>(data)->set_value(); },
+        &called);
+    gate.setStatus(CL_COMPLETE);
+    queue.enqueueMarkerWithWaitList();
+    CHECK(called.get_future().wait_for(std::chrono::seconds(20)) == std::future_status::ready);
+    other.finish();
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a long stream keeps its order and its arguments, while programs are released beside it") {
+  std::vector<cl::Kernel> others;
+  for (int i = 0; i < 4; ++i) others.emplace_back(cl::Program(context, source, true), "count");
+  const std::array buffers{buffer(Ints(32)), buffer(Ints(32))};
+  std::array<cl_uint, 2> expected{};
+  cl::Kernel kernel(program, "fold");
+  std::mt19937 random(7);
+  // Runs of equal launches, some of them longer than the engine's window.
+  for (const int length : {1, 3000, 2, 1, 40, 1, 1, 700, 3, 1500, 1, 33}) {
+    const std::size_t which = random() % 2;
+    const cl_uint amount = random() % 3 + 1;
+    kernel.setArg(0, buffers[which]);
+    kernel.setArg(1, amount);
+    if (length == 1 && !others.empty()) others.pop_back();
+    for (int i = 0; i < length; ++i) {
+      queue.enqueueNDRangeKernel(kernel, cl::NullRange, 32, 32);
+      expected[which] = 3 * expected[which] + amount;
+    }
+  }
+  for (std::size_t i = 0; i < 2; ++i) CHECK(contents(buffers[i]) == Ints(32, static_cast<int>(expected[i])));
 }
 
 TEST_CASE_FIXTURE(Rig, "threads work with queues of their own") {

@@ -104,6 +104,13 @@ TEST_CASE("executors run ahead of the head, so a step costs no round trip") {
   CHECK(further / 2000 < 1.15e-3);
 }
 
+TEST_CASE("a stencil stays split though its devices' reports come late") {
+  std::vector<SimulatedDevice> devices = four_ranks(1e-3);
+  for (SimulatedDevice& simulated : devices) simulated.device.link.bytes_per_second *= 10;
+  const std::uint64_t before = stencil(devices, Scheduler::adaptive, 2000).launches_split;
+  CHECK(stencil(devices, Scheduler::adaptive, 6000).launches_split - before == 4000);
+}
+
 TEST_CASE("arrays that fit no single device stay resident across several") {
   std::vector<SimulatedDevice> devices = four_ranks(0.05);
   for (SimulatedDevice& simulated : devices) {
