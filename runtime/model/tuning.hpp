@@ -54,6 +54,8 @@ constexpr double link_streamed_seconds = 0.02;
 constexpr double least_link_streamed_bytes = 256e3;
 /// How long a message may lie before a rank that is at a kernel sees it.
 constexpr double polling_seconds = 1e-3;
+/// The same for a rank that has been idle for a moment, and naps.
+constexpr double waking_seconds = 3e-4;
 /// Whole buffers reach up to this many ranks along a chain, which uses each link once but takes a little longer for
 /// each rank. More get them down a tree, which uses each link twice.
 constexpr std::size_t longest_chain = 32;

@@ -14,7 +14,8 @@ bool Pace::ended(KernelId kernel, std::optional<DeviceId> device, double modelle
                     (window_.reports >= tuning::least_window_reports && window_.seconds > tuning::window_seconds);
   const bool changed = seconds > 0 && full && close_window();
   window_.device = window_.kernels.empty() || window_.device == device ? device : std::nullopt;
-  window_.kernels[kernel] |= !device;
+  Launches& launches = window_.kernels[kernel];
+  launches = {launches.modelled_seconds + modelled_seconds, launches.count + 1, launches.split + (device ? 0 : 1)};
   window_.seconds += seconds;
   window_.modelled_seconds += modelled_seconds;
   window_.reports += seconds > 0 ? 1 : 0;
@@ -26,28 +27,33 @@ bool Pace::close_window() {
   const double ratio = window.seconds / window.modelled_seconds;
   ++windows_;
   bool changed = false;
-  for (const auto& [kernel, split] : window.kernels) {
-    Ratios& own = ratios_[kernel];
-    if (split) {
+  for (const auto& [kernel, launches] : window.kernels) {
+    Delays& own = delays_[kernel];
+    const double modelled = launches.modelled_seconds / launches.count;
+    const double delay = (ratio - 1) * modelled;
+    if (2 * launches.split >= launches.count) {
       // A compiler, fresh pages or another process may hold up one window, so it takes two to find a split slow.
-      const double agreed = std::max(1.0, std::min(ratio, std::exchange(own.last_split, ratio)));
-      changed = changed || agreed > tuning::pace_change_ratio * own.split;
-      own.split = agreed;
+      const double agreed = std::max(0.0, std::min(delay, std::exchange(own.last_split_seconds, delay)));
+      changed = changed || modelled + agreed > tuning::pace_change_ratio * (modelled + own.split_seconds);
+      own.split_seconds = agreed;
     } else {
-      if (window.device) own.whole = std::sqrt(own.whole * std::min(ratio, 1.0));
-      own.split = std::pow(own.split, std::exp(-window.seconds / tuning::slow_split_memory_seconds));
+      if (window.device) own.whole_seconds = (own.whole_seconds + delay) / 2;
+      own.split_seconds *= std::exp(-window.seconds / tuning::slow_split_memory_seconds);
     }
   }
   return changed;
 }
 
-double Pace::split_ratio(KernelId kernel) const {
-  const auto found = ratios_.find(kernel);
-  return found != ratios_.end() && found->second.split > 1 ? found->second.split / found->second.whole : 1;
+double Pace::split_delay_seconds(KernelId kernel) const {
+  const auto found = delays_.find(kernel);
+  if (found == delays_.end()) return 0;
+  const Delays& own = found->second;
+  // Whole launches that beat the model count against a split only as far as that has proved slow itself.
+  return std::max(0.0, own.split_seconds - std::max(own.whole_seconds, -own.split_seconds));
 }
 
 void Pace::forget(KernelId kernel) {
-  ratios_.erase(kernel);
+  delays_.erase(kernel);
   window_.kernels.erase(kernel);
 }
 

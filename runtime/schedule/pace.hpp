@@ -14,22 +14,27 @@ namespace clsel {
 class Pace {
  public:
   /// A launch has ended, `seconds` after the previous task, which is 0 if one report told of both. It ran whole on
-  /// `device`, or split. Returns whether a kernel's ratio has changed enough to decide anew.
+  /// `device`, or split. Returns whether a kernel's delay has grown enough to decide anew.
   bool ended(KernelId kernel, std::optional<DeviceId> device, double modelled_seconds, double seconds);
-  /// The factor on the modelled time of a split, for a comparison with the modelled time of a whole launch.
-  double split_ratio(KernelId kernel) const;
+  /// How much more than a whole launch a split one takes beyond its modelled time.
+  double split_delay_seconds(KernelId kernel) const;
   void forget(KernelId kernel);
 
  private:
-  // Each is the real time over the modelled one.
-  struct Ratios {
-    double split = 1;
-    double last_split = 1;  // In the last window alone.
-    double whole = 1;
+  // Each is what a launch takes beyond its modelled time.
+  struct Delays {
+    double split_seconds = 0;
+    double last_split_seconds = 0;  // In the last window alone.
+    double whole_seconds = 0;
+  };
+  struct Launches {
+    double modelled_seconds = 0;
+    double count = 0;
+    double split = 0;  // How many of them.
   };
   struct Window {
-    std::unordered_map<KernelId, bool> kernels;  // With whether they were split.
-    std::optional<DeviceId> device;              // If it has run all the launches whole.
+    std::unordered_map<KernelId, Launches> kernels;
+    std::optional<DeviceId> device;  // If it has run all the launches whole.
     double seconds = 0;
     double modelled_seconds = 0;
     std::size_t reports = 0;
@@ -37,7 +42,7 @@ class Pace {
 
   bool close_window();
 
-  std::unordered_map<KernelId, Ratios> ratios_;
+  std::unordered_map<KernelId, Delays> delays_;
   Window window_;
   std::size_t windows_ = 0;
 };

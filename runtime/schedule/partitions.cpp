@@ -1,6 +1,7 @@
 #include "schedule/partitions.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "model/tuning.hpp"
@@ -15,6 +16,8 @@ constexpr std::uint64_t least_measured = 3;
 constexpr std::uint64_t most_measured = 12;
 // A device that waits this long for another, and longer than it works, does not wait for the next review.
 constexpr double glaring_idle_seconds = 0.02;
+// Nor do members of which one has worked this many times the mean, in the least number of launches.
+constexpr double lopsided_ratio = 1.5;
 
 bool needs_slice(const BufferArgument& argument) { return argument.sliced() && argument.access != Access::write; }
 
@@ -74,7 +77,9 @@ bool Partition::measure(std::span<const Contribution> contributions) {
   ++measured_;
   const auto [least, most] = std::ranges::minmax(contributions, {}, &Contribution::busy_seconds);
   const bool glaring = most.busy_seconds - least.busy_seconds > std::max(least.busy_seconds, glaring_idle_seconds);
-  return glaring && !std::exchange(urgent_, true);
+  const double mean = std::reduce(busy_seconds_.begin(), busy_seconds_.end()) / static_cast<double>(devices_.size());
+  const bool lopsided = measured_ == least_measured && std::ranges::max(busy_seconds_) > lopsided_ratio * mean;
+  return (glaring || lopsided) && !std::exchange(urgent_, true);
 }
 
 // The members' own times take the place of their rates. They cover all kernels that follow the partition, and show

@@ -174,6 +174,10 @@ double Placer::host_seconds(DeviceId device, double bytes) const {
   return in_place || bytes == 0 ? 0 : bytes / costs_.bytes_per_second(card_of(device));
 }
 
+double Placer::start_at(DeviceId device, double now) const {
+  return std::max(timeline.free_at(device, now), devices_.facts(device).rank != 0 ? now + tuning::waking_seconds : now);
+}
+
 Placer::Option Placer::split_option(const Launch& launch, const KernelState& kernel,
                                     std::shared_ptr<Partition> partition, double ready, double now) const {
   const RecurringTraffic::Bytes bytes = recurring_.of(launch);
@@ -187,12 +191,12 @@ Placer::Option Placer::split_option(const Launch& launch, const KernelState& ker
     const double share = option.partition->share(i);
     option.seconds = std::max(option.seconds, std::max(share, fill) * costs_.kernel_seconds(launch, kernel, device));
     overhead = std::max(overhead, costs_.launch_seconds(device) + costs_.round_trip_seconds(device));
-    ready = std::max(ready, timeline.free_at(device, now));
+    ready = std::max(ready, start_at(device, now));
     inward += host_seconds(device, share * (bytes.from_host + bytes.from_whole));
     outward += host_seconds(device, share * (bytes.to_host + bytes.to_whole));
   }
   option.transfer_seconds = inward;
-  option.steady_end = ready + (option.seconds + overhead + inward) * pace_.split_ratio(launch.kernel) + outward;
+  option.steady_end = ready + option.seconds + overhead + inward + pace_.split_delay_seconds(launch.kernel) + outward;
   return option;
 }
 
@@ -249,7 +253,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   std::vector<Option> options;
   for (const auto& [device, cost] : offered) {
     const double inward = host_seconds(device, bytes.from_host);
-    const double start = std::max(ready, timeline.free_at(device, now));
+    const double start = std::max(ready, start_at(device, now));
     const double end = start + cost.ready_seconds + costs_.round_trip_seconds(device) + cost.layer_seconds + inward +
                        host_seconds(device, bytes.to_host);
     options.push_back({device, nullptr, cost.layer_seconds, end, HUGE_VAL, inward});

@@ -89,6 +89,7 @@ class Placer {
                                            std::uint64_t queued);
   double compile_seconds(const KernelState& kernel, const Record& record, DeviceId device) const;
   double host_seconds(DeviceId device, double bytes) const;
+  double start_at(DeviceId device, double now) const;
   Option split_option(const Launch& launch, const KernelState& kernel, std::shared_ptr<Partition> partition,
                       double ready, double now) const;
   void add_price(const Launch& launch, const KernelState& kernel, const Record& record, bool cut, Option& option) const;

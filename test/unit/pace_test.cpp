@@ -18,28 +18,32 @@ bool report(Pace& pace, int reports, std::optional<DeviceId> device, double rati
   return changed;
 }
 
+double delay_ratio(const Pace& pace) { return pace.split_delay_seconds(paced_kernel) / modelled_seconds; }
+
 }  // namespace
 
 TEST_CASE("one stall does not make a split look slow") {
   Pace pace;
   CHECK(!report(pace, 1, std::nullopt, 50));
   CHECK(!report(pace, 200, std::nullopt, 1));
-  CHECK(pace.split_ratio(paced_kernel) == doctest::Approx(1));
+  CHECK(delay_ratio(pace) == doctest::Approx(0));
 }
 
 TEST_CASE("a split that stays slow is found out, and forgiven in the end") {
   Pace pace;
   CHECK(report(pace, 13, std::nullopt, 3));
-  CHECK(pace.split_ratio(paced_kernel) == doctest::Approx(3));
+  CHECK(delay_ratio(pace) == doctest::Approx(2));
   report(pace, 1000, device_at(0), 1);
-  CHECK(pace.split_ratio(paced_kernel) > 2);
+  CHECK(delay_ratio(pace) > 1.5);
   report(pace, 50'000, device_at(0), 1);
-  CHECK(pace.split_ratio(paced_kernel) < 1.05);
+  CHECK(delay_ratio(pace) < 0.05);
 }
 
 TEST_CASE("a slow split is set against what whole launches really take") {
-  Pace pace;
-  report(pace, 1000, device_at(0), 0.5);
-  report(pace, 300, std::nullopt, 1.5);
-  CHECK(pace.split_ratio(paced_kernel) == doctest::Approx(3).epsilon(0.02));
+  for (const double whole : {0.5, 2.0}) {
+    Pace pace;
+    report(pace, 1000, device_at(0), whole);
+    report(pace, 300, std::nullopt, 3);
+    CHECK(delay_ratio(pace) == doctest::Approx(3 - whole).epsilon(0.02));
+  }
 }

@@ -96,6 +96,22 @@ TEST_CASE("steps that are shorter than a round trip stay on one device") {
   CHECK(summary.seconds < 1000 * 1.22e-4);
 }
 
+TEST_CASE("a rank that is a little faster gets no short launch that the program waits for") {
+  std::vector<SimulatedDevice> devices = four_ranks(4e-4);
+  devices.resize(2);
+  devices[1] = simulated_device(1, 2.5e-4 / (256 * rows), 1);
+  devices[1].device.link = {.latency_seconds = 5e-6, .bytes_per_second = 1e10};
+  Simulation simulation(std::move(devices), {});
+  const BufferArgument whole{.buffer = simulation.add_buffer(256), .access = Access::update};
+  const KernelId kernel = simulation.add_kernel(1);
+  for (int step = 0; step < 500; ++step) {
+    simulation.launch({kernel, {2, {256, rows, 1}, {256, 1, 1}, {}, 1}, {whole}});
+    simulation.run();
+  }
+  const std::vector<DeviceSummary> tallies = simulation.engine().summary().devices;
+  CHECK(tallies[0].work_groups > 450 * rows);
+}
+
 TEST_CASE("executors run ahead of the head, so a step costs no round trip") {
   std::vector<SimulatedDevice> devices = four_ranks(4e-3);
   for (SimulatedDevice& simulated : devices) simulated.device.link.latency_seconds *= 10;
