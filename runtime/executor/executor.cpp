@@ -38,7 +38,8 @@ void Executor::close() {
   Lock lock(mutex_);
   closed_ = true;
   lock.unlock();
-  gate_->close();
+  send_gate_->close();
+  receive_gate_->close();
   host_thread_.reset();
   for (auto& [id, lane] : lanes_) lane.worker.reset();
 }
@@ -69,6 +70,8 @@ void Executor::submit(Command command, bool caller_starts) {
   const Lock lock(mutex_);
   if (closed_) return;
   const auto add = [&](Batches& given) {
+    // Behind a closed gate a Send delivers other bytes, which no kernel may see. By now all executors have halted.
+    if (std::exchange(sends_are_stale_, false)) std::exchange(send_gate_, std::make_shared<Gate>())->close();
     for (Batch& batch : given.batches) graph_.add(std::move(batch));
   };
   const auto drop = [&](DropKernel kernel) {
@@ -229,7 +232,7 @@ void Executor::send(Node& node, const Send& instruction) {
   links_.send(instruction.rank, instruction.to, {batch, instruction.tag, {}, size},
               {{pages.get() + region.hull().begin, size},
                pages,
-               memory_.borrowed(buffer.id) ? gate_ : nullptr,
+               memory_.borrowed(buffer.id) ? send_gate_ : nullptr,
                end_of(transfer)});
 }
 
@@ -250,7 +253,10 @@ Payload Executor::expect(const Data& data) {
     if (const auto& [buffer, region] = std::get<Receive>(ready->second->instruction()).extent; region.contiguous()) {
       const std::shared_ptr<std::byte> pages = memory_.hold(buffer);
       travelling_.insert(receiving_.extract(ready));
-      return {{pages.get() + region.hull().begin, data.following}, pages, is_head_ ? gate_ : nullptr, end_of(transfer)};
+      return {{pages.get() + region.hull().begin, data.following},
+              pages,
+              is_head_ ? receive_gate_ : nullptr,
+              end_of(transfer)};
     }
   }
   const std::shared_ptr<std::byte> bytes(static_cast<std::byte*>(::operator new(data.following)),
@@ -276,7 +282,8 @@ void Executor::receive(Node& node, const Receive& instruction, Bytes bytes) {
 
 void Executor::halt(const Halt& command) {
   first_batch_ = command.next_batch;
-  std::exchange(gate_, std::make_shared<Gate>())->close();
+  std::exchange(receive_gate_, std::make_shared<Gate>())->close();
+  sends_are_stale_ = true;
   early_.clear();
   std::map<BufferId, BufferRef> haunted;
   for (const auto& [transfer, node] : std::exchange(receiving_, {})) graph_.stop(*node, false);

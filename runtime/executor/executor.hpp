@@ -89,7 +89,9 @@ class Executor : public std::enable_shared_from_this<Executor> {
   std::vector<Event> events_;
   std::atomic<Worker*> to_start_ = nullptr;
   BatchId first_batch_;  // Data for earlier ones is out of date.
-  std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
+  std::shared_ptr<Gate> send_gate_ = std::make_shared<Gate>();
+  std::shared_ptr<Gate> receive_gate_ = std::make_shared<Gate>();
+  bool sends_are_stale_ = false;           // A Halt has come, and no batch since.
   std::map<Transfer, Bytes> early_;        // Data that has come before its Receive was ready.
   std::map<Transfer, Node*> receiving_;    // Receives that are ready, and have no data.
   std::map<Transfer, Node*> travelling_;   // Sends and Receives whose bytes are under way.

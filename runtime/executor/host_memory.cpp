@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
@@ -62,7 +63,13 @@ std::shared_ptr<std::byte> HostMemory::hold(BufferRef buffer) {
 
 void HostMemory::relocate(BufferRef buffer) {
   std::shared_ptr<std::byte> copy = allocate_pages(buffer.bytes);
-  std::memcpy(copy.get(), find(buffer), buffer.bytes);
+  // A rank may hold only a small part of a buffer. The rest reads as zeros, and takes no room until it is written.
+  static const std::array<std::byte, 4096> zeros{};
+  const std::byte* old = find(buffer);
+  for (std::uint64_t begin = 0; begin < buffer.bytes; begin += zeros.size()) {
+    const std::size_t bytes = std::min(zeros.size(), buffer.bytes - begin);
+    if (std::memcmp(old + begin, zeros.data(), bytes) != 0) std::memcpy(copy.get() + begin, old + begin, bytes);
+  }
   const std::lock_guard lock(buffers_->mutex);
   buffers_->left_behind.push_back(std::exchange(buffers_->known[buffer.id].data, std::move(copy)));
 }

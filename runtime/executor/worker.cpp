@@ -200,8 +200,9 @@ class Worker::Pipeline {
 
   // Memory is pinned and given back whatever has happened, since the head counts on that.
   bool skips(const Item& item) const {
-    return (item.as<Run>() != nullptr || item.as<Download>() != nullptr) &&
-           (item.serial <= skip_until_ || item.serial > failed_);
+    // In this order, which is the reverse of `cancel`'s, it needs no lock.
+    return (item.serial > failed_ || item.serial <= skip_until_) &&
+           (item.as<Run>() != nullptr || item.as<Download>() != nullptr);
   }
 
   // One thread at a time starts jobs. It alone uses `open_`.
@@ -251,10 +252,7 @@ class Worker::Pipeline {
     while (taken_.size() < most_jobs_at_once && items_.front().job.streams && !items_.front().job.awaited)
       taken_.push_back(take());
     drive(lock, [&] {
-      for (Item& item : taken_) {
-        item.skipped = item.skipped || item.serial > failed_;
-        stream(std::move(item), false);
-      }
+      for (Item& item : taken_) stream(std::move(item), false);
     });
     taken_.clear();
   }
@@ -303,6 +301,8 @@ class Worker::Pipeline {
 
   void stream(Item item, bool marks) {
     Outcome outcome;
+    // The device may have been given up while this thread waited for it.
+    item.skipped = item.skipped || skips(item);
     if (!item.skipped) {
       const double start = now();
       attempt(outcome.error, [&] {
@@ -405,10 +405,7 @@ class Worker::Pipeline {
   }
 
   Staged compute(Staged item) {
-    if (overlaps()) {
-      const std::lock_guard lock(mutex_);
-      item.skipped = item.skipped || skips(item);
-    }
+    item.skipped = item.skipped || skips(item);
     ChunkTiming& timing = item.outcome.result.timing;
     timing.kernel = timed(item, [&] {
       if (item.as<Run>() != nullptr) driver_->run(item.run(), item.flight);
@@ -506,7 +503,7 @@ class Worker::Pipeline {
   std::uint64_t pushed_ = 0;  // These six are serial numbers.
   std::uint64_t ended_ = 0;
   std::uint64_t downloading_ = 0;
-  std::uint64_t skip_until_ = 0;
+  std::atomic<std::uint64_t> skip_until_ = 0;
   std::uint64_t abandoned_until_ = 0;
   std::atomic<std::uint64_t> failed_ = UINT64_MAX;
   bool driving_ = false;

@@ -181,6 +181,21 @@ TEST_CASE("with keep_going, a failed launch takes only its dependants" * doctest
   }
 }
 
+// The first device must work in the program's memory, and stall for a few seconds at one of these launches.
+TEST_CASE("a device that was given up starts none of its queued launches" * doctest::skip()) {
+  clsel::Options options = on_all("adaptive");
+  options.patience_seconds = 1;
+  clsel::Runtime runtime(options);
+  auto add = runtime.kernel(source, "add");
+  auto counts = runtime.zeros<int>(64);
+  for (int i = 0; i < 6000; ++i) add.launch({64, 64}, clsel::update(counts), 1);
+  for (int look = 0; look < 100; ++look) {
+    REQUIRE(std::ranges::count(counts.read(), 6000) == 64);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  std::cout << runtime.summary();
+}
+
 TEST_CASE("buffers over overlapping memory see each other's results") {
   clsel::Runtime runtime(on_all("even"));
   auto add = runtime.kernel(source, "add");

@@ -105,6 +105,30 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
     assert results(node) == expected and 0 not in failures(node)
 
 
+def test_a_stream_on_a_device_that_was_given_up_ends_there(node):
+    cards(node, "name=A;type=cpu;uuid=1;at=1500;stall=12", "name=B;type=gpu;uuid=2;delay=1")
+    assert "it hung" in node.run("test-library", "--no-skip", "-tc=a device that was given up*").stdout
+
+
+@pytest.mark.parametrize("launch", [2, 3, 5])
+def test_no_kernel_sees_the_bytes_of_a_send_that_a_failure_cut_off(node, launch):
+    cards(node, f"type=cpu;fail={launch}", "type=cpu", "type=cpu")
+    count = 1 << 22
+    ids = np.random.default_rng(1).integers(1, 257, count, dtype=np.uint32)
+    np.save(node.folder / "ids.npy", ids)
+    arguments = [{"buffer": "ids", "access": "read", "slice": 1}, {"buffer": "out", "access": "write", "slice": 1}]
+    node.write_job(
+        """__kernel void copy(__global const uint* ids, __global uint* out) {
+          if (ids[get_global_id(0)] == 0) __builtin_trap();
+          out[get_global_id(0)] = ids[get_global_id(0)];
+        }""",
+        {"ids": {"file": "ids.npy"}, "out": {"type": "uint32", "shape": [count], "save": "out.npy"}},
+        {"kernel": "copy", "global": [count], "local": [64], "args": arguments},
+    )
+    node.run(*RUN, "--isolate", "--scheduler", "greedy", "--chunks", 32)
+    assert np.array_equal(jobs.output(node), ids) and list(failures(node)) == [0]
+
+
 def test_a_suspended_job_loses_no_device(node):
     cards(node, "delay=20000", "type=cpu;delay=20000")
     expected = steps(node, 150)
