@@ -115,8 +115,10 @@ def stencil(race: Race) -> None:
 
 def waiting(race: Race) -> None:
     for side, steps in ((256, 2000), (1024, 400), (4096, 40)):
-        print(f"{steps} stencil steps of side {side}, with a wait after each")
-        race.on_cluster(program("waiting-stencil", side, steps))
+        print(f"{steps} stencil steps of side {side}, with a wait after each: one rank, clsel on one rank, clsel")
+        plain = program("waiting-stencil", side, steps)
+        (_, alone), ours = race.on_cluster(plain, [*pinned(0, THREADS), *race.split("clsel", plain)])
+        race.report("  over clsel on one rank", [time / alone for time in ours], most=1.03)
 
 
 def gigabit(race: Race) -> None:

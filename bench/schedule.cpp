@@ -14,20 +14,36 @@ namespace {
 
 using bench::Times;
 
-std::pair<const char*, unsigned> tune_starpu(bench::Results& results) {
-  std::pair<const char*, unsigned> best;
+struct StarPuSetup {
+  const char* policy;
+  bool asynchronous_copies;
+  unsigned chunks;
+};
+
+StarPuSetup tune_starpu(bench::Results& results) {
+  StarPuSetup best{};
   double best_seconds = HUGE_VAL;
   for (const char* policy : {"eager", "lws", "dmda"}) {
-    bench::StarPu starpu(policy, results);
-    for (const unsigned chunks : {64, 256}) {
-      if (const double seconds = bench::race({[&] { return starpu.run(chunks); }}, 1)[0].median();
-          seconds < best_seconds) {
-        best_seconds = seconds;
-        best = {policy, chunks};
+    for (const bool asynchronous_copies : {false, true}) {
+      bench::StarPu starpu(policy, asynchronous_copies, results);
+      for (const unsigned chunks : {16, 64, 256}) {
+        const double seconds = bench::race({[&] { return starpu.run(chunks); }}, 2)[0].median();
+        if (seconds < best_seconds) {
+          best_seconds = seconds;
+          best = {policy, asynchronous_copies, chunks};
+        }
       }
     }
   }
   return best;
+}
+
+// A device's time while another repeats work of its own. Nothing is shared, so any loss is the machine's.
+double beside(bench::WorkQueue& timed, bench::WorkQueue& other) {
+  const std::jthread load([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) other.run(1);
+  });
+  return timed.run(1);
 }
 
 // Returns adaptive's time over StarPU's.
@@ -39,38 +55,45 @@ double race_on(const bench::Workload& workload, const std::vector<cl::Device>& d
   bench::Clsel adaptive("adaptive", nullptr, results);
   bench::Clsel even("even", nullptr, results);
   bench::Clsel greedy("greedy", nullptr, results);
-  const auto tuned = tune_starpu(results);
-  bench::StarPu starpu(tuned.first, results);
+  bench::Results apart(workload);
+  bench::WorkQueue mesa_apart({devices[1]}, apart);
+  const StarPuSetup tuned = tune_starpu(results);
+  bench::StarPu starpu(tuned.policy, tuned.asynchronous_copies, results);
   Times errors;
   const auto run_adaptive = [&] {
     const double seconds = adaptive.run();
     errors.seconds.push_back(std::abs(adaptive.predicted_over_measured() - 1));
     return seconds;
   };
-  const std::vector<Times> times =
-      bench::race({[&] { return pocl.run(1); }, [&] { return mesa.run(1); }, run_adaptive, [&] { return even.run(); },
-                   [&] { return greedy.run(); }, [&] { return queue.run(64); }, [&] { return queue.run(256); },
-                   [&] { return starpu.run(tuned.second); }},
-                  rounds);
-  const std::vector<std::string> names{"PoCL alone",
-                                       "rusticl alone",
-                                       "adaptive",
-                                       "even",
-                                       "greedy",
-                                       "work queue, 64 chunks",
-                                       "work queue, 256 chunks",
-                                       fmt::format("StarPU {}, {} chunks", tuned.first, tuned.second)};
+  const std::vector<std::pair<std::string, std::function<double()>>> contestants{
+      {"PoCL alone", [&] { return pocl.run(1); }},
+      {"rusticl alone", [&] { return mesa.run(1); }},
+      {"PoCL, while rusticl is busy", [&] { return beside(pocl, mesa_apart); }},
+      {"rusticl, while PoCL is busy", [&] { return beside(mesa_apart, pocl); }},
+      {"adaptive", run_adaptive},
+      {"even", [&] { return even.run(); }},
+      {"greedy", [&] { return greedy.run(); }},
+      {"work queue, 64 chunks", [&] { return queue.run(64); }},
+      {"work queue, 256 chunks", [&] { return queue.run(256); }},
+      {fmt::format("StarPU {}, {} chunks, {}synchronous copies", tuned.policy, tuned.chunks,
+                   tuned.asynchronous_copies ? "a" : ""),
+       [&] { return starpu.run(tuned.chunks); }}};
+  std::vector<std::function<double()>> runs(contestants.size());
+  std::ranges::transform(contestants, runs.begin(), [](const auto& contestant) { return contestant.second; });
+  const std::vector<Times> times = bench::race(runs, rounds);
   fmt::print("\n{}; medians of {} (spread)\n", workload.kernel, rounds);
-  for (std::size_t i = 0; i < times.size(); ++i) fmt::print("  {:<26}{}\n", names[i], times[i].text());
+  for (std::size_t i = 0; i < times.size(); ++i) fmt::print("  {:<48}{}\n", contestants[i].first, times[i].text());
 
-  const double seconds = times[2].median();
-  bench::report_target("throughput over the sum of the devices'",
-                       1 / seconds / (1 / times[0].median() + 1 / times[1].median()), true, 0.95);
+  const double sum = 1 / times[0].median() + 1 / times[1].median();
+  const double sum_at_once = 1 / times[2].median() + 1 / times[3].median();
+  const double seconds = times[4].median();
+  fmt::print("the machine gives both at once {:.3f} of their sum\n", sum_at_once / sum);
+  bench::report_target("throughput over the sum of the devices'", 1 / seconds / sum, true, 0.95);
   bench::report_target("time over the best rival's",
-                       seconds / std::ranges::min(std::span(times).subspan(3), {}, &Times::median).median(), false,
+                       seconds / std::ranges::min(std::span(times).subspan(5), {}, &Times::median).median(), false,
                        1.05);
   if (workload.kernel == "regular")
-    bench::report_target("median error of the prediction", errors.median(), false, 0.05);
+    bench::report_target("median error of the prediction made during the run", errors.median(), false, 0.05);
   return seconds / times.back().median();
 }
 

@@ -39,13 +39,14 @@ struct StarPu::State {
   starpu_codelet codelet{};
 };
 
-StarPu::StarPu(const char* policy, Results& results) : state_(new State{results}) {
-  for (const char* on : {"STARPU_OPENCL_ON_CPUS", "STARPU_DISABLE_ASYNCHRONOUS_COPY", "STARPU_SILENT"})
-    setenv(on, "1", 1);
+StarPu::StarPu(const char* policy, bool asynchronous_copies, Results& results) : state_(new State{results}) {
+  // A bound worker may sit on the other device's core.
+  for (const char* on : {"STARPU_OPENCL_ON_CPUS", "STARPU_WORKERS_NOBIND", "STARPU_SILENT"}) setenv(on, "1", 1);
   starpu_conf configuration;
   starpu_conf_init(&configuration);
   configuration.sched_policy_name = policy;
   configuration.ncpus = 0;
+  configuration.disable_asynchronous_copy = asynchronous_copies ? 0 : 1;
   require(starpu_init(&configuration) == 0 && starpu_opencl_worker_get_count() == 2, "StarPU's start on two devices");
   require(starpu_opencl_load_opencl_from_string(workload_source(), &state_->program, "") == 0, "StarPU's build");
   state_->model.type = STARPU_HISTORY_BASED;
@@ -75,6 +76,8 @@ double StarPu::run(unsigned chunks) {
   for (unsigned i = 0; i < chunks; ++i) {
     starpu_vector_data_register(&handles[i], STARPU_MAIN_RAM,
                                 reinterpret_cast<std::uintptr_t>(&out[std::size_t{i} * size]), size, 4);
+    // Each result comes back when its task ends.
+    starpu_data_set_wt_mask(handles[i], 1U << STARPU_MAIN_RAM);
   }
   const double seconds = state_->results.timed([&] {
     starpu_resume();
@@ -86,6 +89,8 @@ double StarPu::run(unsigned chunks) {
       task->handles[0] = handles[i];
       require(starpu_task_submit(task) == 0, "StarPU's task");
     }
+    // This sleeps. Waiting for a handle would poll.
+    starpu_task_wait_for_all();
     for (starpu_data_handle_t handle : handles) starpu_data_unregister(handle);
   });
   starpu_pause();

@@ -7,7 +7,7 @@ namespace bench {
 /// StarPU on the OpenCL devices alone, with one of its policies. One at a time. It is paused between runs.
 class StarPu {
  public:
-  StarPu(const char* policy, Results& results);
+  StarPu(const char* policy, bool asynchronous_copies, Results& results);
   StarPu(const StarPu&) = delete;
   StarPu& operator=(const StarPu&) = delete;
   ~StarPu();
