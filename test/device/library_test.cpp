@@ -189,7 +189,7 @@ TEST_CASE("a device that was given up starts none of its queued launches" * doct
   auto add = runtime.kernel(source, "add");
   auto counts = runtime.zeros<int>(64);
   for (int i = 0; i < 6000; ++i) add.launch({64, 64}, clsel::update(counts), 1);
-  for (int look = 0; look < 100; ++look) {
+  for (int look = 0; look < 120; ++look) {
     REQUIRE(std::ranges::count(counts.read(), 6000) == 64);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }

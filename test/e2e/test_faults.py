@@ -107,7 +107,8 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
 
 def test_a_stream_on_a_device_that_was_given_up_ends_there(node):
     cards(node, "name=A;type=cpu;uuid=1;at=1500;stall=12", "name=B;type=gpu;uuid=2;delay=1")
-    assert "it hung" in node.run("test-library", "--no-skip", "-tc=a device that was given up*").stdout
+    summary = node.run("test-library", "--no-skip", "-tc=a device that was given up*").stdout
+    assert "which others did meanwhile" in summary
 
 
 @pytest.mark.parametrize("launch", [2, 3, 5])
