@@ -72,14 +72,20 @@ void DeviceDriver::evict(BufferId buffer) {
 
 void DeviceDriver::add_copies(const Extent& extent, const Allocation& allocation, std::vector<Copy>& copies) {
   std::byte* host = host_.find(extent.buffer);
-  for (const StridedBox& box : extent.region.boxes()) {
-    const std::uint64_t offset = box.begin - allocation.window.begin;
+  const auto add = [&](std::uint64_t begin, std::uint64_t width, std::uint64_t rows, std::uint64_t pitch) {
+    copies.push_back({allocation.memory.get(), begin - allocation.window.begin, width, host + begin, rows, pitch});
+  };
+  for (StridedBox box : extent.region.boxes()) {
+    // NVIDIA's driver refuses a rectangle unless the whole pitch of its last row lies inside the allocation.
+    if (box.rows > 1 && box.end() + box.pitch > allocation.window.end) {
+      add(box.row(box.rows - 1).begin, box.width, 1, 0);
+      --box.rows;
+    }
     // A rectangle must not reach from one row of the allocation into the next.
+    const std::uint64_t offset = box.begin - allocation.window.begin;
     const std::uint64_t width = box.rows > 1 ? std::min(box.width, box.pitch - offset % box.pitch) : box.width;
-    copies.push_back({allocation.memory.get(), offset, width, host + box.begin, box.rows, box.pitch});
-    if (width < box.width)
-      copies.push_back(
-          {allocation.memory.get(), offset + width, box.width - width, host + box.begin + width, box.rows, box.pitch});
+    add(box.begin, width, box.rows, box.pitch);
+    if (width < box.width) add(box.begin + width, box.width - width, box.rows, box.pitch);
   }
 }
 

@@ -128,6 +128,33 @@ TEST_CASE_FIXTURE(Rig, "a seeded sequence of commands on buffers and sub-buffers
   CHECK((contents(buffers[1]) == models[1]));
 }
 
+TEST_CASE_FIXTURE(Rig, "columns move to and from a buffer that ends within a row") {
+  constexpr std::size_t pitch = 100;
+  constexpr std::size_t width = 10;
+  Ints model(320);
+  const cl::Buffer matrix = buffer(model);
+  const auto add_one = [&] {
+    launch(queue, "add", model.size(), {}, matrix, cl::Buffer(), 1);
+    for (int& value : model) ++value;
+  };
+  // The last columns reach from one row into the next.
+  for (const std::size_t first : {0, 10, 15, 95}) {
+    const std::size_t rows = (model.size() - first - width) / pitch + 1;
+    const cl::array<std::size_t, 3> region{4 * width, rows, 1};
+    Ints columns(rows * width);
+    add_one();
+    queue.enqueueReadBufferRect(matrix, CL_TRUE, {4 * first, 0, 0}, {}, region, 4 * pitch, 0, 0, 0, columns.data());
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      int& expected = model[first + i / width * pitch + i % width];
+      REQUIRE(columns[i] == expected);
+      expected = columns[i] = static_cast<int>(i);
+    }
+    queue.enqueueWriteBufferRect(matrix, CL_TRUE, {4 * first, 0, 0}, {}, region, 4 * pitch, 0, 0, 0, columns.data());
+  }
+  add_one();
+  CHECK(contents(matrix) == model);
+}
+
 TEST_CASE_FIXTURE(Rig, "events order two queues, call back unasked, and have times") {
   const cl::Buffer x = buffer(Ints(256));
   const cl::CommandQueue second(context, device);

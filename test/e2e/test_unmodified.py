@@ -73,6 +73,13 @@ def test_the_platform(node, options):
         assert kernels["count"]["reason"] == "it uses atomics on argument 0"
 
 
+def test_a_card_takes_every_rectangle(node):
+    node.drivers()
+    node.fake("name=Card")
+    assert "1 passed" in node.run(*SPLIT, "--", "test-virtual", "-tc=columns move*").stdout
+    assert not node.read_json("summary.json")["devices"][0]["failed"]
+
+
 def test_a_failing_member_costs_no_result(node):
     node.fake("name=Card;fail_late=12")
     node.run(*SPLIT, "--", "test-plain", "stencil", 100, 8, 3)

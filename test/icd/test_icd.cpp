@@ -280,6 +280,20 @@ cl_int write(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_
   return keep_link_pace(queue, status, true, bytes, blocking != 0, event);
 }
 
+// Like NVIDIA's driver, this wants the last row's whole pitch inside the buffer.
+template <auto Call, bool ToDevice, class Host>
+cl_int copy_rows(cl_command_queue queue, cl_mem buffer, cl_bool blocking, const std::size_t* origin,
+                 const std::size_t* host_origin, const std::size_t* region, std::size_t pitch, std::size_t slice_pitch,
+                 std::size_t host_pitch, std::size_t host_slice_pitch, Host* host, cl_uint waits,
+                 const cl_event* wait_list, cl_event* event) {
+  std::size_t size = 0;
+  pocl->clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof size, &size, nullptr);
+  if (origin[0] + region[0] > pitch || (origin[1] + region[1]) * pitch > size) return CL_INVALID_VALUE;
+  const cl_int status = (*pocl.*Call)(queue, buffer, blocking, origin, host_origin, region, pitch, slice_pitch,
+                                      host_pitch, host_slice_pitch, host, waits, wait_list, event);
+  return keep_link_pace(queue, status, ToDevice, region[0] * region[1] * region[2], blocking != 0, event);
+}
+
 void fill_table() {
   table = *pocl;
   table.clGetPlatformInfo = platform_info;
@@ -289,6 +303,8 @@ void fill_table() {
   table.clWaitForEvents = wait_for_events;
   table.clEnqueueReadBuffer = read;
   table.clEnqueueWriteBuffer = write;
+  table.clEnqueueReadBufferRect = copy_rows<&cl_icd_dispatch::clEnqueueReadBufferRect, false, void>;
+  table.clEnqueueWriteBufferRect = copy_rows<&cl_icd_dispatch::clEnqueueWriteBufferRect, true, const void>;
   table.clGetEventProfilingInfo = profiling_info;
   table.clRetainDevice = table.clReleaseDevice = [](cl_device_id) { return CL_SUCCESS; };
   table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*,
