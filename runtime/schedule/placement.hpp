@@ -12,7 +12,8 @@ struct Placement {
   /// set.
   Work work;
   std::vector<AllocationPlan> allocations;  ///< For each candidate.
-  /// If the launch is planned at once, its chunks and their predicted times. Else `scheduler` hands them out.
+  /// If the launch is planned at once, its chunks, ascending by slot, and their predicted times. Else `scheduler` hands
+  /// them out.
   std::vector<Assignment> chunks;
   std::vector<double> chunk_seconds;
   Scheduler scheduler = Scheduler::adaptive;

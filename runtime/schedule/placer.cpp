@@ -392,8 +392,8 @@ bool Placer::admits(const Placement& placement) {
   const bool too_early = placement.partition && runs >= 2 + placement.partition->age();
   // Once it has had to wait, the head lets several launches gather, so that they travel together.
   const double horizon = tuning::horizon_seconds / (backed_up_ && placement.chunks.size() > 1 ? 2 : 1);
-  const auto own_runs =
-      static_cast<std::size_t>(std::ranges::count(placement.chunks, placement.chunks.back().slot, &Assignment::slot));
+  const std::size_t own_runs =
+      std::ranges::equal_range(placement.chunks, placement.chunks.back().slot, {}, &Assignment::slot).size();
   if (!too_early) backed_up_ = runs > own_runs && timeline.backlog_seconds(device) > horizon;
   if (placement.partition && (too_early || backed_up_)) refused_by_ = {device, runs};
   return !too_early && !backed_up_;
