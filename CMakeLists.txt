@@ -26,7 +26,9 @@ add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers $<$<BOOL:${CLSEL_WERROR}>:-Werror>)
 
 if(CLSEL_SANITIZE)
-  add_compile_options(-fsanitize=${CLSEL_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  # Optimising instrumented code takes long, and pays only for the targets that set CLSEL_BUSY.
+  add_compile_options(-fsanitize=${CLSEL_SANITIZE} -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS
+                      $<IF:$<BOOL:$<TARGET_PROPERTY:CLSEL_BUSY>>,-O1,-O0>)
   add_link_options(-fsanitize=${CLSEL_SANITIZE})
 endif()
 

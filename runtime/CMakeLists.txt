@@ -18,6 +18,7 @@ clsel_module(engine engine SOURCES batches.cpp engine.cpp faults.cpp launch_run.
                                    recovery.cpp spot_checks.cpp
              USES clsel_recovery)
 clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine clsel_graph)
+set_target_properties(clsel_model clsel_graph clsel_memory clsel_simulate PROPERTIES CLSEL_BUSY ON)
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
