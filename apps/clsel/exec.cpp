@@ -30,7 +30,7 @@ void add_split_flags(common::CommandLine& command_line, SplitSettings& settings)
                       "with --split: adaptive (default), greedy, even or learned");
   command_line.option("chunks", settings.chunks, "N", "with --split: cut each launch into N chunks");
   command_line.option("launch-timeout", settings.launch_timeout_seconds, "SECONDS",
-                      "with --split: give up a device that takes longer for one chunk");
+                      "with --split: give up a device that takes longer for one chunk (0: never)");
   command_line.flag("isolate", settings.isolate, "with --split: give each device a process of its own");
   command_line.option("summary", settings.summary, "FILE",
                       "with --split: write as JSON which kernels were split, and why not");

@@ -39,9 +39,18 @@ std::string diagnosis(const Job& job, const Workload& start, Cluster& cluster, c
          "--tolerance), or a device may be faulty (see --spot-check)";
 }
 
+// A kernel that was given up on a CPU still works in its buffers, so those stay until the process ends.
+template <class Buffers>
+auto kept_while_in_use(Buffers buffers) {
+  const auto release = [](const Buffers* held) {
+    if (!any_worker_stuck()) delete held;
+  };
+  return std::unique_ptr<const Buffers, decltype(release)>(new Buffers(std::move(buffers)));
+}
+
 void check_against(const Workload& start, const Job& job, Cluster& cluster, const Device& device,
                    const EngineOptions& options) {
-  const WorkloadCopy reference(undeclared(start));
+  const auto reference = kept_while_in_use(WorkloadCopy(undeclared(start)));
   const auto run_alone = [&](const Workload& workload, Inferring inferring) {
     Session session(cluster, {device},
                     {.learns = false,
@@ -52,16 +61,16 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
     execute(session, job, workload, {.all_buffers = true});
   };
   try {
-    run_alone(reference.workload, Inferring::never);
+    run_alone(reference->workload, Inferring::never);
   } catch (const Error& error) {
     if (error.fault() != Fault::bad_input) throw;
     note("the job does not fit one device whole, so the check relies on its footprints");
-    run_alone({start.kernels, reference.workload.buffers, start.launches}, Inferring::always);
+    run_alone({start.kernels, reference->workload.buffers, start.launches}, Inferring::always);
   }
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const files::Array& array = job.buffers[i].array;
     if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(),
-                                      reference.workload.buffers[i], options.tolerance)) {
+                                      reference->workload.buffers[i], options.tolerance)) {
       fail(Fault::failed, "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\n{}", job.buffers[i].name,
            *wrong, describe(device.facts), diagnosis(job, start, cluster, device, options));
     }
@@ -103,7 +112,8 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   cluster.set_patience(options.patience_seconds);
   if (flags.checkpoint.empty() && (flags.resume || flags.checkpoint_seconds > 0))
     reject("--resume and --checkpoint-every need --checkpoint DIR");
-  const Job job = load_job(flags.job);
+  const auto loaded = kept_while_in_use(load_job(flags.job));
+  const Job& job = *loaded;
   for (const JobBuffer& buffer : job.buffers) {
     if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.array);
   }
@@ -167,7 +177,7 @@ int run(const Arguments& arguments, Cluster& cluster) {
   command_line.option("patience", flags.engine.patience_seconds, "SECONDS",
                       "the silence after which a rank is lost (8)");
   command_line.option("launch-timeout", flags.engine.launch_timeout_seconds, "SECONDS",
-                      "give up a device that takes longer for one chunk");
+                      "give up a device that takes longer for one chunk (0: never)");
   command_line.option("checkpoint", flags.checkpoint, "DIR", "keep the job's state there until it is done");
   command_line.option("checkpoint-every", flags.checkpoint_seconds, "SECONDS", "instead of as often as is cheap");
   command_line.flag("resume", flags.resume, "continue from the checkpoint, if there is one");

@@ -158,6 +158,16 @@ def test_the_launch_timeout_bounds_the_wait(node):
     assert node.read_json("summary.json")["status"] == "failed"
 
 
+def test_a_kernel_that_outlives_the_launch_timeout_keeps_its_buffer(node):
+    node.write_job(
+        "__kernel void spin(volatile __global uint* a) { while (a[get_global_id(0) * 1024] == 0); }",
+        {"a": {"type": "uint32", "shape": [1 << 16], "save": "a.npy"}},
+        {"kernel": "spin", "global": [64], "local": [1], "args": [{"buffer": "a"}]},
+    )
+    node.run("clsel", "run", "job.json", "--summary", "summary.json", "--launch-timeout", 3, code=1)
+    assert "after the launch timeout" in node.read_json("summary.json")["error"]
+
+
 def test_a_refused_launch_takes_only_its_dependants(node):
     cards(node, "refuse=48", "refuse=48;type=cpu")
     assert "1 passed" in node.run("test-library", "--no-skip", "-tc=with keep_going*").stdout
