@@ -137,9 +137,10 @@ void Engine::read(ExecutorId executor, Report report) {
     if (--flight->parts_left == 0) end_batch(*flight);
   }
   for (const auto& [device, seconds] : report.streams) {
-    const double predicted = std::exchange(streamed_seconds_[index(device)], 0);
+    const auto [predicted, since] = std::exchange(streamed_[index(device)], {0, now_});
     // The caller's thread may have waited for only the end of a stream that it started.
-    devices_[device].tally.busy_seconds += devices_.remote(device) ? seconds : std::max(seconds, predicted);
+    devices_[device].tally.busy_seconds +=
+        devices_.remote(device) ? seconds : std::max(seconds, std::min(predicted, now_ - since));
     all_busy_seconds_ += seconds;
     if (devices_.size() > 1 && seconds > tuning::surprise_ratio * predicted + tuning::polling_seconds) placer_.retime();
   }
@@ -161,7 +162,9 @@ void Engine::end_streamed_runs(InFlight& flight, ExecutorId executor) {
     flight.runs_finished[run->number] = true;
     const double predicted = predicted_seconds(*flight.task, *run);
     placer_.timeline.end_run(run->device, predicted, now_);
-    streamed_seconds_[index(run->device)] += predicted;
+    Streamed& streamed = streamed_[index(run->device)];
+    if (streamed.predicted_seconds == 0) streamed.since = std::max(streamed.since, flight.sent);
+    streamed.predicted_seconds += predicted;
   }
 }
 

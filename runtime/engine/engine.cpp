@@ -12,7 +12,7 @@ Engine::Engine(const std::vector<Device>& devices, const EngineOptions& options,
       check_credits_(devices.size(), 1),
       first_in_flight_(first_batch),
       executors_(devices_.executors()),
-      streamed_seconds_(devices.size()) {}
+      streamed_(devices.size()) {}
 
 void Engine::add_buffer(BufferRef buffer, BufferTraits traits) {
   buffers_[buffer.id] = buffer;

@@ -160,6 +160,11 @@ class Engine {
     std::size_t open_batches = 0;
     std::size_t open_order = SIZE_MAX;  // Its Batches among the orders, if nothing has followed them.
   };
+  // The untimed runs that have ended since a device last told of its stream.
+  struct Streamed {
+    double predicted_seconds = 0;
+    double since = 0;  // When they began at the earliest.
+  };
   // A device that was overdue, and has not answered since.
   struct Suspect {
     DeviceId device{};
@@ -275,7 +280,7 @@ class Engine {
   std::vector<ExecutorState> executors_;
   std::vector<Order> orders_;
   std::vector<Build> builds_;
-  std::vector<double> streamed_seconds_;  // As predicted for each device, since its last report.
+  std::vector<Streamed> streamed_;  // For each device.
   bool through_head_ = false;
 
   Phase phase_ = Phase::running;

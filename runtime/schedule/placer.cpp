@@ -17,6 +17,12 @@ bool alike(const Device& a, const Device& b) {
          a.facts.compute_units == b.facts.compute_units;
 }
 
+bool unexamined(const Launch& launch) {
+  bool undeclared = false;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { undeclared |= argument.access == Access::undeclared; });
+  return undeclared && launch.obstacle.empty();
+}
+
 // The part of the launch that it takes to keep the device busy.
 double fill_share(const CostModel& costs, const Launch& launch, DeviceId device) {
   return static_cast<double>(costs.fill_layers(launch, device)) / static_cast<double>(launch.range.layers());
@@ -67,7 +73,8 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
     placement = decide(launch, kernel, record, !reason, queued, now);
   }
   if (!placement) return std::nullopt;
-  if (reason) placement->reason = *reason;
+  // For one device, footprints are seldom inferred.
+  if (reason) placement->reason = devices_.size() == 1 && unexamined(launch) ? lone_device_reason : *reason;
   placement->all_timed = options_.trace || launch.stream != 0 || options_.launch_timeout_seconds > 0 ||
                          (placement->steers && placement->predicted_seconds > tuning::always_timed_seconds);
   placement->timed = placement->timed || placement->steers || placement->all_timed || !placement->at_once();
@@ -392,8 +399,9 @@ bool Placer::admits(const Placement& placement) {
   const bool too_early = placement.partition && runs >= 2 + placement.partition->age();
   // Once it has had to wait, the head lets several launches gather, so that they travel together.
   const double horizon = tuning::horizon_seconds / (backed_up_ && placement.chunks.size() > 1 ? 2 : 1);
-  const std::size_t own_runs =
-      std::ranges::equal_range(placement.chunks, placement.chunks.back().slot, {}, &Assignment::slot).size();
+  const auto own_runs = static_cast<std::size_t>(
+      placement.chunks.end() -
+      std::ranges::lower_bound(placement.chunks, placement.chunks.back().slot, {}, &Assignment::slot));
   if (!too_early) backed_up_ = runs > own_runs && timeline.backlog_seconds(device) > horizon;
   if (placement.partition && (too_early || backed_up_)) refused_by_ = {device, runs};
   return !too_early && !backed_up_;

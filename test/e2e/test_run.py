@@ -262,3 +262,22 @@ def test_plan_of_a_job_follows_the_link(node):
     assert "cannot run the job" in node.run("clsel", *what_if, 10, code=2).stderr
     assert len(node.json("plan", "job.json", ranks=2)["makespans"]) == 2
     assert not (node.folder / "out.npy").exists()
+
+
+def test_a_lone_device_is_the_reason_and_no_busier_than_the_run(node):
+    def run(rounds, repeat):
+        node.write_job(
+            """__kernel void churn(__global uint* a, uint rounds) {
+              for (uint i = 0; i < rounds; ++i) a[get_global_id(0)] = a[get_global_id(0)] * 1664525 ^ i;
+            }""",
+            {"a": {"type": "uint32", "shape": [1024], "save": "a.npy"}},
+            {"kernel": "churn", "global": [1024], "local": [64], "args": [{"buffer": "a"}, {"uint": rounds}]},
+            repeat=repeat,
+        )
+        return node.run_job()
+
+    # The stored rate is then far too low.
+    run(500_000, 2)
+    summary = run(100, 1000)
+    assert summary["kernels"]["churn"]["reason"] == "only one device is selected"
+    assert 0 < summary["devices"][0]["busy_seconds"] < 10 * summary["seconds"]
