@@ -6,6 +6,7 @@ With --gpu, on this host's devices against its GPU; else on two devices that are
 
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -41,7 +42,12 @@ def pinned() -> None:
         split: list[object] = [*SPLIT, "--rule", "all", "--", *program]
         ranks: list[object] = ["mpirun", "--bind-to", "core", "-np", 1, *POCL, *split, ":", "-np", 1, *second, *split]
         alone: list[list[object]] = [["taskset", "-c", 0, *POCL, *program], ["taskset", "-c", 1, *second, *program]]
-        first, other, both = (times[0] for times in race([*alone, ranks]))
+        # Equal programs that share nothing show what the machine takes from two busy cores.
+        script = f"{shlex.join(map(str, alone[1]))} >/dev/null & {shlex.join(map(str, alone[0]))} && wait"
+        pair: list[list[object]] = [["sh", "-c", script]] if second == POCL else []
+        first, other, both, *beside = (times[0] for times in race([*alone, ranks, *pair]))
+        for seconds in beside:
+            print(f"{name} {size}: beside a copy of itself, the plain program keeps {first / seconds:.2f} of its rate")
         measure = f"{name} {size}: PoCL {first:.3f} s, {partner} {other:.3f} s, both {both:.3f} s; over the sum"
         report_target(measure, 1 / both / (1 / first + 1 / other), least=0.9)
 
