@@ -32,6 +32,6 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "clang-16, libclblast1, ocl-icd-opencl-dev, openmpi-bin, pocl-opencl-icd | opencl-icd")
+    "libclblast1, ocl-icd-opencl-dev, openmpi-bin, pocl-opencl-icd | opencl-icd")
   include(CPack)
 endif()

@@ -1,9 +1,10 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp compare.cpp cores.cpp device.cpp device_table.cpp gemm.cpp launch.cpp
+clsel_module(model model SOURCES buffer.cpp changes.cpp compare.cpp cores.cpp device.cpp device_table.cpp gemm.cpp launch.cpp
                                  reduce.cpp region.cpp text.cpp validate.cpp version.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
-clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp tiles.cpp USES clsel_model)
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp sharing.cpp tiles.cpp
+             USES clsel_model)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
 clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp memory_table.cpp
              USES clsel_protocol)
@@ -15,7 +16,7 @@ clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_schedule)
 clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)
 clsel_module(engine engine SOURCES batches.cpp engine.cpp faults.cpp launch_run.cpp plan_cache.cpp planning.cpp
-                                   recovery.cpp spot_checks.cpp
+                                   private_results.cpp recovery.cpp spot_checks.cpp
              USES clsel_recovery)
 clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine clsel_graph)
 set_target_properties(clsel_model clsel_graph clsel_memory clsel_simulate PROPERTIES CLSEL_BUSY ON)
@@ -23,22 +24,24 @@ set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLS
 
 # Effects.
 clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp parallel_memcpy.cpp drivers.cpp events.cpp
-  facts.cpp heads.cpp includes.cpp programs.cpp seat.cpp shifting.cpp source.cpp staging.cpp task_probe.cpp task_queue.cpp
+  facts.cpp prelude.cpp programs.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
   task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(executor executor SOURCES arguments.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
-  gemm.cpp host_memory.cpp in_flight_chunk.cpp snapshot_store.cpp task_runner.cpp worker.cpp
+clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
+  gemm.cpp host_memory.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
+clsel_embed(clsel_executor executor/changes.cl)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
 clsel_module(api api SOURCES aliases.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp router.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp workload.cpp
+                             local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
+                             translator.cpp workload.cpp
              USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 
 add_executable(clsel-child child/main.cpp)
@@ -52,20 +55,33 @@ if(MPI_C_FOUND)
   clsel_helper(clsel-mpi)
 endif()
 
-# Only LLVM's C interface is used, and Clang runs as a program.
-find_path(CLSEL_LLVM_INCLUDE_DIR llvm-c/Core.h PATHS /usr/lib/llvm-16/include NO_DEFAULT_PATH)
-find_library(CLSEL_LLVM_LIBRARY LLVM-16)
-find_program(CLSEL_CLANG clang-16)
-if(CLSEL_LLVM AND CLSEL_LLVM_INCLUDE_DIR AND CLSEL_LLVM_LIBRARY AND CLSEL_CLANG)
-  clsel_module(outliner outliner SOURCES builtins.cpp compile.cpp expressions.cpp flow.cpp
-    USES clsel_opencl ${CLSEL_LLVM_LIBRARY})
-  target_include_directories(clsel_outliner SYSTEM PUBLIC ${CLSEL_LLVM_INCLUDE_DIR})
-  target_compile_definitions(clsel_outliner PRIVATE CLSEL_CLANG="${CLSEL_CLANG}")
-  add_executable(clsel-outliner outliner/main.cpp)
-  target_link_libraries(clsel-outliner PRIVATE clsel_outliner clsel_transport)
-  clsel_helper(clsel-outliner)
-else()
-  message(STATUS "clsel: without LLVM and Clang 16, footprints must be declared")
+if(CLSEL_LLVM)
+  find_path(CLSEL_CLANG_INCLUDE_DIR clang/Frontend/CompilerInstance.h PATHS /usr/lib/llvm-16/include NO_DEFAULT_PATH)
+  find_file(CLSEL_OPENCL_C_HEADER opencl-c-base.h PATHS /usr/lib/llvm-16/lib/clang/16/include NO_DEFAULT_PATH)
+  find_library(CLSEL_CLANG_LIBRARY libclang-cpp.so.16)
+  find_library(CLSEL_LLVM_LIBRARY LLVM-16)
+endif()
+if(CLSEL_BUILT_COMPILER)
+  add_custom_target(clsel-compiler COMMAND ${CMAKE_COMMAND} -E copy_if_different ${CLSEL_BUILT_COMPILER}
+                                           ${PROJECT_BINARY_DIR}/lib/clsel/clsel-compiler)
+  add_dependencies(clsel_helpers clsel-compiler)
+elseif(CLSEL_CLANG_INCLUDE_DIR AND CLSEL_OPENCL_C_HEADER AND CLSEL_CLANG_LIBRARY AND CLSEL_LLVM_LIBRARY)
+  clsel_module(compiler compiler SOURCES atomics.cpp builtins.cpp compile.cpp expressions.cpp flow.cpp frontend.cpp
+                                         functions.cpp outline.cpp preprocess.cpp rewrite.cpp translate.cpp
+    USES clsel_opencl ${CLSEL_CLANG_LIBRARY} ${CLSEL_LLVM_LIBRARY})
+  clsel_embed(clsel_compiler ${CLSEL_OPENCL_C_HEADER})
+  target_include_directories(clsel_compiler SYSTEM PRIVATE ${CLSEL_CLANG_INCLUDE_DIR})
+  # The time goes into Clang's library, whose headers are slow to optimise.
+  target_compile_options(clsel_compiler PRIVATE -O0)
+  add_executable(clsel-compiler compiler/main.cpp)
+  target_link_libraries(clsel-compiler PRIVATE clsel_compiler clsel_transport)
+  # Unlike a RUNPATH, an RPATH also finds what the tarball's Clang needs in turn.
+  target_link_options(clsel-compiler PRIVATE LINKER:--disable-new-dtags)
+  set_property(TARGET clsel-compiler APPEND PROPERTY INSTALL_RPATH $ORIGIN/clang)
+  clsel_helper(clsel-compiler)
+elseif(CLSEL_LLVM)
+  message(WARNING "clsel needs libclang-16-dev and llvm-16-dev to read kernels. Without them, footprints must be "
+                  "declared, and task queues and streaming are not available.")
 endif()
 
 # What `clsel exec` needs beyond the library.

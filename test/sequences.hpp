@@ -22,8 +22,9 @@ constexpr std::size_t bin_count = 16;
 constexpr std::uint64_t group = 8;
 
 // All take (in, out, table, bins) or some of them, then these scalars: kind, salt, count, row, reach, table size.
-enum Kind : std::uint32_t { smooth, mix, add_up, find_least, scramble, kinds };
-constexpr std::array<const char*, kinds> kernel_names{"smooth", "blend", "add_up", "find_least", "scramble"};
+enum Kind : std::uint32_t { smooth, mix, add_up, find_least, scramble, scatter, search, kinds };
+constexpr std::array<const char*, kinds> kernel_names{"smooth",   "blend",   "add_up", "find_least",
+                                                      "scramble", "scatter", "search"};
 constexpr std::size_t parameter_count = 8;
 
 struct Shape {
@@ -58,6 +59,8 @@ inline void compute(const Launch& launch, Chunk chunk, const std::vector<std::sp
       case mix: a[i] = 7 * a[i] + salt + b[a[i] % table_words]; break;
       case add_up: b[a[i] % bin_count] += a[i] >> 8U; break;
       case find_least: b[a[i] % bin_count] = std::min(b[a[i] % bin_count], a[i] ^ salt); break;
+      case scatter: b[(i + salt) % count] += a[i]; break;
+      case search: b[0] += (a[i] ^ salt) % count == 0 ? 1 : 0; break;
       default: b[i] += a[count - 1 - i] ^ salt;
     }
   }
@@ -222,7 +225,7 @@ class Sequence {
   }
 
   Launch random_launch() {
-    const auto kind = static_cast<Kind>(random_() % 7 % kinds);
+    const auto kind = static_cast<Kind>(random_() % 9 % kinds);
     const std::size_t from = random_() % arrays;
     const std::size_t to = (from + 1 + random_() % (arrays - 1)) % arrays;
     const auto halo = static_cast<std::uint32_t>(random_() % 11);
@@ -239,6 +242,16 @@ class Sequence {
       case mix: launch.arguments = {use(from, Access::update, shape_.row), use(table, Access::read)}; break;
       case add_up: launch.arguments = {use(from, Access::read, shape_.row), use(bins, Access::sum)}; break;
       case find_least: launch.arguments = {use(from, Access::read, shape_.row), use(bins, Access::min)}; break;
+      case scatter:
+      case search:
+        // As inference would leave them.
+        launch.arguments = {use(from, Access::read, shape_.row), use(kind == search ? bins : to, Access::inferred)};
+        launch.speculative = kind == search;
+        launch.pieces = {launch.speculative ? use(bins, Access::exclusive) : use(to, Access::merge)};
+        launch.pieces[0].bounds = launch.pieces[0].buffer.whole();
+        launch.pieces[0].unit = 4;
+        launch.findings = std::make_shared<const Launch::Findings>(Launch::Findings{.risks = {{"several hits"}}});
+        break;
       default:
         launch.arguments = {use(from, Access::read),
                             random_() % 2 == 0 ? use(to, Access::update, shape_.row) : use(to, Access::undeclared)};

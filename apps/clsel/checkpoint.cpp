@@ -3,6 +3,7 @@
 #include <cstring>
 #include <set>
 
+#include "command/source_identity.hpp"
 #include "files/io.hpp"
 #include "store/json.hpp"
 
@@ -27,17 +28,13 @@ std::uint64_t digest(std::uint64_t state, std::span<const std::byte> bytes) {
   return state;
 }
 
-// All that the results depend on, but for `repeat`, so that a job can be made longer. Kernels count without their
-// line markers, which name folders.
+// All that the results depend on, but for `repeat`, so that a job can be made longer.
 std::string identity_of(const Job& job) {
   std::uint64_t state = 1;
   const auto add = [&](std::string_view text) { state = digest(state, std::as_bytes(std::span(text))); };
   for (const Launch& launch : job.workload.launches) {
     const KernelSource& kernel = job.workload.kernels[static_cast<std::size_t>(launch.kernel)];
-    add(kernel.name + " " + kernel.options);
-    for (const std::string& line : split(kernel.source, '\n')) {
-      if (!line.starts_with("#line ") && line.find("CLSEL_ONCE_") == std::string::npos) add(line);
-    }
+    for (const std::string& text : source_identity(kernel)) add(text);
     for (const Sizes& sizes : {launch.range.global, launch.range.local, launch.range.offset})
       add(fmt::format("{} {} {}", sizes[0], sizes[1], sizes[2]));
     for (const Argument& argument : launch.arguments) {

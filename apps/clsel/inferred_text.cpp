@@ -5,12 +5,22 @@
 namespace clsel::command {
 namespace {
 
+const char* verb_for(Access access) {
+  switch (access) {
+    case Access::read: return "reads";
+    case Access::update: return "updates";
+    case Access::merge: return "merges its stores into";
+    case Access::exclusive: return "speculates that only one chunk changes";
+    default: return "reduces into";
+  }
+}
+
 std::string describe(const BufferArgument& piece, const std::string& name, const NdRange& range) {
   if (piece.bounds.empty()) return fmt::format("does not touch \"{}\"", name);
   const auto elements = [&](auto bytes) {
     return static_cast<double>(bytes) / static_cast<double>(piece.element_bytes);
   };
-  const std::string use = fmt::format("{} \"{}\"", piece.writes() ? "updates" : "reads", name);
+  const std::string use = fmt::format("{} \"{}\"", verb_for(piece.access), name);
   const std::string bounds = fmt::format("[{}, {})", elements(piece.bounds.begin), elements(piece.bounds.end));
   const Band& band = piece.band;
   if (band.span == 0) return fmt::format("{}, elements {}", use, bounds);

@@ -7,7 +7,6 @@
 #include "command/json_file.hpp"
 #include "files/io.hpp"
 #include "model/validate.hpp"
-#include "opencl/includes.hpp"
 
 namespace clsel::command {
 namespace {
@@ -177,8 +176,11 @@ Job read_job(const JobNode& root, const fs::path& folder) {
   const std::string label = root.at("source").text();
   const fs::path file = folder / label;
   const auto options = root.find("options");
-  const KernelSource source =
-      with_includes({"", files::read_text(file), options ? options->text() : "", label}, file.parent_path(), folder);
+  const KernelSource source{.source = files::read_text(file),
+                            .options = options ? options->text() : "",
+                            .label = label,
+                            .includes = {file.parent_path(), folder}};
+  if (source.source.find('\0') != std::string::npos) reject("{} is not UTF-8 text; save it as such", label);
   if (const auto buffers = root.find("buffers")) read_buffers(*buffers, folder, job);
   for (const JobNode& launch : root.at("launches").items())
     job.workload.launches.push_back(read_launch(launch, source, job));

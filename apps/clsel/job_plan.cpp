@@ -92,9 +92,10 @@ JobPlan plan_job(const Workload& workload, std::uint64_t repeat, const std::vect
   plan.greedy_nodes =
       std::min(nodes.size(), static_cast<std::size_t>(std::ranges::max(launches, {}, &LaunchCosts::layers).layers));
   for (const Launch& launch : workload.launches) {
-    if (const auto reason = why_whole(launch)) {
+    for (const Reason& reason : reasons_whole(launch)) {
       plan.notes.push_back(fmt::format("{} runs on one device: {}",
-                                       workload.kernels[static_cast<std::size_t>(launch.kernel)].name, *reason));
+                                       workload.kernels[static_cast<std::size_t>(launch.kernel)].name,
+                                       describe(reason)));
     }
   }
   return plan;

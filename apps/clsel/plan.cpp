@@ -70,9 +70,10 @@ void plan_by_costs(const PlanFlags& flags) {
              flags.json ? to_text(json) : table + counts_line(plan.makespans, plan.best_nodes, plan.greedy_nodes));
 }
 
-// Builds the kernels, which also checks the launches, settles their local sizes and infers their footprints.
+// Builds the kernels, which also checks the launches, settles their local sizes and infers their footprints as
+// for a split.
 void prepare_launches(Workload& workload, Cluster& cluster, const Device& device) {
-  Session session(cluster, {device}, {.learns = false, .inferring = Inferring::always});
+  Session session(cluster, {device}, {.chunks = 2, .learns = false, .inferring = Inferring::always});
   const BoundWorkload bound = bind(workload, session);
   for (std::size_t i = 0; i < bound.launches.size(); ++i) {
     Launch prepared = session.prepare(bound.launches[i]);

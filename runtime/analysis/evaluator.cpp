@@ -60,10 +60,18 @@ std::vector<Site> Evaluator::sites() {
       taken.push_back(touch.path[taken.size()]);
     }
     if (taken.size() < touch.path.size()) continue;
-    Site site{touch.parameter, touch.writes, number(touch.offset, true), bounds(number(touch.size, false)).high};
+    Site site{&touch, touch.writes(), number(touch.offset, true), bounds(number(touch.size, false)).high};
     site.facts = facts_;
     if (site.size > 0) found.push_back(std::move(site));
   }
+  return found;
+}
+
+std::vector<Site> Evaluator::vague_sites() {
+  const Sum anywhere = anything(64);
+  std::vector<Site> found;
+  found.reserve(outline_.touches.size());
+  for (const Touch& touch : outline_.touches) found.push_back({&touch, touch.writes(), anywhere, 1});
   return found;
 }
 

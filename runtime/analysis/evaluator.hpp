@@ -11,7 +11,7 @@ namespace clsel::analysis {
 
 /// Where one touch of a launch may lie.
 struct Site {
-  std::uint32_t parameter = 0;
+  const Touch* touch = nullptr;
   bool writes = false;
   Sum offset;
   Wide size = 0;
@@ -26,6 +26,8 @@ class Evaluator {
 
   /// Of the touches that can happen.
   std::vector<Site> sites();
+  /// As if each could lie anywhere, which takes no time.
+  std::vector<Site> vague_sites();
   /// The work-group id along a dimension.
   const Sum& group(std::size_t dimension) const { return groups_[dimension]; }
 

@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <stdexcept>
 
+#include "analysis/sharing.hpp"
 #include "analysis/tiles.hpp"
+#include "model/kernel.hpp"
 
 namespace clsel {
 namespace {
@@ -23,6 +26,21 @@ constexpr double piece_bytes = 64 << 10;
 constexpr double row_bytes = 32;
 // A cut along two dimensions has more neighbours, and suits later launches less, so it must cost at most this part.
 constexpr double most_crossed_share = 0.6;
+
+// A byte of a private copy is copied and compared for each chunk, where another may stay in place.
+constexpr double private_byte_ratio = 8;
+
+using Pieces = std::vector<Inferred::Piece>;
+
+std::shared_ptr<const Launch::Findings> kept_whole(std::vector<Reason> obstacles) {
+  return std::make_shared<const Launch::Findings>(Launch::Findings{std::move(obstacles)});
+}
+
+void add_new(std::vector<Reason>& reasons, const std::vector<Reason>& more) {
+  for (const Reason& reason : more) {
+    if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
+  }
+}
 
 const BufferArgument* buffer_at(const Launch& launch, std::size_t position) {
   return std::get_if<BufferArgument>(&launch.arguments.at(position));
@@ -45,33 +63,39 @@ std::vector<std::size_t> open_positions(const Launch& launch) {
   return positions;
 }
 
-bool writes_strided(const std::vector<Inferred::Piece>& pieces) {
+bool writes_strided(const Pieces& pieces) {
   return std::ranges::any_of(pieces, [](const Inferred::Piece& piece) {
-    return piece.writes && piece.band.rows > 1 && std::abs(piece.band.stride) < piece.band.pitch;
+    return piece.access != Access::read && piece.band.rows > 1 && std::abs(piece.band.stride) < piece.band.pitch;
   });
 }
 
 class Inference {
  public:
-  Inference(const KernelOutline& outline, const Launch& launch, std::uint64_t parts)
-      : launch_(launch), parts_(parts), evaluator_(outline, launch, space_) {
+  // Unless it is `exact`, no address is worked out.
+  Inference(const KernelOutline& outline, const Launch& launch, std::uint64_t parts, bool exact)
+      : outline_(outline), launch_(launch), parts_(parts), evaluator_(outline, launch, space_) {
     result_ = {.positions = open_positions(launch), .split = launch.range.split};
-    for (const std::size_t position : result_.positions) {
-      sites_[first_alias(launch, position)];
-      if (std::ranges::count(outline.atomic, position) > 0)
-        result_.obstacle = fmt::format("it uses atomics on argument {}", position);
-    }
-    for (analysis::Site& site : evaluator_.sites()) {
-      if (std::ranges::count(result_.positions, site.parameter) == 0) continue;
-      const BufferArgument& argument = *buffer_at(launch, site.parameter);
+    for (const std::size_t position : result_.positions) sites_[first_alias(launch, position)];
+    for (analysis::Site& site : exact ? evaluator_.sites() : evaluator_.vague_sites()) {
+      const std::uint32_t parameter = site.touch->parameter;
+      if (std::ranges::count(result_.positions, parameter) == 0) continue;
+      const BufferArgument& argument = *buffer_at(launch, parameter);
       site.offset = site.offset + argument.bounds.begin;
-      std::vector<Placed>& sites = sites_[first_alias(launch, site.parameter)];
+      std::vector<Placed>& sites = sites_[first_alias(launch, parameter)];
       sites.push_back({std::move(site), intersect(argument.bounds, argument.buffer.whole())});
     }
   }
 
   Inferred finish() && {
-    if (result_.obstacle.empty()) choose_split();
+    choose_split();
+    // Private copies gain nothing on one device.
+    if (result_.pieces.empty() && parts_ > 1) {
+      may_share_ = true;
+      found_ = {};
+      choose_split();
+    }
+    if (!result_.pieces.empty()) found_.obstacles.clear();
+    result_.findings = std::make_shared<const Launch::Findings>(std::move(found_));
     if (!result_.pieces.empty()) return std::move(result_);
     for (const auto& [position, sites] : sites_) {
       const auto tiles = parts_ > 1 ? cover_tiles(sites, {}, space_) : std::nullopt;
@@ -81,21 +105,25 @@ class Inference {
   }
 
  private:
+  static Inferred::Piece piece_of(std::size_t position, const Cover& cover) {
+    const auto narrow = [](auto... numbers) { return Band{static_cast<std::int64_t>(numbers)...}; };
+    const Band band = narrow(cover.origin, cover.stride, cover.span, cover.pitch, cover.rows, cover.cross_stride,
+                             cover.left, cover.right);
+    // A store may be skipped, so the earlier contents are always needed.
+    return {position, cover.writes ? Access::update : Access::read, cover.bounds,
+            cover.stride != 0 || cover.pitch != 0 ? band : Band{}};
+  }
+
   // Even a buffer that is never touched must be somewhere.
-  static void add(std::size_t position, const std::vector<Cover>& covers, std::vector<Inferred::Piece>& pieces) {
+  static void add(std::size_t position, const std::vector<Cover>& covers, Pieces& pieces) {
     if (covers.empty()) pieces.push_back({position});
-    for (const Cover& cover : covers) {
-      const auto narrow = [](auto... numbers) { return Band{static_cast<std::int64_t>(numbers)...}; };
-      const Band band = narrow(cover.origin, cover.stride, cover.span, cover.pitch, cover.rows, cover.cross_stride,
-                               cover.left, cover.right);
-      pieces.push_back({position, cover.writes, cover.bounds, cover.stride != 0 || cover.pitch != 0 ? band : Band{}});
-    }
+    for (const Cover& cover : covers) pieces.push_back(piece_of(position, cover));
   }
 
   analysis::AtomId axis(std::uint32_t dimension) const { return evaluator_.group(dimension).terms.at(0).atom; }
 
   // What a part in the middle of the launch costs to move.
-  double part_bytes(const std::vector<Inferred::Piece>& pieces, const NdRange& range, std::uint64_t parts) const {
+  double part_bytes(const Pieces& pieces, const NdRange& range, std::uint64_t parts) const {
     const std::uint64_t count = std::max<std::uint64_t>(range.layers() / parts, 1);
     const Chunk chunk{(range.layers() - count) / 2 / count * count, count};
     double bytes = 0;
@@ -103,52 +131,81 @@ class Inference {
       BufferArgument argument = *buffer_at(launch_, piece.position);
       std::tie(argument.access, argument.bounds, argument.band) = std::tuple(Access::read, piece.bounds, piece.band);
       const Region region = footprint(argument, range, chunk).needs;
+      const double ratio = piece.access > Access::update ? private_byte_ratio : 1;
       for (const StridedBox& box : region.boxes())
-        bytes += static_cast<double>(box.rows) * (static_cast<double>(box.width) + row_bytes);
+        bytes += ratio * static_cast<double>(box.rows) * (static_cast<double>(box.width) + row_bytes);
     }
     return bytes;
   }
 
-  std::optional<std::vector<Inferred::Piece>> cut(const NdRange& range) {
+  std::optional<Pieces> cut(const NdRange& range) {
     std::vector<analysis::AtomId> axes{axis(range.split)};
     if (range.strips > 1) axes.push_back(axis(range.cross));
-    std::vector<Inferred::Piece> pieces;
+    Pieces pieces;
+    analysis::Sharing all;
     for (const auto& [position, sites] : sites_) {
       const bool written = std::ranges::any_of(sites, [](const Placed& placed) { return placed.site.writes; });
-      std::vector<Inferred::Piece> best;
+      Pieces best;
       for (const auto& covers : {range.strips > 1 && written ? std::nullopt : cover_layers(sites, axes[0], space_),
                                  parts_ > 1 ? cover_tiles(sites, axes, space_) : std::nullopt}) {
-        std::vector<Inferred::Piece> own;
+        Pieces own;
         if (covers) add(position, *covers, own);
         const auto cost = [&](const auto& some) {
           return part_bytes(some, range, parts_) + piece_bytes * static_cast<double>(some.size());
         };
         if (best.empty() || (covers && cost(own) < cost(best))) best = std::move(own);
       }
-      if (best.empty()) {
-        if (result_.obstacle.empty()) result_.obstacle = why_not(sites);
+      if (best.empty() && may_share_) {
+        best = shared(position, analysis::share(sites, outline_.fences, axes[0], space_), all);
+      } else if (best.empty()) {
+        const Placed& first = *std::ranges::find_if(sites, [](const Placed& placed) { return placed.site.writes; });
+        found_.obstacles = {
+            analysis::reason_at(*first.site.touch, "work-groups may touch what others write to argument {}", "")};
         return std::nullopt;
       }
       pieces.insert(pieces.end(), best.begin(), best.end());
     }
+    if (all.watched.empty()) add_new(all.obstacles, all.doubts);
+    if (!all.watched.empty() && outline_.prints)
+      all.obstacles.push_back(
+          {"it prints, so it cannot be tried on several devices and taken back", "leave out printf"});
+    if (found_.obstacles.empty()) found_.obstacles = all.obstacles;
+    if (!all.obstacles.empty()) return std::nullopt;
+    watch(all.watched);
     return pieces;
   }
 
-  std::string why_not(const std::vector<Placed>& sites) {
-    const auto writes = [](const Placed& placed) { return placed.site.writes; };
-    for (const Placed& placed : sites) {
-      if (const analysis::Range range = space_.bounds(placed.site.offset, placed.site.facts);
-          writes(placed) && range.high - range.low > std::max<analysis::Wide>(2 * placed.limits.size(), 1 << 30)) {
-        return fmt::format("where it writes argument {} depends on data, or cannot be worked out",
-                           placed.site.parameter);
-      }
+  static Pieces shared(std::size_t position, const analysis::Sharing& own, analysis::Sharing& all) {
+    add_new(all.obstacles, own.obstacles);
+    add_new(all.doubts, own.doubts);
+    all.watched.insert(all.watched.end(), own.watched.begin(), own.watched.end());
+    Pieces pieces;
+    for (const auto& [cover, access, type, unit] : own.parts) {
+      Inferred::Piece& piece = pieces.emplace_back(piece_of(position, cover));
+      std::tie(piece.access, piece.type, piece.unit) = std::tuple(access, type, unit);
     }
-    return fmt::format("work-groups may touch what others write to argument {}",
-                       std::ranges::find_if(sites, writes)->site.parameter);
+    if (pieces.empty()) pieces.push_back({position});
+    return pieces;
+  }
+
+  // The atomics of all cuts that were considered count, which is safe for the one that is taken.
+  void watch(const std::vector<const Touch*>& atomics) {
+    for (const Touch* touch : atomics) {
+      watched_marks_.insert(touch->line % atomic_marks);
+      add_new(found_.risks,
+              {analysis::reason_at(*touch, "several chunks reach an atomic on argument {} that is no reduction",
+                                   "leave its result unused, and use one operation on those bytes")});
+    }
+    std::set<std::size_t> harmless;
+    for (const Touch& touch : outline_.touches) {
+      if (touch.is_atomic() && !watched_marks_.contains(touch.line % atomic_marks))
+        harmless.insert(touch.line % atomic_marks);
+    }
+    found_.harmless_marks.assign(harmless.begin(), harmless.end());
   }
 
   // Few layers count against a cut as if it moved so much more.
-  double cost_of(const std::vector<Inferred::Piece>& pieces, const NdRange& range) const {
+  double cost_of(const Pieces& pieces, const NdRange& range) const {
     const std::uint64_t ample = std::max(ample_layers, 2 * parts_);
     return (part_bytes(pieces, range, std::max<std::uint64_t>(parts_, 2)) +
             piece_bytes * static_cast<double>(pieces.size())) /
@@ -156,7 +213,7 @@ class Inference {
   }
 
   // Takes the cut if it costs at most `share` of the best so far.
-  void consider(const NdRange& range, const std::optional<std::vector<Inferred::Piece>>& pieces, double share) {
+  void consider(const NdRange& range, const std::optional<Pieces>& pieces, double share) {
     if (!pieces) return;
     const double cost = cost_of(*pieces, range);
     if (!result_.pieces.empty() && cost > share * best_cost_) return;
@@ -205,15 +262,18 @@ class Inference {
     NdRange chosen = range;
     chosen.split = result_.split;
     if (may_choose && parts_ > 1) consider_strips(chosen);
-    result_.obstacle.clear();
   }
 
+  const KernelOutline& outline_;
   const Launch& launch_;
   std::uint64_t parts_;
+  bool may_share_ = false;
   double best_cost_ = 0;
   analysis::Space space_;
   analysis::Evaluator evaluator_;
   std::map<std::size_t, std::vector<Placed>> sites_;  // By a buffer's first argument.
+  Launch::Findings found_;
+  std::set<std::size_t> watched_marks_;
   Inferred result_;
 };
 
@@ -227,25 +287,28 @@ bool needs_inference(const Launch& launch) {
 }
 
 Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts) {
-  Inferred nothing{.split = launch.range.split, .obstacle = outline.obstacle};
-  try {
-    if (outline.obstacle.empty()) return Inference(outline, launch, parts).finish();
-  } catch (const analysis::Exhausted&) {
-    nothing.obstacle = "its addresses are too intricate to work out";
-  } catch (const std::out_of_range&) {
-    nothing.obstacle = "its outline does not fit its arguments";
+  std::vector<Reason> obstacles = outline.obstacles;
+  for (const bool exact : {true, false}) {
+    try {
+      if (obstacles.empty()) return Inference(outline, launch, parts, exact).finish();
+    } catch (const analysis::Exhausted&) {
+      if (!exact) obstacles = {{"its addresses are too intricate to work out", "declare the accesses"}};
+    } catch (const std::out_of_range&) {
+      obstacles = {{"its outline does not fit its arguments"}};
+    }
   }
-  return nothing;
+  return {.split = launch.range.split, .findings = kept_whole(std::move(obstacles))};
 }
 
 Inferred infer_coarsely(const KernelOutline& outline, const Launch& launch) {
-  Inferred coarse{.split = launch.range.split, .obstacle = "it is too short to share"};
-  if (!outline.obstacle.empty()) return coarse;
+  static const auto too_short = kept_whole({{"it is too short to share"}});
+  Inferred coarse{.split = launch.range.split, .findings = too_short};
+  if (!outline.obstacles.empty()) return coarse;
   coarse.positions = open_positions(launch);
   for (const std::size_t position : coarse.positions) {
-    const auto writes = [&](const Touch& touch) { return touch.writes && touch.parameter == position; };
-    coarse.pieces.push_back(
-        {position, std::ranges::any_of(outline.touches, writes), buffer_at(launch, position)->bounds});
+    const auto writes = [&](const Touch& touch) { return touch.writes() && touch.parameter == position; };
+    coarse.pieces.push_back({position, std::ranges::any_of(outline.touches, writes) ? Access::update : Access::read,
+                             buffer_at(launch, position)->bounds});
   }
   return coarse;
 }
@@ -272,11 +335,13 @@ void apply(const Inferred& inferred, Launch& launch) {
   launch.range.split = inferred.split;
   launch.range.cross = inferred.cross;
   launch.range.strips = inferred.strips;
-  launch.obstacle = inferred.obstacle;
+  launch.findings = inferred.findings;
   for (const Inferred::Piece& piece : inferred.pieces) {
     BufferArgument& argument = launch.pieces.emplace_back(*buffer_at(launch, piece.position));
-    // A store may be skipped, so the earlier contents are always needed.
-    argument.access = piece.writes ? Access::update : Access::read;
+    argument.access = piece.access;
+    argument.unit = piece.unit;
+    if (argument.reduces()) argument.type = piece.type;
+    launch.speculative = launch.speculative || piece.access == Access::exclusive;
     argument.bounds = piece.bounds;
     argument.band = piece.band;
   }

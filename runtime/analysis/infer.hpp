@@ -9,9 +9,11 @@ namespace clsel {
 struct Inferred {
   struct Piece {
     std::size_t position = 0;  ///< Of an argument that has the buffer.
-    bool writes = false;
+    Access access = Access::read;
     ByteRange bounds;
     Band band;
+    ElementType type = ElementType::opaque;  ///< Of a reduction.
+    std::uint8_t unit = 0;
   };
 
   std::vector<std::size_t> positions;  ///< The arguments that the pieces stand for.
@@ -19,7 +21,7 @@ struct Inferred {
   std::uint32_t split = 0;
   std::uint32_t cross = 0;
   std::uint64_t strips = 1;
-  std::string obstacle;  ///< Why the launch cannot be split.
+  std::shared_ptr<const Launch::Findings> findings;
 };
 
 /// Whether some buffer of the launch has no declared access.

@@ -2,34 +2,27 @@
 
 #include <algorithm>
 
+#include "api/translator.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
 #include "transport/child.hpp"
-#include "transport/helpers.hpp"
 
 namespace clsel {
 namespace {
 
-constexpr double outlining_seconds = 60;
 constexpr std::size_t most_launches = 4096;
-constexpr const char* outliner = "clsel-outliner";
 
 ProgramOutline outline_program(const KernelSource& source, const std::string& name) {
   const store::Key key{name, fmt::format("clsel {}, outlines {}", version(), outline_version)};
   if (auto stored = store::load_outline(key)) return std::move(*stored);
-  try {
-    helper_path(outliner);
-  } catch (const Error&) {
-    return {"this clsel was built without LLVM, so it infers nothing"};
-  }
-  auto answer = ask_child(source, outlining_seconds, outlining_seconds, outliner);
+  auto answer = ask_child(source, compiler_patience_seconds, compiler_patience_seconds, compiler_helper);
   if (const auto* lost = std::get_if<ChildLost>(&answer))
-    return {fmt::format("{}, which needs LLVM 16, has failed: {}", outliner, lost->reason)};
+    return {fmt::format("{} has failed: {}", compiler_helper, lost->reason)};
   ProgramOutline program = std::get<ProgramOutline>(std::get<Message>(std::move(answer)));
-  if (!program.passing) store::save_outline(key, program);
+  store::save_outline(key, program);
   return program;
 }
 
@@ -46,7 +39,8 @@ Inferences::Kernel Inferences::outline(const KernelSource& source) {
   kernel.outline =
       found != program.kernels.end()
           ? *found
-          : KernelOutline{source.name, program.obstacle.empty() ? "Clang does not find the kernel" : program.obstacle};
+          : KernelOutline{source.name,
+                          {{program.obstacle.empty() ? "Clang does not find the kernel" : program.obstacle}}};
   return kernel;
 }
 

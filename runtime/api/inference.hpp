@@ -14,9 +14,11 @@ namespace clsel {
 /// stored.
 class Inferences {
  public:
-  /// The launch must have its local size. It is cut to suit so many `parts`. Where it is worth no more than
-  /// `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
+  /// The source must be preprocessed, and the launch have its local size. It is cut to suit so many `parts`. Where it
+  /// is worth no more than `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
   void complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
+  /// Nothing is inferred for the kernel.
+  void refuse(KernelId kernel, Reason reason) { kernels_[kernel].outline.obstacles = {std::move(reason)}; }
   void forget(KernelId kernel) { kernels_.erase(kernel); }
 
  private:

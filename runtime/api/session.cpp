@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <cstdio>
 
 #include "model/text.hpp"
 #include "opencl/clock.hpp"
@@ -29,7 +30,12 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       options_(options),
       warn_(std::move(warn)),
       id_(new_id()),
+      translator_(devices_, [this](KernelSource program) { return kernel_names_everywhere(std::move(program)); }),
       engine_(devices_, options) {
+  engine_.on_printed = [](std::string_view text) {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
+  };
   std::vector<std::string> shared;
   for (const Device& device : devices_) {
     if (device.facts.shared) shared.push_back(device.facts.id);
@@ -214,13 +220,52 @@ void Session::remove_buffer(BufferId id) {
   buffer.owned ? hold_back(lock) : await(lock, [&] { return released.done.load(); });
 }
 
-KernelId Session::add_kernel(KernelSource source) {
+std::vector<std::vector<std::string>> Session::kernel_names_everywhere(KernelSource program) {
   const KernelId id{new_id()};
-  const std::string key = fingerprint(source.name + "\n" + program_text(source));
+  Lock lock(mutex_);
+  const KernelState& kernel = engine_.add_kernel(id, std::move(program), {}, true);
+  pump();
+  await(lock, [&] { return !kernel.pending(); });
+  std::vector<std::vector<std::string>> names(devices_.size());
+  for (const DeviceId device : engine_.devices().ids()) {
+    if (kernel.stage(device) == KernelState::Stage::built) names[index(device)] = kernel.signature(device).kernel_names;
+  }
+  engine_.remove_kernel(id);
+  pump();
+  return names;
+}
+
+KernelId Session::add_kernel(const KernelSource& source) {
+  if (source.is_gemm) return build(source, std::nullopt);
+  Translator::Kernel kernel = translator_.translate(source);
+  const bool for_tasks = source.tasks.record_bytes > 0;
+  const std::string clangs_error =
+      fmt::format("cannot build {}: {}", source.label,
+                  kernel.error.empty() && kernel.obstacle ? kernel.obstacle->cause : kernel.error);
+  if (for_tasks && (kernel.sources.empty() || !kernel.error.empty())) throw Error(Fault::bad_input, clangs_error);
+  std::optional<Error> first_error;
+  if (kernel.sources.empty() && !kernel.error.empty()) first_error = Error(Fault::bad_input, clangs_error);
+  try {
+    if (!kernel.sources.empty()) return build({std::move(kernel.sources), kernel.lead}, kernel.obstacle);
+  } catch (const Error& error) {
+    if (for_tasks || error.fault() != Fault::bad_input) throw;
+    first_error = error;
+  }
+  // A driver may take what Clang has misread. If it does not, it may only have lacked the headers.
+  try {
+    return build(untouched(source), kernel.obstacle.value_or(Reason{"the drivers refuse its preprocessed source"}));
+  } catch (const Error& error) {
+    throw first_error && error.fault() == Fault::bad_input ? *first_error : error;
+  }
+}
+
+KernelId Session::build(KernelSources sources, std::optional<Reason> obstacle) {
+  const KernelId id{new_id()};
+  const std::string key = fingerprint(sources.usual->name + "\n" + program_text(*sources.usual));
   KernelHistory history = store::load_history(key);
   Lock lock(mutex_);
   throw_failure(false);
-  const KernelState& kernel = engine_.add_kernel(id, std::move(source), std::move(history));
+  const KernelState& kernel = engine_.add_kernel(id, std::move(sources), std::move(history));
   pump();
   await(lock, [&] { return !kernel.pending(); });
   try {
@@ -231,6 +276,9 @@ KernelId Session::add_kernel(KernelSource source) {
     throw;
   }
   kernel_keys_[id] = key;
+  if (!obstacle && !kernel.signature().shiftable)
+    obstacle = {"its source could not be rewritten", "declare the accesses"};
+  if (obstacle) inferences_.refuse(id, std::move(*obstacle));
   return id;
 }
 

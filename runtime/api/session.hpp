@@ -8,6 +8,7 @@
 #include "api/aliases.hpp"
 #include "api/cluster.hpp"
 #include "api/inference.hpp"
+#include "api/translator.hpp"
 #include "engine/engine.hpp"
 #include "node/convoy.hpp"
 
@@ -38,7 +39,9 @@ class Session {
   void remove_buffer(BufferId buffer);
 
   /// Returns once the kernel is built.
-  KernelId add_kernel(KernelSource source);
+  KernelId add_kernel(const KernelSource& source);
+  /// The same source with copies of the files that it includes.
+  KernelSource with_included_files(KernelSource source) { return translator_.with_included_files(std::move(source)); }
   /// Waits for its launches.
   void remove_kernel(KernelId kernel);
   KernelSignature signature(KernelId kernel);
@@ -91,6 +94,8 @@ class Session {
   };
 
   void wind_down(Lock& lock);
+  KernelId build(KernelSources sources, std::optional<Reason> obstacle);
+  std::vector<std::vector<std::string>> kernel_names_everywhere(KernelSource program);
   bool worth_inferring(const Launch& launch) const;
   void complete(Lock& lock, Launch& launch);
   HostTask with_addresses(HostTask task) const;
@@ -111,6 +116,7 @@ class Session {
   Warn warn_;
   std::uint64_t id_;
   HostMemory memory_;
+  Translator translator_;
   Inferences inferences_;
   std::optional<node::Turnstile> turnstile_;
 

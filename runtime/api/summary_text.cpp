@@ -10,6 +10,12 @@ std::string summary_json(const Summary& summary, const std::vector<std::string>&
   Json json{{"format", json_format}, {"status", error.empty() ? "ok" : "failed"}};
   if (!error.empty()) json["error"] = error;
   json.update(Json(summary));
+  for (Json& kernel : json["kernels"]) {
+    for (Json& reason : kernel["reasons"]) {
+      if (reason["argument"] < 0) reason["argument"] = nullptr;
+      if (reason["line"] == 0) reason["file"] = reason["line"] = nullptr;
+    }
+  }
   json["warnings"] = warnings;
   return to_text(json);
 }
@@ -36,7 +42,9 @@ std::string summary_text(const Summary& summary, const std::vector<std::string>&
     if (!device.note.empty()) text += fmt::format("    {}: {}\n", device.failed ? "failed" : "sat out", device.note);
   }
   for (const auto& [name, kernel] : summary.kernels) {
-    if (!kernel.reason.empty()) text += fmt::format("{} ran on one device: {}\n", name, kernel.reason);
+    for (const CountedReason& reason : kernel.reasons)
+      text += fmt::format("{} ran on one device{}: {}\n", name,
+                          reason.count > 1 ? fmt::format(" {} times", reason.count) : "", describe(reason));
   }
   return text;
 }

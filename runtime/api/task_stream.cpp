@@ -18,15 +18,14 @@ TaskStream::TaskStream(Session& session, const KernelSource& function) : session
   if (shape_.record_bytes == 0 || shape_.record_bytes > most_record_bytes)
     reject("a task's record has 1 to {} bytes, not {}", most_record_bytes, shape_.record_bytes);
   if (shape_.group_size > most_group_size) reject("no device has work-groups of {}", shape_.group_size);
-  TaskKernel kernel = with_task_loop(function);
-  parameters_ = kernel.parameters;
   try {
-    kernel_ = session.add_kernel(std::move(kernel.source));
+    kernel_ = session.add_kernel(function);
   } catch (const Error& error) {
     if (std::string_view(error.what()).find(record_size_symptom) == std::string_view::npos) throw;
     reject("the program's records have {} bytes, but those of {} have another size", shape_.record_bytes,
            function.name);
   }
+  parameters_ = session.signature(kernel_).parameters.size() - 1;
   const std::uint64_t bytes = most_batch_bytes / shape_.record_bytes * shape_.record_bytes;
   memory_ = allocate_pages(bytes);
   records_ = session.add_buffer(memory_.get(), bytes, memory_, true);

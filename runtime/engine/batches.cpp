@@ -179,6 +179,8 @@ void Engine::end_run(InFlight& flight, Finished result) {
   devices_[run.device].tally.refills += result.refilled ? 1 : 0;
   for (const std::string& partial : result.partials) summary_.bytes_moved += partial.size();
 
+  if (!result.printed.empty() && !task.replay && on_printed) on_printed(result.printed);
+
   std::optional<LaunchRun::Accepted> accepted;
   if (!flight.request) {
     accepted = {task.placement->chunks[run.number].slot, run.chunk, result.timing};
@@ -191,6 +193,18 @@ void Engine::end_run(InFlight& flight, Finished result) {
       return abort(error);
     }
     summary_.spot_checks += handed.take_checks_passed();
+    for (const LaunchRun::Accepted& settled : handed.take_settled()) {
+      task.done.push_back(settled.chunk);
+      count_chunk(task, {}, task.placement->device(settled.slot), settled.chunk);
+    }
+    if (const auto doubted = handed.take_doubted()) {
+      notices_.push_back(
+          {doubted->first, fmt::format("differs from another device in {}: {}. The kernel's stores may race, "
+                                       "so the device stays, and all its work is checked",
+                                       task.kernel->state.source().name, doubted->second)});
+      // Its unchecked chunks are done again.
+      halt();
+    }
     if (const auto& outvoted = handed.outvoted(); outvoted && !devices_.failed(outvoted->first))
       handle_failure({outvoted->first, 0, outvoted->second});
   }
@@ -199,10 +213,6 @@ void Engine::end_run(InFlight& flight, Finished result) {
   const DeviceId device = task.placement->device(slot);
   task.timed->times.add(slot, chunk, timing);
   devices_[device].tally.busy_seconds += timing.busy_seconds;
-  if (flight.request && flight.request->check != 0) {
-    task.done.push_back(chunk);
-    count_chunk(task, {}, device, chunk);
-  }
   if (!options_.trace) return;
   TraceEntry entry{device, task.kernel->state.source().name, chunk, flight.sent, now_, 0, 0, timing, task.ticket};
   if (!devices_.remote(device)) {
@@ -236,7 +246,7 @@ void Engine::end_batch(InFlight& flight) {
   TaskState* task = flight.task;
   if (task == nullptr) return;
   for (const Run* run : plan.runs) {
-    if (!flight.request || flight.request->check == 0) count_chunk(*task, flight.guard, run->device, run->chunk);
+    if (!flight.request || !flight.request->tentative) count_chunk(*task, flight.guard, run->device, run->chunk);
   }
   // The batch is kept until its task ends, and the journal may have let go of these by then.
   flight.guard.saves.clear();

@@ -26,9 +26,9 @@ void Engine::add_buffer(BufferRef buffer, BufferTraits traits) {
   must_drain_ = true;
 }
 
-KernelState& Engine::add_kernel(KernelId id, KernelSource source, KernelHistory history) {
-  const bool everywhere = options_.scheduler != Scheduler::adaptive || options_.spot_share > 0;
-  KernelState state(id, std::move(source), std::move(history), devices_, allocations_, builds_, everywhere,
+KernelState& Engine::add_kernel(KernelId id, KernelSources sources, KernelHistory history, bool everywhere) {
+  everywhere = everywhere || options_.scheduler != Scheduler::adaptive || options_.spot_share > 0;
+  KernelState state(id, std::move(sources), std::move(history), devices_, allocations_, builds_, everywhere,
                     watchdog_.clock());
   return kernels_.emplace(id, Kernel{std::move(state)}).first->second.state;
 }
@@ -188,9 +188,15 @@ void Engine::count_launch(TaskState& task) {
   tally->launches_split += split ? 1 : 0;
   summary_.predicted_seconds += predicted;
   all_predicted_ = all_predicted_ && predicted > 0;
-  const std::string_view reason =
-      placement.reason.empty() ? std::string_view("a split was not predicted to be faster") : placement.reason;
-  if (!split && tally->reason != reason) tally->reason = reason;
+  if (split) return;
+  if (task.launch().speculative) state.count_unspeculated();
+  static const std::vector<Reason> unpromising{{"a split was not predicted to be faster"}};
+  const std::vector<Reason>& reasons = placement.reasons.empty() ? unpromising : placement.reasons;
+  if (tally->reason != reasons.front().cause) tally->reason = reasons.front().cause;
+  for (const Reason& reason : reasons) {
+    const auto known = std::ranges::find_if(tally->reasons, [&](const Reason& other) { return other == reason; });
+    ++(known != tally->reasons.end() ? *known : tally->reasons.emplace_back(CountedReason{reason})).count;
+  }
 }
 
 void Engine::close() {

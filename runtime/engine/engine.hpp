@@ -58,8 +58,8 @@ class Engine {
   void add_buffer(BufferRef buffer, BufferTraits traits);
   /// The program's memory must never show a replay of the buffer.
   void shield(BufferId buffer) { shielded_.insert(buffer); }
-  /// The kernel can be launched once it is no longer pending.
-  KernelState& add_kernel(KernelId id, KernelSource source, KernelHistory history);
+  /// The kernel can be launched once it is no longer pending. It is built `everywhere`, or at first where that pays.
+  KernelState& add_kernel(KernelId id, KernelSources sources, KernelHistory history, bool everywhere = false);
   KernelState& kernel(KernelId id) { return kernels_.at(id).state; }
   /// Whether all its launches have ended.
   bool idle(KernelId id) const { return tasks_.empty() || kernels_.at(id).last_launch < tasks_.front().ticket; }
@@ -79,6 +79,9 @@ class Engine {
   /// Swaps the commands to send with `orders`, which must be empty.
   void take_orders(std::vector<Order>& orders);
   std::vector<Notice> take_notices() { return std::exchange(notices_, {}); }
+
+  /// Gets what kernels have printed in other processes, before their launches end.
+  std::function<void(std::string_view)> on_printed;
 
   /// What has ended the run. Every later task but a Release fails with it. With `keep_going`, a failed task does not.
   const ErrorPtr& failure() const { return failure_; }

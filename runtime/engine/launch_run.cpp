@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
-#include "model/reduce.hpp"
+#include "engine/private_results.hpp"
 
 namespace clsel {
 namespace {
 
 using Stage = KernelState::Stage;
-
-// The head gets one result for each argument, however many chunks there are.
-void accumulate(std::vector<Deposit>& deposits, const BufferArgument& argument, std::string partial) {
-  const auto known = std::ranges::find(deposits, argument, &Deposit::argument);
-  if (known == deposits.end()) return deposits.push_back({argument, {0, partial.size()}, std::move(partial)});
-  combine(std::as_writable_bytes(std::span(known->bytes)), std::as_bytes(std::span(partial)), argument.type,
-          argument.access);
-}
 
 }  // namespace
 
@@ -84,6 +76,7 @@ void LaunchRun::request(std::size_t slot, std::vector<Request>& requests, double
   for (; !waiting.empty() && !(hesitant_ && sent_[slot] && devices_.stages(device)); waiting.pop_front()) {
     Request& next = requests.emplace_back(std::move(waiting.front()));
     next.places = places_for(slot, next.chunk, next.check != 0);
+    next.tentative = next.check != 0 || (launch_.speculative && next.chunk != launch_.range.whole());
     sent_[slot] = true;
   }
 }
@@ -98,25 +91,28 @@ std::optional<LaunchRun::Accepted> LaunchRun::finished(const Request& request, F
                                                        std::vector<Deposit>& deposits, double now) {
   go_ahead();
   --under_way_;
-  if (request.check != 0) {
-    if (stopped_) return std::nullopt;
-    SpotCheck& check = checks_.at(request.check);
-    check.votes[request.slot] = written_bytes(launch_, request.chunk, request.places, result.partials);
-    if (request.slot == check.owner) check.timing = result.timing;
-    return settle_spot_check(check, deposits, now);
-  }
-  auto partial = result.partials.begin();
-  for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    if (request.places[position_of(request.places, argument.buffer.id)].residence == Residence::partial)
-      accumulate(deposits, argument, std::move(*partial++));
-  });
-  return accept(request.slot, request.chunk, result.timing, now);
+  if (request.tentative && stopped_) return std::nullopt;
+  if (request.check == 0) return accept(request, std::move(result), deposits, now);
+  SpotCheck& check = checks_.at(request.check);
+  check.votes[request.slot] = std::move(result);
+  return settle_spot_check(check, deposits, now);
 }
 
-LaunchRun::Accepted LaunchRun::accept(std::size_t slot, Chunk chunk, const ChunkTiming& timing, double now) {
-  const Sample sample{chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
-  assign(schedule_.finished(slot, sample, now));
-  return {slot, chunk, timing};
+std::optional<LaunchRun::Accepted> LaunchRun::accept(const Request& request, Finished result,
+                                                     std::vector<Deposit>& deposits, double now) {
+  const bool holds = launch_.speculative && request.tentative;
+  if (holds && claims_launch(launch_, result) && ++claims_ > 1) {
+    stop();
+    return std::nullopt;
+  }
+  add_deposits(launch_, request.chunk, request.places, std::move(result.partials), holds ? held_deposits_ : deposits);
+  const ChunkTiming& timing = result.timing;
+  const Sample sample{request.chunk.count, timing.kernel.seconds(), timing.busy_seconds, timing.compile_seconds};
+  assign(schedule_.finished(request.slot, sample, now));
+  if (holds && done()) deposits = std::move(held_deposits_);
+  const Accepted accepted{request.slot, request.chunk, timing};
+  if (request.tentative) unsettled_.push_back(accepted);
+  return accepted;
 }
 
 // Only a slot that has had no chunk gives up, and no spot check counts on such a one.

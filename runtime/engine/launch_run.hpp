@@ -15,6 +15,7 @@ class LaunchRun {
     Chunk chunk;              ///< Of the launch.
     std::uint64_t check = 0;  ///< Not 0 for a vote in a spot check, all of whose results are private.
     std::vector<Place> places;
+    bool tentative = false;  ///< Its results may yet be thrown away, so it counts only with `take_settled`.
   };
   struct Accepted {
     std::size_t slot = 0;
@@ -38,9 +39,17 @@ class LaunchRun {
 
   /// The Runs to start now.
   std::vector<Request> take_requests(double now);
-  /// Returns the chunk that has become final, if any. Private results that belong in the head's memory are added to
+  /// Returns the chunk that has been accepted, if any. Private results that belong in the head's memory are added to
   /// `deposits`. Throws if a spot check finds a difference and no majority.
   std::optional<Accepted> finished(const Request& request, Finished result, std::vector<Deposit>& deposits, double now);
+  /// The tentative chunks whose results are among the deposits now.
+  std::vector<Accepted> take_settled() {
+    return launch_.speculative && !done() ? std::vector<Accepted>{} : std::exchange(unsettled_, {});
+  }
+  /// Several chunks of a speculative launch have claimed it. The run has stopped, and has changed nothing.
+  bool misspeculated() const { return claims_ > 1; }
+  /// Like the next, for a launch whose stores may race. All that device's later chunks are checked.
+  std::optional<std::pair<DeviceId, std::string>> take_doubted() { return std::exchange(doubted_, std::nullopt); }
   /// A device that a spot check has found wrong, and why. The run has stopped then.
   const std::optional<std::pair<DeviceId, std::string>>& outvoted() const { return outvoted_; }
   std::uint64_t take_checks_passed() { return std::exchange(checks_passed_, 0); }
@@ -60,7 +69,7 @@ class LaunchRun {
   bool can_run(std::size_t slot) const;
   void request(std::size_t slot, std::vector<Request>& requests, double now);
   std::vector<Place> places_for(std::size_t slot, Chunk chunk, bool in_private) const;
-  Accepted accept(std::size_t slot, Chunk chunk, const ChunkTiming& timing, double now);
+  std::optional<Accepted> accept(const Request& request, Finished result, std::vector<Deposit>& deposits, double now);
   void give_up(std::size_t slot, double now);
 
   // In spot_checks.cpp.
@@ -86,6 +95,10 @@ class LaunchRun {
   bool started_ = false;
   bool stopped_ = false;
   bool hesitant_ = false;
+  std::vector<Accepted> unsettled_;
+  std::vector<Deposit> held_deposits_;  // Until a speculative launch is done.
+  std::size_t claims_ = 0;
+  std::optional<std::pair<DeviceId, std::string>> doubted_;
   std::map<std::uint64_t, SpotCheck> checks_;
   std::uint64_t checks_started_ = 0;
   std::uint64_t checks_passed_ = 0;

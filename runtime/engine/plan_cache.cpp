@@ -33,10 +33,14 @@ bool same_but_for_scalars(const Argument& a, const Argument& b) {
   return std::visit(same, a, b);
 }
 
+bool same_findings(const Launch& a, const Launch& b) {
+  return a.findings == b.findings || (a.findings && b.findings && *a.findings == *b.findings);
+}
+
 bool same_but_for_scalars(const Launch& a, const Launch& b) {
   const auto same = [](const Argument& x, const Argument& y) { return same_but_for_scalars(x, y); };
   return a.kernel == b.kernel && a.range == b.range && a.driver_picks_local == b.driver_picks_local &&
-         a.stream == b.stream && a.pieces == b.pieces && a.obstacle == b.obstacle &&
+         a.stream == b.stream && a.pieces == b.pieces && same_findings(a, b) &&
          std::ranges::equal(a.arguments, b.arguments, same);
 }
 

@@ -128,7 +128,7 @@ std::vector<Chunk> Engine::finished_chunks(const TaskState& task) const {
   std::vector<Chunk> chunks = task.done;
   for (std::size_t i = 0; i < in_flight_.size() && task.logged; ++i) {
     const InFlight& flight = in_flight_[i];
-    if (flight.task == &task && flight.request && flight.request->check == 0) chunks.push_back(flight.request->chunk);
+    if (flight.task == &task && flight.request && !flight.request->tentative) chunks.push_back(flight.request->chunk);
   }
   return chunks;
 }
@@ -313,8 +313,13 @@ bool Engine::hand_out(TaskState& task) {
     issue(&task, plan, std::move(batch.undo), terms, complete).request =
         std::make_unique<LaunchRun::Request>(std::move(request));
   }
-  if (options_.spot_share > 0 || run.done()) plan_deposits(task);
+  // All chunks of a merge start from the same bytes.
+  if ((options_.spot_share > 0 && !has_merges(launch)) || run.done()) plan_deposits(task);
   if (!run.stuck() || task.open_batches > 0) return run.handed_out();
+  if (run.misspeculated()) {
+    task.kernel->state.misspeculated();
+    std::erase_if(trace_, [&](const TraceEntry& entry) { return entry.task == task.ticket; });
+  }
   // Devices that were not among its candidates may finish it.
   task.timed.reset();
   task.placement.reset();

@@ -172,7 +172,7 @@ void Engine::keep_finished_runs(InFlight& flight, std::vector<Extent>& redone) {
   TaskState& task = *flight.task;
   const Launch& launch = task.launch();
   for (const Run* run : flight.plan->runs) {
-    if (!flight.runs_finished[run->number] || (flight.request && flight.request->check != 0)) continue;
+    if (!flight.runs_finished[run->number] || (flight.request && flight.request->tentative)) continue;
     std::vector<Extent> lost;
     bool reduces = false;
     for_each_buffer(launch, [&](const BufferArgument& argument) {

@@ -1,6 +1,7 @@
 // A launch's second opinions. A witness runs another device's chunk in private copies, and the results are compared.
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/launch_run.hpp"
 
@@ -30,9 +31,10 @@ bool LaunchRun::add_witness(SpotCheck& check) {
 }
 
 bool LaunchRun::start_spot_check(std::size_t slot, Chunk chunk) {
-  if (options_.spot_share == 0) return false;
+  // A second run would print a second time.
+  if (options_.spot_share == 0 || kernel_.prints()) return false;
   double& credit = check_credits_[index(placement_.device(slot))];
-  credit = std::min(credit + options_.spot_share, 2.0);
+  if (credit < HUGE_VAL) credit = std::min(credit + options_.spot_share, 2.0);
   SpotCheck check{.id = ++checks_started_, .owner = slot, .chunk = chunk};
   check.votes[slot];
   if (credit < 1 || !fits_privately(slot, chunk) || !add_witness(check)) return false;
@@ -47,7 +49,17 @@ std::optional<LaunchRun::Accepted> LaunchRun::settle_spot_check(SpotCheck& check
   if (!check.complete()) return std::nullopt;
   const SpotCheck::Verdict verdict = check.judge(launch_, options_.tolerance);
   if (!verdict.decided && check.votes.size() < 3 && add_witness(check)) return std::nullopt;
-  if (!verdict.decided && !verdict.difference.empty()) {
+  // Where stores may meet, a healthy device may give another result. So the majority's counts, and the odd one is only
+  // doubted.
+  const bool may_race = has_merges(launch_);
+  if (may_race && !verdict.difference.empty()) {
+    const DeviceId odd = placement_.device(verdict.outvoted.value_or(check.owner));
+    if (std::exchange(check_credits_[index(odd)], HUGE_VAL) < HUGE_VAL) {
+      doubted_ = {odd, verdict.difference};
+      stop();
+      return std::nullopt;
+    }
+  } else if (!verdict.decided && !verdict.difference.empty()) {
     std::string names;
     for (const auto& [slot, vote] : check.votes) names += "\n  " + describe(devices_.facts(placement_.device(slot)));
     fail(Fault::failed,
@@ -56,18 +68,23 @@ std::optional<LaunchRun::Accepted> LaunchRun::settle_spot_check(SpotCheck& check
          kernel_.source().name, verdict.difference, names);
   }
   checks_passed_ += verdict.decided ? 1 : 0;
-  if (verdict.outvoted) {
+  if (verdict.outvoted && !may_race) {
     outvoted_ = {placement_.device(*verdict.outvoted), "two other devices outvoted it: " + verdict.difference};
     stop();
     return std::nullopt;
   }
   SpotCheck settled = std::move(checks_.extract(check.id).mapped());
-  auto bytes = settled.votes.at(settled.owner).value().begin();
-  for_each_buffer(launch_, [&](const BufferArgument& argument) {
-    if (argument.writes())
-      deposits.push_back({argument, footprint(argument, launch_.range, settled.chunk).writes, std::move(*bytes++)});
-  });
-  return accept(settled.owner, settled.chunk, settled.timing, now);
+  const auto trusted =
+      verdict.outvoted != settled.owner
+          ? settled.votes.find(settled.owner)
+          : std::ranges::find_if(settled.votes, [&](const auto& vote) { return vote.first != settled.owner; });
+  const ChunkTiming timing = settled.votes.at(settled.owner).value().timing;
+  Finished result = std::move(trusted->second).value();
+  result.timing = timing;
+  const Request request{settled.owner, settled.chunk, settled.id, places_for(settled.owner, settled.chunk, true), true};
+  const std::optional<Accepted> accepted = accept(request, std::move(result), deposits, now);
+  if (accepted) unsettled_.back().slot = trusted->first;
+  return accepted;
 }
 
 }  // namespace clsel

@@ -2,41 +2,51 @@
 
 #include <algorithm>
 
+#include "opencl/task_queue.hpp"
+
 namespace clsel {
 
-// The first chunk could do without a shift, but one build should serve all.
-bool needs_shifts(const DeviceKernel& kernel, const BoundRun& run) {
+KernelCode& code_for(DeviceKernel& kernel, const BoundRun& run, bool one_piece) {
   const auto starts_within = [](const Argument& argument) {
     const auto* buffer = std::get_if<BufferArgument>(&argument);
     return buffer != nullptr && buffer->bounds.begin > 0;
   };
-  const auto partial = [](const Place& place) { return place.window != place.buffer.whole(); };
-  return kernel.shiftable() &&
-         (std::ranges::any_of(run.places, partial) || std::ranges::any_of(run.launch.arguments, starts_within));
+  const auto has_window = [](const Place& place) { return place.window != place.buffer.whole(); };
+  const bool needs_geometry = !one_piece && kernel.source().traits.geometry != 0;
+  if (!needs_geometry && !run.launch.speculative && std::ranges::none_of(run.places, has_window) &&
+      std::ranges::none_of(run.launch.arguments, starts_within))
+    return kernel.first_build();
+  if (KernelCode* code = kernel.rewritten()) return *code;
+  if (std::ranges::any_of(run.places, [](const Place& place) { return place.window.begin > 0; }))
+    reject("cannot launch {}: it must run on parts of its buffers, but the driver refuses the rewritten kernel",
+           kernel.source().name);
+  return needs_geometry ? kernel.with_prelude(run.launch.range) : kernel.first_build();
 }
 
-cl_uint set_arguments(cl_kernel kernel, const std::string& name, const BoundRun& run, const Views& views,
-                      std::optional<cl_uint> first_shift) {
+BoundKernel::BoundKernel(KernelCode& code, const KernelSource& source, const BoundRun& run, const Views& views,
+                         cl_mem marks)
+    : code_(code) {
   cl_uint position = 0;
   const auto set = [&](std::size_t size, const void* value) {
-    const cl_int status = cl::api(kernel).clSetKernelArg(kernel, position, size, value);
+    const cl_int status = cl::api(get()).clSetKernelArg(get(), position, size, value);
     if (status == CL_INVALID_ARG_SIZE || status == CL_INVALID_ARG_VALUE || status == CL_INVALID_MEM_OBJECT) {
-      reject("cannot launch {}: argument {} does not fit its parameter: {}", name, position, cl::status_name(status));
+      reject("cannot launch {}: argument {} does not fit its parameter: {}", source.name, position,
+             cl::status_name(status));
     }
     cl::check(status, "clSetKernelArg");
     ++position;
   };
-  std::vector<cl_ulong> shifts;
+  boost::container::small_vector<cl_ulong, 24> added;
   const auto set_buffer = [&](const BufferArgument& argument) {
     Allocation& view = *views[position_of(run.places, argument.buffer.id)];
-    cl_mem memory = first_shift || argument.bounds.begin == 0 ? view.memory.get() : view.part(argument.bounds);
+    cl_mem memory = code.rewritten || argument.bounds.begin == 0 ? view.memory.get() : view.part(argument.bounds);
     set(sizeof(cl_mem), &memory);
-    if (first_shift) shifts.push_back(view.window.begin - argument.bounds.begin);
+    added.push_back(view.window.begin - argument.bounds.begin);
   };
   const auto set_null = [&](const NullArgument&) {
     cl_mem none = nullptr;
     set(sizeof(cl_mem), &none);
-    if (first_shift) shifts.push_back(0);
+    added.push_back(0);
   };
   for (const Argument& argument : run.launch.arguments) {
     std::visit(Overloaded{set_buffer, set_null,
@@ -44,9 +54,36 @@ cl_uint set_arguments(cl_kernel kernel, const std::string& name, const BoundRun&
                           [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
                argument);
   }
-  position = first_shift.value_or(position);
-  for (const cl_ulong shift : shifts) set(sizeof shift, &shift);
-  return position;
+  if (!code.rewritten) return;
+
+  const KernelTraits& traits = source.traits;
+  const NdRange& range = run.launch.range;
+  first_added_ = position + (run.launch.stream != 0 ? TaskQueue::own_parameters : 0);
+  added.resize(traits.buffers);
+  for (const Geometry part : all_geometry) {
+    if ((traits.geometry & part) == 0) continue;
+    if (part == first_groups) first_groups_ = added.size();
+    for (std::size_t d = 0; d < 3; ++d) {
+      added.push_back(part == group_counts     ? range.groups(d)
+                      : part == global_sizes   ? range.global[d]
+                      : part == global_offsets ? range.offset[d]
+                                               : 0);
+    }
+  }
+  for (std::size_t i = 0; i < added.size(); ++i) set_added(i, added[i]);
+  if (traits.marks_atomics) cl::set_argument(get(), first_added_ + static_cast<cl_uint>(added.size()), marks);
+}
+
+// They seldom change, and a stream of short launches would feel the calls.
+void BoundKernel::set_added(std::size_t number, cl_ulong value) const {
+  std::vector<cl_ulong>& known = code_.added_values;
+  if (number < known.size() && known[number] == value) return;
+  cl::set_argument(get(), first_added_ + static_cast<cl_uint>(number), value);
+  number < known.size() ? void(known[number] = value) : known.push_back(value);
+}
+
+void BoundKernel::set_first_groups(const Sizes& ids) const {
+  for (std::size_t d = 0; d < 3 && first_groups_; ++d) set_added(*first_groups_ + d, ids[d]);
 }
 
 }  // namespace clsel

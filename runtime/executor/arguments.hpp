@@ -5,12 +5,25 @@
 
 namespace clsel {
 
-/// Whether the chunk needs the variant of the kernel that moves its pointers.
-bool needs_shifts(const DeviceKernel& kernel, const BoundRun& run);
+/// The build that suits the chunk, which is made if it is new. `one_piece` says that the driver gets the whole launch.
+KernelCode& code_for(DeviceKernel& kernel, const BoundRun& run, bool one_piece);
 
-/// Sets the launch's arguments, and for that variant the shifts from `first_shift` on. Returns the position after the
-/// last one.
-cl_uint set_arguments(cl_kernel kernel, const std::string& name, const BoundRun& run, const Views& views,
-                      std::optional<cl_uint> first_shift);
+/// A build with the arguments of one chunk.
+class BoundKernel {
+ public:
+  /// Sets all arguments but those of `set_first_groups`, and those of a task queue. `marks` may be null.
+  BoundKernel(KernelCode& code, const KernelSource& source, const BoundRun& run, const Views& views, cl_mem marks);
+
+  cl_kernel get() const { return code_.kernel.get(); }
+  /// Before each box of work-groups.
+  void set_first_groups(const Sizes& ids) const;
+
+ private:
+  void set_added(std::size_t number, cl_ulong value) const;
+
+  KernelCode& code_;
+  cl_uint first_added_ = 0;
+  std::optional<std::size_t> first_groups_;  // Among the added numbers.
+};
 
 }  // namespace clsel

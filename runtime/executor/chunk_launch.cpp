@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "executor/arguments.hpp"
-
 namespace clsel {
 namespace {
 
@@ -12,7 +10,7 @@ static_assert(std::is_same_v<std::size_t, std::uint64_t>, "sizes go to OpenCL as
 NdBoxes boxes_of(const NdRange& range, Chunk chunk) {
   NdBoxes boxes;
   for (const GroupBox& groups : group_boxes(range, chunk)) {
-    NdBox& box = boxes.emplace_back(NdBox{range.offset, {}, range.local});
+    NdBox& box = boxes.emplace_back(NdBox{range.offset, {}, range.local, groups.first});
     for (std::size_t d = 0; d < 3; ++d) {
       box.offset[d] += groups.first[d] * range.local[d];
       box.global[d] = std::min(groups.count[d] * range.local[d], range.global[d] - groups.first[d] * range.local[d]);
@@ -34,20 +32,18 @@ NdBoxes boxes_of(const NdRange& range, Chunk chunk) {
 
 }  // namespace
 
-ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views)
-    : boxes_(boxes_of(run.launch.range, run.chunk)), dimensions_(run.launch.range.dimensions) {
-  const bool one_piece = run.chunk == run.launch.range.whole() && boxes_.size() == 1;
-  // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
-  driver_picks_local_ = run.launch.driver_picks_local && one_piece;
-  const bool shifted = needs_shifts(kernel, run);
-  code_ = one_piece && !shifted ? kernel.untouched() : kernel.for_chunks_of(run.launch.range, shifted);
-  set_arguments(code_, kernel.source().name, run, views,
-                shifted ? std::optional<cl_uint>(run.launch.arguments.size()) : std::nullopt);
-}
+ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views, cl_mem marks)
+    : boxes_(boxes_of(run.launch.range, run.chunk)),
+      dimensions_(run.launch.range.dimensions),
+      one_piece_(run.chunk == run.launch.range.whole() && boxes_.size() == 1),
+      // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
+      driver_picks_local_(run.launch.driver_picks_local && one_piece_),
+      kernel_(code_for(kernel, run, one_piece_), kernel.source(), run, views, marks) {}
 
 void ChunkLaunch::enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event,
                           std::span<const cl_event> after) const {
-  queue.launch(code_, dimensions_, box.offset.data(), box.global.data(),
+  kernel_.set_first_groups(box.first_groups);
+  queue.launch(code(), dimensions_, box.offset.data(), box.global.data(),
                driver_picks_local_ ? nullptr : box.local.data(), event, after);
 }
 

@@ -2,8 +2,7 @@
 
 // From a chunk to OpenCL's terms: which build of the kernel, which arguments, which NDRanges.
 
-#include "executor/device_buffers.hpp"
-#include "opencl/programs.hpp"
+#include "executor/arguments.hpp"
 
 namespace clsel {
 
@@ -11,16 +10,17 @@ struct NdBox {
   Sizes offset;
   Sizes global;
   Sizes local;
+  Sizes first_groups;
 };
 
 using NdBoxes = boost::container::small_vector<NdBox, 1>;
 
 class ChunkLaunch {
  public:
-  /// Builds the variant that the chunk needs, if that is new, and sets its arguments.
-  ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views);
+  /// Makes the build that the chunk needs, if that is new, and sets its arguments.
+  ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views& views, cl_mem marks = nullptr);
 
-  cl_kernel code() const { return code_; }
+  cl_kernel code() const { return kernel_.get(); }
   /// Where the local size does not divide the global one, which the kernel then cannot tell, the rest forms boxes
   /// with smaller work-groups.
   const NdBoxes& boxes() const { return boxes_; }
@@ -30,8 +30,9 @@ class ChunkLaunch {
  private:
   NdBoxes boxes_;
   std::uint32_t dimensions_;
+  bool one_piece_;
   bool driver_picks_local_;
-  cl_kernel code_;
+  BoundKernel kernel_;
 };
 
 }  // namespace clsel

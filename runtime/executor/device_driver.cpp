@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "executor/gemm.hpp"
-#include "model/reduce.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
 
@@ -15,13 +14,9 @@ namespace {
 // that then waits for them.
 constexpr double long_cpu_chunk_seconds = 1e-3;
 
-std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
-  std::string filled = identity(argument.type, argument.access);
-  while (filled.size() < bytes) filled += filled.substr(0, bytes - filled.size());
-  return filled;
+bool has_private_copies(const BoundRun& command) {
+  return std::ranges::count(command.places, Residence::partial, &Place::residence) > 0;
 }
-
-std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
 
 }  // namespace
 
@@ -34,6 +29,7 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
       programs_(context_),
       buffers_(context_, host),
       copier_(context_, facts),
+      private_copies_(context_, host, copier_, facts.type == DeviceType::cpu),
       tasks_(context_, facts),
       is_cpu_(facts.type == DeviceType::cpu),
       starts_unflushed_(facts.platform == "NVIDIA CUDA") {}
@@ -111,23 +107,14 @@ bool DeviceDriver::may_leave(const BoundRun& command) const {
 
 void DeviceDriver::upload(const BoundRun& command, InFlightChunk& flight) {
   flight.views = buffers_.open(command.places);
-  flight.uploads = copier_.copy(copies_of(command.uploads, command, flight.views), true, may_leave(command));
-  for_each_buffer(command.launch, [&](const BufferArgument& argument) {
-    const std::size_t position = position_of(command.places, argument.buffer.id);
-    if (command.places[position].residence != Residence::partial || !argument.shares_result()) return;
-    const std::uint64_t bytes = command.places[position].window.size();
-    std::string filled = identities(argument, bytes);
-    copier_.copy({{flight.views[position]->memory.get(), 0, bytes, bytes_of(filled)}}, true);
-  });
+  const bool copies = has_private_copies(command);
+  flight.uploads = copier_.copy(copies_of(command.uploads, command, flight.views), true, may_leave(command) && !copies);
+  if (copies) private_copies_.begin(command, flight);
 }
 
 void DeviceDriver::download(const BoundRun& command, InFlightChunk& flight) {
   flight.downloads = copier_.copy(copies_of(command.downloads, command, flight.views), false, may_leave(command));
-  for (std::size_t i = 0; i < flight.views.size(); ++i) {
-    if (command.places[i].residence != Residence::partial) continue;
-    std::string& partial = flight.partials.emplace_back(command.places[i].window.size(), '\0');
-    copier_.copy({{flight.views[i]->memory.get(), 0, partial.size(), bytes_of(partial)}}, false);
-  }
+  if (has_private_copies(command)) private_copies_.end(command, flight);
 }
 
 // Waits for the uploads and kernels of all earlier Runs.
@@ -174,7 +161,12 @@ cl::Events DeviceDriver::enqueue(const ChunkLaunch& launch, InFlightChunk& fligh
 void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
   const double begin = now();
   Kernel& kernel = find(command.launch.kernel);
-  const ChunkLaunch launch(kernel.code, command, flight.views);
+  const ChunkLaunch launch(kernel.code, command, flight.views, flight.marks_buffer.get());
+  // Only the rewritten kernel tells which atomics it has reached.
+  if (flight.marks_buffer && kernel.code.rewritten() == nullptr) {
+    flight.marks_buffer.reset();
+    flight.marks.assign(atomic_marks, 1);
+  }
   const double built = now();
   flight.compile_seconds = built - begin;
 

@@ -6,6 +6,7 @@
 #include "executor/bound_run.hpp"
 #include "executor/chunk_launch.hpp"
 #include "executor/in_flight_chunk.hpp"
+#include "executor/private_copies.hpp"
 #include "executor/task_runner.hpp"
 #include "opencl/copier.hpp"
 #include "opencl/programs.hpp"
@@ -71,6 +72,7 @@ class DeviceDriver {
   ProgramCache programs_;
   DeviceBuffers buffers_;
   Copier copier_;
+  PrivateCopies private_copies_;
   TaskRunner tasks_;
   std::map<BufferId, std::span<std::byte>> pinned_;
   bool is_cpu_;

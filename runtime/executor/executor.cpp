@@ -42,6 +42,7 @@ void Executor::close() {
   receive_gate_->close();
   host_thread_.reset();
   for (auto& [id, lane] : lanes_) lane.worker.reset();
+  output_.reset();
 }
 
 template <class Change>
@@ -80,6 +81,7 @@ void Executor::submit(Command command, bool caller_starts) {
     }
   };
   const auto build = [&](Build& wish) {
+    if (!is_head_ && wish.source.traits.prints && !output_) output_.emplace();
     Worker& worker = worker_of(wish.device);
     worker.push({std::make_unique<Build>(std::move(wish))});
   };
@@ -156,6 +158,7 @@ void Executor::ended(DeviceId device, std::span<Worker::Outcome> outcomes, doubl
     Node* node = lane.started.front();
     lane.started.pop_front();
     ++lane.ended;
+    if (output_) outcome.result.printed = output_->take();
     if (node == nullptr) continue;
     if (outcome.done) {
       graph_.finish(*node, std::move(outcome.result));

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "executor/captured_output.hpp"
 #include "executor/snapshot_store.hpp"
 #include "executor/stage.hpp"
 #include "executor/worker.hpp"
@@ -80,6 +81,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
 
   bool is_head_;
   HostMemory memory_;
+  std::optional<CapturedOutput> output_;
   Links links_;
   SnapshotStore snapshots_;
 

@@ -16,7 +16,10 @@ struct InFlightChunk {
   bool refilled = false;
   double waiting_seconds = 0;  ///< For earlier commands, before a kernel that runs alone.
   double compile_seconds = 0;
-  std::vector<std::string> partials;
+  std::map<std::size_t, cl::Owned<cl_mem>> originals;  ///< Of the private copies that are merged, by their places.
+  cl::Owned<cl_mem> marks_buffer;
+  std::vector<std::string> partials;  ///< As in Finished, like the next.
+  std::string marks;
 };
 
 /// Times the commands that no thread has waited for, by the device's own clock. Flights come in their order.

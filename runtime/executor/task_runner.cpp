@@ -44,15 +44,11 @@ bool TaskRunner::run(DeviceKernel& kernel, const BoundRun& run, const Views& vie
   if (!continues(run, views)) stop();
   stream_ = run.launch.stream;
   windows_ = windows_of(views);
-  const bool shifted = needs_shifts(kernel, run);
-  cl_kernel code = kernel.for_chunks_of(run.launch.range, shifted);
+  const BoundKernel code(code_for(kernel, run, false), kernel.source(), run, views, nullptr);
   const auto given = static_cast<cl_uint>(run.launch.arguments.size());
-  const cl_uint last_shift = set_arguments(code, kernel.source().name, run, views,
-                                           shifted ? std::optional(given + TaskQueue::own_parameters) : std::nullopt);
-  if (shifted) cl::set_argument(code, last_shift, cl_ulong{0});
   const TaskBatch batch{static_cast<cl_uint>(run.chunk.first), static_cast<cl_uint>(run.chunk.count),
                         run.launch.range.offset[1] + run.chunk.first};
-  return queue_->run(code, given, kernel.source().tasks, batch);
+  return queue_->run(code.get(), given, kernel.source().tasks, batch);
 }
 
 void TaskRunner::stop() {

@@ -462,6 +462,7 @@ class Worker::Pipeline {
       timing.busy_seconds = timing.upload.seconds() + timing.kernel.seconds() + timing.download.seconds();
     }
     outcome.result.partials = std::move(flight.partials);
+    outcome.result.marks = std::move(flight.marks);
     outcome.result.refilled = flight.refilled;
     flight = {};
     if (item.serial != 0) {

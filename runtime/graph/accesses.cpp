@@ -17,6 +17,9 @@ class Collector {
     for (const Extent& extent : run.uploads) copy(extent, PipelineStep::upload);
     for_each_buffer(*launch_, [&](const BufferArgument& argument) {
       const Residence residence = run.places[position_of(run.places, argument.buffer.id)].residence;
+      // A CPU's private copy is compared with the RAM.
+      if (residence == Residence::partial && argument.merges())
+        in_ram({argument.buffer, footprint(argument, launch_->range, run.chunk).writes}, false, PipelineStep::download);
       if (residence != Residence::in_place && residence != Residence::resident) return;
       Footprint bytes = footprint(argument, launch_->range, run.chunk);
       add(residence == Residence::in_place ? MemoryAccess::ram : card_of(run.device),

@@ -185,10 +185,10 @@ class Planner {
       largest = std::max(largest, bytes);
       total += use.in_place ? 0 : bytes * (cut_ && use.windowed() ? chunks_under_way : 1);
     }
-    const std::string_view way_out =
-        !budget_.shiftable ? "the kernel's head must be written out, and not be called, for it to run on slices"
-        : cut_             ? "only buffers with a slice can stream through"
-                           : "a launch that cannot be split cannot stream";
+    const std::string_view way_out = !budget_.shiftable
+                                         ? "only a kernel that Clang can read runs on parts of its buffers"
+                                     : cut_ ? "only buffers with a slice can stream through"
+                                            : "a launch that cannot be split cannot stream";
     const bool too_large = largest > static_cast<double>(budget_.max_allocation_bytes);
     return fmt::format(
         "the launch needs {} {}, and the device has {}; {}", format_bytes(too_large ? largest : total),
@@ -223,7 +223,10 @@ std::vector<Place> places_of(const AllocationPlan& plan, const Launch& launch, C
   // Alone in a launch, a chunk can accumulate into the buffer itself. So can one that owns its slice.
   if (chunk == launch.range.whole()) return places;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (argument.shares_result()) places[position_of(places, argument.buffer.id)].residence = Residence::partial;
+    if (argument.shares_result() || (launch.speculative && argument.writes())) {
+      places[position_of(places, argument.buffer.id)] = {argument.buffer, Residence::partial,
+                                                         window_for(launch, argument.buffer.id, chunk)};
+    }
   });
   return places;
 }

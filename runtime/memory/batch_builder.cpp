@@ -112,7 +112,7 @@ void BatchBuilder::bring(const Extent& extent, ExecutorId to, bool shared) {
 void BatchBuilder::bring_inputs(const Launch& launch, DeviceId device, Chunk chunk, const std::vector<Place>& places) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const Place& place = places[position_of(places, argument.buffer.id)];
-    if (place.residence == Residence::partial && argument.shares_result()) return;
+    if (place.residence == Residence::partial && argument.starts_from_identity()) return;
     const Extent needs{argument.buffer, footprint(argument, launch.range, chunk).needs};
     bring({argument.buffer, table_.missing(needs, memory_at(devices_, device, place))}, devices_[device].executor,
           !argument.sliced() && chunk != launch.range.whole());
@@ -128,7 +128,7 @@ void BatchBuilder::run(const Launch& launch, DeviceId device, Chunk chunk, std::
     const Footprint bytes = footprint(argument, launch.range, chunk);
     const Residence residence = run.places[position_of(run.places, argument.buffer.id)].residence;
     if (residence == Residence::partial) {
-      if (!argument.shares_result()) add_once(run.uploads, {argument.buffer, bytes.needs});
+      if (!argument.starts_from_identity()) add_once(run.uploads, {argument.buffer, bytes.needs});
       return;
     }
     if (residence == Residence::passing) {

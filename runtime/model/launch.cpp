@@ -148,28 +148,55 @@ std::uint64_t edge_layers(const Launch& launch) {
   return launch.range.strips > 1 ? 0 : std::min(layers, launch.range.layers());
 }
 
-std::optional<std::string> why_whole(const Launch& launch) {
-  if (!launch.obstacle.empty()) return launch.obstacle;
+bool is_private(const Launch& launch, BufferId buffer) {
+  bool found = false;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    found = found ||
+            (argument.buffer.id == buffer && (argument.shares_result() || (launch.speculative && argument.writes())));
+  });
+  return found;
+}
+
+bool has_merges(const Launch& launch) { return std::ranges::any_of(launch.pieces, &BufferArgument::merges); }
+
+std::vector<Reason> reasons_whole(const Launch& launch) {
+  std::vector<Reason> reasons = launch.findings ? launch.findings->obstacles : std::vector<Reason>{};
+  const bool explained = !reasons.empty();
   const auto& arguments = launch.arguments;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const auto add = [&](std::string_view cause, const char* advice) {
+      reasons.push_back({fmt::format("argument {} {}", i, cause), advice, static_cast<std::int32_t>(i)});
+    };
     const auto* written = std::get_if<BufferArgument>(&arguments[i]);
     if (written == nullptr || !written->writes() || written->access == Access::inferred) continue;
-    if (written->access == Access::undeclared) return fmt::format("argument {} declares no access", i);
-    if (written->shares_result() && written->buffer.bytes > most_reduced_bytes) {
-      return fmt::format("argument {} is a reduction into more than {} MiB", i, most_reduced_bytes >> 20);
+    if (written->access == Access::undeclared) {
+      if (!explained) add("declares no access", "declare it, or declare nothing for its buffer");
+      continue;
     }
-    if (!written->sliced() && !written->reduces()) return fmt::format("argument {} is written and has no slice", i);
+    if (written->shares_result() && written->buffer.bytes > most_reduced_bytes)
+      add(fmt::format("is a reduction into more than {} MiB", most_reduced_bytes >> 20),
+          "reduce into a smaller buffer");
+    if (!written->sliced() && !written->reduces())
+      add("is written and has no slice", "give it a slice, or leave out its access");
     for (std::size_t j = 0; j < arguments.size(); ++j) {
       const auto* other = std::get_if<BufferArgument>(&arguments[j]);
       if (other == nullptr || i == j || other->buffer.id != written->buffer.id) continue;
-      if (written->reduces() || !same_slices(*written, *other)) {
-        return fmt::format("arguments {} and {} are the same buffer, so chunks would touch each other's writes",
-                           std::min(i, j), std::max(i, j));
-      }
+      const Reason twice{
+          fmt::format("arguments {} and {} are the same buffer, so chunks would touch each other's writes",
+                      std::min(i, j), std::max(i, j)),
+          "write to a second buffer", static_cast<std::int32_t>(std::min(i, j))};
+      if ((written->reduces() || !same_slices(*written, *other)) && std::ranges::count(reasons, twice) == 0)
+        reasons.push_back(twice);
     }
   }
-  if (launch.range.layers() == 1) return "it has one work-group along the split dimension";
-  return std::nullopt;
+  if (launch.range.layers() == 1)
+    reasons.push_back({"it has one work-group along the split dimension", "use more or smaller work-groups"});
+  return reasons;
+}
+
+std::optional<std::string> why_whole(const Launch& launch) {
+  std::vector<Reason> reasons = reasons_whole(launch);
+  return reasons.empty() ? std::nullopt : std::optional(std::move(reasons.front().cause));
 }
 
 }  // namespace clsel

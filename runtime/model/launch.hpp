@@ -2,12 +2,14 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "model/buffer.hpp"
+#include "model/reason.hpp"
 
 namespace clsel {
 
@@ -57,8 +59,22 @@ struct GroupBox {
 boost::container::small_vector<GroupBox, 3> group_boxes(const NdRange& range, Chunk chunk);
 std::uint64_t work_groups_in(const NdRange& range, Chunk chunk);
 
-/// The launch's `pieces` stand for an argument that is `inferred`.
-enum class Access : std::uint8_t { undeclared, read, write, update, sum, min, max, inferred };
+/// Users declare those up to `max`.
+enum class Access : std::uint8_t {
+  undeclared,
+  read,
+  write,
+  update,
+  sum,
+  min,
+  max,
+  bit_and,
+  bit_or,
+  bit_xor,
+  merge,      ///< Each chunk works on a copy, and the units that it has changed go into the buffer.
+  exclusive,  ///< The same, but only one chunk of the launch may change any.
+  inferred,   ///< The launch's `pieces` stand for the argument.
+};
 
 /// An inferred slice. The work-groups with the id i along the split dimension, and j along the cross dimension, keep to
 /// `rows` runs of `span` bytes, which lie `pitch` apart and start at origin + i * stride + j * cross_stride. With a
@@ -89,13 +105,17 @@ struct BufferArgument {
   /// Nothing else is touched. An argument's pointer starts here, as for a sub-buffer.
   ByteRange bounds{0, UINT64_MAX};
   Band band;
-  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band)
+  std::uint8_t unit = 0;  ///< The bytes that a merge takes together. Footprints are multiples of it.
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit)
 
   bool sliced() const { return slice != 0 || group_slice != 0 || band.moves(); }
   bool writes() const { return access != Access::read; }
-  bool reduces() const { return access >= Access::sum; }
+  bool reduces() const { return access >= Access::sum && access <= Access::bit_xor; }
+  bool merges() const { return access == Access::merge || access == Access::exclusive; }
   /// Whether all chunks accumulate into the same elements.
-  bool shares_result() const { return reduces() && !sliced(); }
+  bool starts_from_identity() const { return reduces() && !sliced(); }
+  /// Whether each chunk needs a private copy.
+  bool shares_result() const { return merges() || starts_from_identity(); }
   bool operator==(const BufferArgument&) const = default;
 };
 
@@ -136,8 +156,19 @@ struct Launch {
   bool any_split = false;  ///< Nobody has named the dimension to cut, so inference may choose.
   /// The inferred footprints. A strided set has one for each of its parts.
   std::vector<BufferArgument> pieces;
-  std::string obstacle;  ///< Why inference keeps the launch in one piece.
-  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream, any_split, pieces, obstacle)
+  /// It has exclusive pieces. All that its chunks write is private, and counts only if at most one of them has changed
+  /// such a piece or reached an atomic.
+  bool speculative = false;
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream, any_split, pieces, speculative)
+
+  /// Only the head needs this.
+  struct Findings {
+    std::vector<Reason> obstacles;            ///< Why inference keeps the launch in one piece.
+    std::vector<Reason> risks;                ///< The atomics on which it speculates.
+    std::vector<std::size_t> harmless_marks;  ///< Of other atomics.
+    bool operator==(const Findings&) const = default;
+  };
+  std::shared_ptr<const Findings> findings;
 };
 
 /// Calls `visit(const BufferArgument&)` for each footprint: the buffer arguments in order, then the pieces.
@@ -167,7 +198,13 @@ ByteRange reach(const Launch& launch, BufferId buffer, Chunk chunk);
 /// How many layers at each end of a chunk read halos beyond it.
 std::uint64_t edge_layers(const Launch& launch);
 
-/// Why the launch must run as one piece, or nothing when its chunks are independent.
+/// Whether a chunk that is not the whole launch needs a private copy of the buffer.
+bool is_private(const Launch& launch, BufferId buffer);
+bool has_merges(const Launch& launch);
+
+/// All causes for which the launch must run as one piece. None when its chunks are independent.
+std::vector<Reason> reasons_whole(const Launch& launch);
+/// The first of them.
 std::optional<std::string> why_whole(const Launch& launch);
 
 }  // namespace clsel

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "model/fields.hpp"
+#include "model/reason.hpp"
 
 namespace clsel {
 
 /// Stored outlines of another version are made again.
-constexpr int outline_version = 1;
+constexpr int outline_version = 2;
 
 using NodeId = std::uint32_t;
 
@@ -91,30 +91,55 @@ struct Loop {
   CLSEL_FIELDS(counters, again)
 };
 
+/// From `atomic` on, all are atomics. Those after it have unused results, and so may be part of a reduction.
+enum class Effect : std::uint8_t {
+  load,
+  store,
+  atomic,
+  add,
+  float_add,  ///< A loop around a compare-and-swap.
+  signed_min,
+  signed_max,
+  unsigned_min,
+  unsigned_max,
+  bit_and,
+  bit_or,
+  bit_xor,
+};
+
 struct Touch {
   std::uint32_t parameter = 0;
-  bool writes = false;
-  NodeId offset = 0;  ///< In bytes, like `size`.
+  Effect effect = Effect::load;
+  NodeId offset = 0;  ///< In bytes, like the next three.
   NodeId size = 0;
+  std::uint32_t scalar = 1;  ///< The largest number that it stores.
+  std::uint32_t grain = 1;   ///< Its offset and its size are multiples of this.
+  bool is_volatile = false;
+  bool polls = false;  ///< What it finds decides whether it looks at the same place again.
+  std::string file;
+  std::uint32_t line = 0;
   Path path;
-  CLSEL_FIELDS(parameter, writes, offset, size, path)
+  CLSEL_FIELDS(parameter, effect, offset, size, scalar, grain, is_volatile, polls, file, line, path)
+
+  bool writes() const { return effect != Effect::load; }
+  bool is_atomic() const { return effect >= Effect::atomic; }
 };
 
 struct KernelOutline {
   std::string name;
-  std::string obstacle;               ///< Why nothing can be said of the kernel.
-  std::vector<std::uint32_t> atomic;  ///< The parameters on which it uses atomics. They are among the touches too.
+  std::vector<Reason> obstacles;  ///< Why nothing can be said of the kernel.
+  bool fences = false;            ///< It orders its accesses for other work-groups to see.
+  bool prints = false;
   std::vector<Node> nodes;
   std::vector<Loop> loops;
   std::vector<Touch> touches;
-  CLSEL_FIELDS(name, obstacle, atomic, nodes, loops, touches)
+  CLSEL_FIELDS(name, obstacles, fences, prints, nodes, loops, touches)
 };
 
 struct ProgramOutline {
   std::string obstacle;  ///< For all its kernels.
   std::vector<KernelOutline> kernels;
-  bool passing = false;  ///< The obstacle lies in this host, not in the source.
-  CLSEL_FIELDS(obstacle, kernels, passing)
+  CLSEL_FIELDS(obstacle, kernels)
 };
 
 }  // namespace clsel

@@ -39,7 +39,8 @@ T neutral(Access access) {
   } else if constexpr (std::is_floating_point_v<T>) {
     return access == Access::sum ? 0 : access == Access::min ? Limits::infinity() : -Limits::infinity();
   } else {
-    return access == Access::sum ? 0 : access == Access::min ? Limits::max() : Limits::min();
+    if (access == Access::bit_and) return static_cast<T>(-1);
+    return access == Access::min ? Limits::max() : access == Access::max ? Limits::min() : 0;
   }
 }
 
@@ -52,6 +53,9 @@ T combined(T a, T b, Access access) {
   } else {
     using Unsigned = std::make_unsigned_t<T>;
     if (access == Access::sum) return static_cast<T>(static_cast<Unsigned>(a) + static_cast<Unsigned>(b));
+    if (access == Access::bit_and) return static_cast<T>(a & b);
+    if (access == Access::bit_or) return static_cast<T>(a | b);
+    if (access == Access::bit_xor) return static_cast<T>(a ^ b);
     return access == Access::min ? std::min(a, b) : std::max(a, b);
   }
 }
@@ -65,9 +69,18 @@ std::string identity(ElementType type, Access access) {
   });
 }
 
+std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
+  std::string filled = identity(argument.type, argument.access);
+  while (filled.size() < bytes) filled += filled.substr(0, bytes - filled.size());
+  return filled;
+}
+
 void combine(std::span<std::byte> into, std::span<const std::byte> from, ElementType type, Access access) {
   with_type(type, [&]<class T>(T a) {
+    const T nothing = neutral<T>(access);
     for (std::size_t i = 0; i + sizeof a <= into.size(); i += sizeof a) {
+      // Bytes that no chunk has touched need not be numbers at all.
+      if (std::memcmp(&from[i], &nothing, sizeof a) == 0) continue;
       T b{};
       std::memcpy(&a, &into[i], sizeof a);
       std::memcpy(&b, &from[i], sizeof b);

@@ -24,11 +24,17 @@ struct DeviceSummary {
 
 constexpr const char* lone_device_reason = "only one device is selected";
 
+struct CountedReason : Reason {
+  std::uint64_t count = 0;  ///< Of launches.
+  CLSEL_FIELDS(cause, count, argument, file, line, advice)
+};
+
 struct KernelSummary {
   std::uint64_t launches = 0;
   std::uint64_t launches_split = 0;
-  std::string reason;  ///< Why the last launch that stayed on one device did so.
-  CLSEL_FIELDS(launches, launches_split, reason)
+  std::string reason;  ///< The first cause for the last launch that stayed on one device.
+  std::vector<CountedReason> reasons;
+  CLSEL_FIELDS(launches, launches_split, reason, reasons)
 };
 
 /// What a run has done so far.

@@ -69,6 +69,14 @@ constexpr std::uint64_t least_piece_bytes = 256 << 10;
 constexpr std::uint64_t most_piece_bytes = 64 << 20;
 /// The head combines partial results this fast.
 constexpr double combine_bytes_per_second = 1e9;
+/// The most that a chunk's merged copies may hold, and how many times that a device's memory must be. Several chunks
+/// are under way, and a card keeps the original and the changes too.
+constexpr std::uint64_t most_merged_bytes = 1 << 30;
+constexpr std::uint64_t merge_memory_ratio = 16;
+/// A merged copy is filled and then compared at about this rate.
+constexpr double merge_bytes_per_second = 2e9;
+/// After each speculation that fails, this many times more launches of the kernel run whole.
+constexpr std::uint64_t unspeculated_growth_ratio = 8;
 
 // ---- Placement ----
 

@@ -91,7 +91,8 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
   if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
   // The sign decides which of two numbers is the smaller.
-  const bool ordered = buffer != nullptr && buffer->access >= Access::min && wanted.lane != ElementType::opaque;
+  const bool ordered = buffer != nullptr && (buffer->access == Access::min || buffer->access == Access::max) &&
+                       wanted.lane != ElementType::opaque;
   if (buffer != nullptr && (ordered ? buffer->type != wanted.lane : !compatible(buffer->type, wanted.lane))) {
     return fmt::format("a buffer of {}", numpy_name(buffer->type));
   }

@@ -1,13 +1,14 @@
 #include "opencl/programs.hpp"
 
 #include <algorithm>
+#include <bit>
 
-#include "opencl/shifting.hpp"
+#include "opencl/prelude.hpp"
 
 namespace clsel {
 namespace {
 
-constexpr std::size_t most_variants = 32;
+constexpr std::size_t most_preludes = 32;
 
 Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
   const auto about = [&](cl_kernel_arg_info what) {
@@ -52,49 +53,62 @@ std::shared_ptr<_cl_program> ProgramCache::get(const KernelSource& source) {
 }
 
 DeviceKernel::DeviceKernel(ProgramCache& programs, KernelSource source)
-    : programs_(programs),
-      source_(std::move(source)),
-      traits_(scan(source_)),
-      untouched_(make_variant(nullptr, false)) {
-  if (!source_.name.empty()) shifted_source_ = with_shifts(source_, parameters());
-  // A task is not tied to a place in the grid.
-  if (source_.tasks.record_bytes > 0) traits_ = {.sees_groups = true, .alignment = traits_.alignment};
+    : programs_(programs), source_(std::move(source)) {
+  std::optional<KernelCode> code = source_.expects_chunks ? try_rewritten() : std::nullopt;
+  first_ = code ? std::move(*code) : build(false);
 }
 
-// Without a range, it has no prelude.
-DeviceKernel::Variant DeviceKernel::make_variant(const NdRange* range, bool shifted) {
+KernelCode DeviceKernel::build(bool rewritten, const NdRange* range) {
   // OpenCL 1.1 does not know the option that names the parameters.
   const bool old = cl::text_from(cl::about(programs_.context().device(), CL_DEVICE_VERSION)).starts_with("OpenCL 1.1");
-  const auto complete = [&](std::string& text, std::string& options, std::size_t unit) {
-    text = (range != nullptr ? prelude(traits_, *range, unit) : "") + line_marker(1, source_.label) + text;
-    if (!old) options = trim(options + " -cl-kernel-arg-info");
-  };
-  KernelSource source = source_;
-  if (shifted) source.source = shifted_source_.value();
-  if (source.units.empty()) complete(source.source, source.options, 0);
-  for (std::size_t i = 0; i < source.units.size(); ++i) complete(source.units[i].source, source.units[i].options, i);
-  auto program = programs_.get(source);
+  std::vector<SourceUnit> units = units_of(source_);
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    units[i].source = source_.macro_checks + (range != nullptr ? prelude(*range, i) : "") +
+                      line_marker(1, source_.label) + (rewritten ? source_.rewritten.at(i) : units[i].source);
+    if (!old) units[i].options = trim(units[i].options + " -cl-kernel-arg-info");
+  }
+  KernelSource complete{.options = source_.options, .units = source_.units, .unlinked = source_.unlinked};
+  set_units(complete, std::move(units));
+  auto program = programs_.get(complete);
   auto kernel = source_.name.empty() ? nullptr : cl::create_kernel(program.get(), source_.name);
-  return {{}, std::move(program), std::move(kernel)};
+  return {std::move(program), std::move(kernel), rewritten};
+}
+
+std::optional<KernelCode> DeviceKernel::try_rewritten() {
+  try {
+    if (!source_.rewritten.empty()) return build(true);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    source_.rewritten.clear();
+  }
+  return std::nullopt;
+}
+
+KernelCode* DeviceKernel::rewritten() {
+  if (first_.rewritten) return &first_;
+  if (!rewritten_) rewritten_ = try_rewritten();
+  return rewritten_ ? &*rewritten_ : nullptr;
 }
 
 std::vector<Parameter> DeviceKernel::parameters() const {
-  cl_kernel kernel = untouched();
+  cl_kernel kernel = first_.kernel.get();
   cl_uint count = 0;
   cl::check(cl::api(kernel).clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
             "clGetKernelInfo");
+  if (const KernelTraits& traits = source_.traits; first_.rewritten)
+    count -= traits.buffers + 3 * static_cast<cl_uint>(std::popcount(traits.geometry)) + (traits.marks_atomics ? 1 : 0);
   std::vector<Parameter> found;
   for (cl_uint i = 0; i < count; ++i) found.push_back(describe_parameter(kernel, i));
   return found;
 }
 
 KernelSignature DeviceKernel::signature() const {
-  if (cl_program program = untouched_.program.get(); source_.name.empty()) {
+  if (cl_program program = first_.program.get(); source_.name.empty()) {
     return {.kernel_names = source_.unlinked || source_.options == "-create-library" ? std::vector<std::string>{}
                                                                                      : cl::kernel_names(program),
             .log = programs_.context().log_of(program)};
   }
-  cl_kernel kernel = untouched();
+  cl_kernel kernel = first_.kernel.get();
   const cl_icd_dispatch& driver = cl::api(kernel);
   const auto about = [&](cl_kernel_work_group_info what) {
     return [&, what](std::size_t size, void* value, std::size_t* out) {
@@ -102,29 +116,28 @@ KernelSignature DeviceKernel::signature() const {
     };
   };
   KernelSignature signature{parameters()};
-  signature.shiftable = shiftable();
+  signature.shiftable = !source_.rewritten.empty();
   signature.required_local = cl::number_from<Sizes>(about(CL_KERNEL_COMPILE_WORK_GROUP_SIZE));
   signature.max_group_size = cl::number_from<std::size_t>(about(CL_KERNEL_WORK_GROUP_SIZE));
   signature.local_memory_bytes = cl::number_from<cl_ulong>(about(CL_KERNEL_LOCAL_MEM_SIZE));
-  signature.sees_groups = traits_.sees_groups;
-  signature.alignment = traits_.alignment;
+  signature.sees_groups = source_.traits.sees_groups;
+  signature.alignment = source_.traits.alignment;
   signature.attributes = cl::text_from([&](std::size_t size, void* value, std::size_t* out) {
     return driver.clGetKernelInfo(kernel, CL_KERNEL_ATTRIBUTES, size, value, out);
   });
   return signature;
 }
 
-cl_kernel DeviceKernel::for_chunks_of(const NdRange& range, bool shifted) {
-  const std::pair wanted(prelude(traits_, range, 0), shifted);
-  if (wanted == untouched_.key) return untouched();
-  if (const auto found = std::ranges::find(variants_, wanted, &Variant::key); found != variants_.end()) {
-    variants_.splice(variants_.begin(), variants_, found);
+KernelCode& DeviceKernel::with_prelude(const NdRange& range) {
+  std::string wanted = prelude(range);
+  if (const auto found = std::ranges::find_if(by_prelude_, [&](const auto& entry) { return entry.first == wanted; });
+      found != by_prelude_.end()) {
+    by_prelude_.splice(by_prelude_.begin(), by_prelude_, found);
   } else {
-    variants_.push_front(make_variant(&range, shifted));
-    variants_.front().key = wanted;
-    if (variants_.size() > most_variants) variants_.pop_back();
+    by_prelude_.emplace_front(std::move(wanted), build(false, &range));
+    if (by_prelude_.size() > most_preludes) by_prelude_.pop_back();
   }
-  return variants_.front().kernel.get();
+  return by_prelude_.front().second;
 }
 
 }  // namespace clsel

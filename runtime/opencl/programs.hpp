@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "model/kernel.hpp"
+#include "model/launch.hpp"
 #include "opencl/cl.hpp"
 #include "opencl/seat.hpp"
-#include "opencl/source.hpp"
 
 namespace clsel {
 
@@ -27,33 +27,37 @@ class ProgramCache {
   std::map<std::string, std::weak_ptr<_cl_program>> programs_;
 };
 
-/// A user's kernel on one device: the untouched program for whole launches, and variants with a prelude for chunks.
+/// One build of a user's kernel.
+struct KernelCode {
+  std::shared_ptr<_cl_program> program;
+  cl::Owned<cl_kernel> kernel;
+  bool rewritten = false;
+  std::vector<cl_ulong> added_values;  ///< What the added numbers were last set to.
+};
+
+/// A user's kernel on one device. Chunks use the rewritten text, or where that does not build, a prelude for each size.
 class DeviceKernel {
  public:
   DeviceKernel(ProgramCache& programs, KernelSource source);
 
   const KernelSource& source() const { return source_; }
   KernelSignature signature() const;
-  bool shiftable() const { return shifted_source_.has_value(); }
-  cl_kernel untouched() const { return untouched_.kernel.get(); }
-  /// Valid until the next call. If `shifted`, it has the further parameters of `with_shifts`.
-  cl_kernel for_chunks_of(const NdRange& range, bool shifted);
+  KernelCode& first_build() { return first_; }
+  /// Null if there is none.
+  KernelCode* rewritten();
+  /// Valid until the next call.
+  KernelCode& with_prelude(const NdRange& range);
 
  private:
-  struct Variant {
-    std::pair<std::string, bool> key;  // Its prelude, and whether it is shifted.
-    std::shared_ptr<_cl_program> program;
-    cl::Owned<cl_kernel> kernel;
-  };
-  Variant make_variant(const NdRange* range, bool shifted);
+  KernelCode build(bool rewritten, const NdRange* range = nullptr);
+  std::optional<KernelCode> try_rewritten();
   std::vector<Parameter> parameters() const;
 
   ProgramCache& programs_;
   KernelSource source_;
-  SourceTraits traits_;
-  std::optional<std::string> shifted_source_;
-  Variant untouched_;
-  std::list<Variant> variants_;  // The latest used first.
+  KernelCode first_;
+  std::optional<KernelCode> rewritten_;
+  std::list<std::pair<std::string, KernelCode>> by_prelude_;  // The latest used first.
 };
 
 }  // namespace clsel

@@ -31,9 +31,9 @@ Seat::~Seat() {
   seating().taken.erase({kind_, number_});
 }
 
-// A macro would not survive until the link.
+// A macro would not survive until the link. Programs may not use names that start with two underscores.
 std::string Seat::mark() const {
-  return number_ == 0 ? "" : fmt::format("\n\n__constant int clsel_seat = {};\n", number_);
+  return number_ == 0 ? "" : fmt::format("\n\n__constant int __clsel_seat = {};\n", number_);
 }
 
 }  // namespace clsel

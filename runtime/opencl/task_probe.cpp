@@ -24,8 +24,9 @@ Outcome try_form(const cl::Context& context, const DeviceFacts& facts, QueueForm
   const auto out = context.buffer(batches * batch_tasks * sizeof(cl_uint));
   TaskQueue queue(context, facts);
   const TaskShape shape{sizeof(cl_uint), std::min<std::uint64_t>(32, facts.max_group_size)};
-  const KernelSource source =
-      queue.with_form(with_task_loop({.name = "echo", .source = embedded::task_probe_cl, .tasks = shape}).source, form);
+  const std::string loop = task_loop({"echo", "uint", {"__global uint* out"}, {"out"}}, shape.record_bytes);
+  const KernelSource source = queue.with_form(
+      {.name = task_kernel_name("echo"), .source = embedded::task_probe_cl + loop, .tasks = shape}, form);
   const auto kernel = cl::create_kernel(context.build(source.source, source.options).get(), source.name);
   cl::set_argument(kernel.get(), 0, out.get());
   cl::set_argument(kernel.get(), 1, records.get());

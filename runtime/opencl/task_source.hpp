@@ -4,14 +4,19 @@
 
 namespace clsel {
 
-struct TaskKernel {
-  KernelSource source;
-  std::size_t parameters = 0;  ///< Of the function, after the index and the record.
+/// The head of `void name(ulong index, Record record, ...)`.
+struct TaskFunction {
+  std::string name;
+  std::string record_type;
+  std::vector<std::string> declarations;  ///< Of the further parameters, like `names`.
+  std::vector<std::string> names;
 };
 
-/// Puts the loop of task_loop.cl around the function that `function.name` names. The kernel takes the function's
-/// further parameters, the records, and those of a TaskQueue. Rejects a function of another form.
-TaskKernel with_task_loop(KernelSource function);
+inline std::string task_kernel_name(const std::string& function) { return function + "_queue"; }
+
+/// The loop of task_loop.cl around the function, to follow its source. The kernel takes the function's further
+/// parameters, the records, and those of a TaskQueue.
+std::string task_loop(const TaskFunction& function, std::uint64_t record_bytes);
 
 /// The name that a compiler's message holds when the host's records have another size than the function's.
 constexpr std::string_view record_size_symptom = "clsel_record_size_differs";

@@ -8,7 +8,7 @@
 
 namespace clsel::icd {
 
-/// A program as its binary holds it. Members may differ from run to run, so that is source, with its includes in place.
+/// A program as its binary holds it. Members may differ from run to run, so that is source, with copies of its headers.
 struct Code {
   cl_program_binary_type type = CL_PROGRAM_BINARY_TYPE_NONE;
   std::vector<SourceUnit> units;
@@ -20,7 +20,8 @@ struct Code {
 };
 
 /// The line "clsel program 1", then texts, each after a line with its length: the type, "linked" or "whole", the link
-/// options, and each unit's options and source.
+/// options, and each unit's options and source. A program with headers has format 2, in which each unit goes on with
+/// the two folders of its includes, the path and text of each file, and an empty text.
 std::string to_binary(const Code& code);
 std::optional<Code> from_binary(std::string_view binary);
 

@@ -1,11 +1,9 @@
 #include "platform/program.hpp"
 
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 #include "model/text.hpp"
-#include "opencl/includes.hpp"
 #include "platform/backend.hpp"
 
 namespace clsel::icd {
@@ -13,6 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using Notify = void(CL_CALLBACK*)(cl_program, void*);
+
+// The headers that a program gives by name count as lying here. No such folder is made.
+constexpr const char* given_headers = "/clsel/headers";
 
 std::shared_ptr<Program> new_program(cl_context context) {
   auto program = std::make_shared<Program>();
@@ -81,6 +82,10 @@ bool build(Program& program, const std::string& options, const std::function<Cod
   const Code before = program.source ? Code{} : program.code;
   try {
     program.code = make();
+    const auto keep_headers = [&](Session& session) {
+      program.code.units = units_of(session.with_included_files(program.code.source()));
+    };
+    require(Backend::get().sequencer.if_open(keep_headers), CL_OUT_OF_RESOURCES);
     program.log = program.function("").signature.log;
     program.status = CL_BUILD_SUCCESS;
   } catch (const Error& error) {
@@ -94,11 +99,6 @@ bool build(Program& program, const std::string& options, const std::function<Cod
   return built;
 }
 
-SourceUnit self_contained(const std::string& source, const std::string& options, const fs::path& headers) {
-  KernelSource whole = with_includes({"", source, options, "the program"}, headers, ".");
-  return {std::move(whole.source), std::move(whole.options)};
-}
-
 void build_program(cl_program handle, cl_uint count, const cl_device_id* devices, const char* given, Notify notify,
                    void* user_data) {
   Program& program = Program::of(handle);
@@ -106,37 +106,21 @@ void build_program(cl_program handle, cl_uint count, const cl_device_id* devices
   const std::string options = checked_options(given, false, CL_INVALID_BUILD_OPTIONS);
   const auto make = [&] {
     require(program.source || !program.code.units.empty(), CL_INVALID_BINARY);
-    Code code = program.source ? Code{.units = {self_contained(*program.source, options, ".")}} : program.code;
+    Code code = program.source ? Code{.units = {{*program.source, options}}} : program.code;
     code.type = CL_PROGRAM_BINARY_TYPE_EXECUTABLE;
     return code;
   };
   require(build(program, options, make, notify, user_data), CL_BUILD_PROGRAM_FAILURE);
 }
 
-// The headers that a program gives by name, as files.
-class HeaderFolder {
- public:
-  HeaderFolder() : path(fs::temp_directory_path() / "clsel-headers-XXXXXX") {
-    if (mkdtemp(path.data()) == nullptr) fail(Fault::failed, "cannot create {}; check TMPDIR", path);
-  }
-  HeaderFolder(const HeaderFolder&) = delete;
-  HeaderFolder& operator=(const HeaderFolder&) = delete;
-  ~HeaderFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  // Of two with one name, the first counts.
-  void add(const fs::path& name, const std::string& text) const {
-    const fs::path plain = name.lexically_normal();
-    if (plain.empty() || plain.is_absolute() || *plain.begin() == "..")
-      reject("the header name {} must be a relative path without ..", name.string());
-    fs::create_directories((path / plain).parent_path());
-    if (!fs::exists(path / plain)) std::ofstream(path / plain, std::ios::binary) << text;
-  }
-
-  std::string path;
-};
+// Of two with one name, the first counts.
+void add_header(const fs::path& name, const std::string& text, std::vector<SourceFile>& files) {
+  const fs::path plain = name.lexically_normal();
+  if (plain.empty() || plain.is_absolute() || *plain.begin() == "..")
+    reject("the header name {} must be a relative path without ..", name.string());
+  const std::string path = given_headers / plain;
+  if (std::ranges::count(files, path, &SourceFile::path) == 0) files.push_back({path, text});
+}
 
 void compile_program(cl_program handle, cl_uint count, const cl_device_id* devices, const char* given,
                      cl_uint header_count, const cl_program* headers, const char** names, Notify notify,
@@ -147,15 +131,16 @@ void compile_program(cl_program handle, cl_uint count, const cl_device_id* devic
   require(program.source.has_value(), CL_INVALID_OPERATION);
   const std::string options = checked_options(given, false, CL_INVALID_COMPILER_OPTIONS);
   const auto make = [&] {
-    std::optional<HeaderFolder> folder;
-    if (header_count > 0) folder.emplace();
+    SourceUnit unit{*program.source, options};
     for (cl_uint i = 0; i < header_count; ++i) {
       require(names[i] != nullptr);
-      folder->add(names[i], Program::of(headers[i]).source.value_or(""));
+      add_header(names[i], Program::of(headers[i]).source.value_or(""), unit.includes.files);
     }
-    const std::string search = folder ? fmt::format("-I\"{}\" ", folder->path) : "";
-    return Code{CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT,
-                {self_contained(*program.source, search + options, folder ? folder->path : ".")}};
+    if (header_count > 0) {
+      unit.options = fmt::format("-I{} {}", given_headers, options);
+      unit.includes.source_folder = given_headers;
+    }
+    return Code{CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT, {unit}};
   };
   require(build(program, options, make, notify, user_data), CL_COMPILE_PROGRAM_FAILURE);
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "model/changes.hpp"
 #include "model/reduce.hpp"
 
 namespace clsel {
@@ -31,6 +32,9 @@ void unpack(const std::byte* packed, std::byte* buffer, const Region& region) {
 
 void deposit(const Deposit& result, std::byte* buffer) {
   const std::span bytes = std::as_bytes(std::span(result.bytes));
+  for (const auto& [layer, changes] : result.changes)
+    apply_changes(changes, result.argument.unit, result.argument.bounds, buffer + result.argument.bounds.begin);
+  if (result.argument.merges()) return;
   if (!result.argument.shares_result()) return unpack(bytes.data(), buffer, result.region);
   combine({buffer + result.region.hull().begin, bytes.size()}, bytes, result.argument.type, result.argument.access);
 }

@@ -3,6 +3,8 @@
 // What the head plans and executors do. An instruction waits for the earlier ones of its executor whose bytes conflict
 // with its own.
 
+#include <map>
+
 #include "model/task.hpp"
 
 namespace clsel {
@@ -11,7 +13,7 @@ enum class Residence : std::uint8_t {
   in_place,  ///< In the RAM of the device's executor.
   resident,  ///< In an allocation that the device keeps.
   passing,   ///< In one that serves this chunk only.
-  partial,   ///< The same, but it comes back within the report. For a shared result, it starts at the identity.
+  partial,   ///< The same, but its results come back in the report. A reduction starts at the identity.
 };
 
 /// Where a kernel finds a buffer. Only the bytes of `window` are there.
@@ -81,11 +83,14 @@ struct Forget {
   CLSEL_FIELDS(buffer)
 };
 
-/// Put a chunk's private result into the head's buffer: by the argument's reduction, or else in place of what is there.
+/// Put a chunk's private result into the head's buffer: by the argument's reduction or merge, or else in place of what
+/// is there.
 struct Deposit {
   BufferArgument argument;
   Region region;
   std::string bytes;
+  /// Of a merge, by the chunks' first layers. Where stores race the last one wins, as if the groups had run in order.
+  std::map<std::uint64_t, std::string> changes;
 };
 
 struct Save {

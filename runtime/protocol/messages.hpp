@@ -9,6 +9,7 @@
 #include "model/kernel.hpp"
 #include "model/outline.hpp"
 #include "model/summary.hpp"
+#include "model/translation.hpp"
 #include "protocol/instructions.hpp"
 
 namespace clsel {
@@ -91,9 +92,12 @@ struct Finished {
   BatchId batch = 0;
   std::uint32_t number = 0;
   ChunkTiming timing;
-  std::vector<std::string> partials;  ///< The windows of the partial places, in their order.
-  bool refilled = false;              ///< Its tasks went to a kernel that was running.
-  CLSEL_FIELDS(batch, number, timing, partials, refilled)
+  /// For each written footprint at a partial place: its bytes, or for a merge the changes.
+  std::vector<std::string> partials;
+  bool refilled = false;  ///< Its tasks went to a kernel that was running.
+  std::string marks;      ///< Of the atomics that a speculative chunk has reached.
+  std::string printed;    ///< By kernels outside the head's process.
+  CLSEL_FIELDS(batch, number, timing, partials, refilled, marks, printed)
 };
 
 /// An instruction went wrong. Its device does nothing more until the next Halt.
@@ -201,7 +205,7 @@ struct Goodbye {
 };
 
 using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToExecutor, FromExecutor, Goodbye,
-                             Examine, Findings, KernelSource, ProgramOutline>;
+                             Examine, Findings, Translate, Translation, KernelSource, ProgramOutline>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

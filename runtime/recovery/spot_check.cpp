@@ -2,20 +2,33 @@
 
 #include <fmt/core.h>
 
+#include "model/changes.hpp"
 #include "model/compare.hpp"
 
 namespace clsel {
 namespace {
 
-std::string differences(const Launch& launch, const std::vector<std::string>& a, const std::vector<std::string>& b,
+// The changes of a merge are put on zeros.
+std::string comparable(const BufferArgument& argument, const std::string& partial, ByteRange written) {
+  if (!argument.merges()) return partial;
+  std::string bytes(written.size(), '\0');
+  apply_changes(partial, argument.unit, written, reinterpret_cast<std::byte*>(bytes.data()));
+  return bytes;
+}
+
+std::string differences(const Launch& launch, Chunk chunk, const Finished& one, const Finished& other,
                         double tolerance) {
   std::string first;
   std::size_t written = 0;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (!argument.writes() || !first.empty()) return;
-    const ElementType type = argument.type == ElementType::opaque ? ElementType::uint8 : argument.type;
-    if (const auto found =
-            difference(type, std::as_bytes(std::span(a[written])), std::as_bytes(std::span(b[written])), tolerance))
+    const bool whole_elements = !argument.merges() || argument.unit == argument.element_bytes;
+    const ElementType type =
+        argument.type == ElementType::opaque || !whole_elements ? ElementType::uint8 : argument.type;
+    const ByteRange bytes = footprint(argument, launch.range, chunk).writes.hull();
+    const std::string a = comparable(argument, one.partials[written], bytes);
+    const std::string b = comparable(argument, other.partials[written], bytes);
+    if (const auto found = difference(type, std::as_bytes(std::span(a)), std::as_bytes(std::span(b)), tolerance))
       first = fmt::format("in a chunk of argument {}, {}", first_argument_with(launch, argument.buffer.id), *found);
     ++written;
   });
@@ -24,27 +37,13 @@ std::string differences(const Launch& launch, const std::vector<std::string>& a,
 
 }  // namespace
 
-std::vector<std::string> written_bytes(const Launch& launch, Chunk chunk, const std::vector<Place>& places,
-                                       const std::vector<std::string>& partials) {
-  std::vector<std::string> written;
-  for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (!argument.writes()) return;
-    const auto place = places.begin() + static_cast<std::ptrdiff_t>(position_of(places, argument.buffer.id));
-    const std::string& partial = partials[static_cast<std::size_t>(
-        std::ranges::count(places.begin(), place, Residence::partial, &Place::residence))];
-    const Region region = footprint(argument, launch.range, chunk).writes;
-    written.push_back(pack(reinterpret_cast<const std::byte*>(partial.data()) - place->window.begin, region));
-  });
-  return written;
-}
-
 bool SpotCheck::complete() const {
   return std::ranges::all_of(votes, [](const auto& vote) { return vote.second.has_value(); });
 }
 
 SpotCheck::Verdict SpotCheck::judge(const Launch& launch, double tolerance) const {
   const auto between = [&](std::size_t a, std::size_t b) {
-    return differences(launch, votes.at(a).value(), votes.at(b).value(), tolerance);
+    return differences(launch, chunk, votes.at(a).value(), votes.at(b).value(), tolerance);
   };
   std::vector<std::size_t> witnesses;
   for (const auto& [slot, vote] : votes) {

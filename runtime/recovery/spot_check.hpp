@@ -7,17 +7,12 @@
 
 namespace clsel {
 
-/// What a Run with private places has written, as one string for each written argument.
-std::vector<std::string> written_bytes(const Launch& launch, Chunk chunk, const std::vector<Place>& places,
-                                       const std::vector<std::string>& partials);
-
 /// One chunk that runs privately on its owner and on witnesses. Slots are those of the launch.
 struct SpotCheck {
   std::uint64_t id = 0;
   std::size_t owner = 0;
   Chunk chunk;
-  std::map<std::size_t, std::optional<std::vector<std::string>>> votes;  ///< Of all that were asked.
-  ChunkTiming timing;                                                    ///< The owner's.
+  std::map<std::size_t, std::optional<Finished>> votes;  ///< Of all that were asked.
 
   bool complete() const;
 

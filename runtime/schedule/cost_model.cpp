@@ -22,15 +22,34 @@ double items_to_fill(const Launch& launch, const Device& device) {
                                               : device.facts.compute_units * tuning::gpu_items_per_unit;
 }
 
+// The bytes that a chunk copies and compares, and those that it sends back whatever it has changed.
+std::pair<double, double> private_bytes(const Launch& launch, Chunk chunk) {
+  double copied = 0;
+  double returned = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (!is_private(launch, argument.buffer.id)) return;
+    const Footprint bytes = footprint(argument, launch.range, chunk);
+    if (!argument.starts_from_identity()) copied += size_of(bytes.needs);
+    if (!argument.merges()) returned += size_of(bytes.writes);
+  });
+  return {copied, returned};
+}
+
+// How much a merge changes is not known beforehand. Searches change next to nothing, and others may change all.
+double changed_bytes(const BufferArgument& argument, const Launch& launch) {
+  return argument.access == Access::merge ? size_of(footprint(argument, launch.range, launch.range.whole()).writes) : 0;
+}
+
 }  // namespace
 
 struct CostModel::Traffic {
   double setup_bytes = 0;  // Whole buffers, needed once.
   double in_bytes = 0;
   double out_bytes = 0;
-  double staged_bytes = 0;   // Those of the last two that are not pinned.
-  double sliced_bytes = 0;   // Inputs that a device with memory of its own must hold.
-  double partial_bytes = 0;  // For each chunk.
+  double staged_bytes = 0;  // Those of the last two that are not pinned.
+  double sliced_bytes = 0;  // Inputs that a device with memory of its own must hold.
+  double changed_bytes = 0;
+  double private_bytes = 0;  // That are copied for the layers.
   double guarded_bytes = 0;
   double copied_bytes = 0;   // That the head holds twice while their chunk is under way.
   double fetch_seconds = 0;  // For what must first come back from other devices.
@@ -100,7 +119,7 @@ double CostModel::input_seconds(const Launch& launch, std::span<const Part> part
   for (const Part& part : parts) {
     const ExecutorId executor = devices_[part.device].executor;
     for_each_buffer(launch, [&](const BufferArgument& argument) {
-      if (argument.shares_result() && parts.size() > 1) return;
+      if (argument.starts_from_identity() && parts.size() > 1) return;
       const Place& place = part.plan->places[position_of(part.plan->places, argument.buffer.id)];
       const Extent needs{argument.buffer, footprint(argument, launch.range, part.chunk).needs};
       const auto upload = [&](const Region& region) {
@@ -125,11 +144,34 @@ double CostModel::input_seconds(const Launch& launch, std::span<const Part> part
   return seconds;
 }
 
+double CostModel::sharing_seconds(const Launch& launch, std::span<const DeviceId> devices) const {
+  const auto [copied, returned] =
+      private_bytes(launch, {0, std::max<std::uint64_t>(launch.range.layers() / devices.size(), 1)});
+  if (copied + returned == 0) return 0;
+  double changed = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { changed += changed_bytes(argument, launch); });
+  double slowest = HUGE_VAL;
+  double trip = 0;
+  for (const DeviceId device : devices) {
+    slowest = std::min(slowest, bytes_per_second(card_of(device)));
+    if (devices_.remote(device)) trip = std::max(trip, round_trip_seconds(device) + tuning::polling_seconds);
+  }
+  // The head takes the results one after the other, and what has changed must go out again.
+  const double arriving = changed + returned * static_cast<double>(devices.size());
+  return trip + copied / tuning::merge_bytes_per_second + arriving / tuning::combine_bytes_per_second +
+         (arriving + changed) / slowest;
+}
+
 CostModel::Traffic CostModel::traffic_of(const Launch& launch, const Part& part, bool cut) const {
   Traffic traffic;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (cut && argument.shares_result()) {
-      traffic.partial_bytes += static_cast<double>(argument.buffer.bytes);
+    if (cut && is_private(launch, argument.buffer.id)) {
+      if (argument.starts_from_identity()) return;
+      const Extent needs{argument.buffer, footprint(argument, launch.range, part.chunk).needs};
+      (argument.sliced() ? traffic.in_bytes : traffic.setup_bytes) +=
+          size_of(table_.missing(needs, devices_.ram(part.device)));
+      traffic.private_bytes += argument.sliced() ? size_of(needs.region) : 0;
+      traffic.changed_bytes += changed_bytes(argument, launch);
       return;
     }
     const Footprint bytes = footprint(argument, launch.range, part.chunk);
@@ -196,7 +238,14 @@ Candidate CostModel::describe(const Launch& launch, const KernelState& kernel, c
     candidate.learned_seconds = with_copies(candidate, layer_items / rate);
   candidate.copy_seconds += traffic.fetch_seconds * per_layer;
   candidate.move_seconds = traffic.sliced_bytes * per_layer / rate_to_head;
-  candidate.launch_seconds += traffic.partial_bytes * (1 / tuning::combine_bytes_per_second + 1 / rate_to_head);
+  if (cut) {
+    const double returned_byte_seconds = 1 / tuning::combine_bytes_per_second + 1 / rate_to_head;
+    const auto [copied, returned] = private_bytes(launch, {launch.range.layers() / 2, 1});
+    candidate.launch_seconds += copied / tuning::merge_bytes_per_second + returned * returned_byte_seconds;
+    candidate.copy_seconds +=
+        traffic.private_bytes * per_layer / tuning::merge_bytes_per_second +
+        traffic.changed_bytes / static_cast<double>(launch.range.layers()) * returned_byte_seconds;
+  }
 
   // Staging needs long chunks to keep its threads busy. Without it, short ones fill the pipeline sooner, down to where
   // handing a chunk on takes as long as copying it.
@@ -216,7 +265,7 @@ Candidate CostModel::describe(const Launch& launch, const KernelState& kernel, c
     streamed_bytes = std::clamp(rate * tuning::link_streamed_seconds, tuning::least_link_streamed_bytes,
                                 tuning::most_streamed_bytes);
   }
-  if (streamed_bytes > 0 && moved > streamed_bytes) {
+  if (streamed_bytes > 0 && moved > streamed_bytes && !has_merges(launch)) {
     candidate.stream_layers = whole_layers(streamed_bytes / (moved * per_layer), layers);
   }
 

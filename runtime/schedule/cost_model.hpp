@@ -44,6 +44,9 @@ class CostModel {
   /// Until the parts have the inputs that they lack. Links and buses work side by side.
   double input_seconds(const Launch& launch, std::span<const Part> parts) const;
 
+  /// What private copies add to a launch that each of the devices has one chunk of.
+  double sharing_seconds(const Launch& launch, std::span<const DeviceId> devices) const;
+
   /// Tells a policy what the layers of a part would cost. Unless the launch may be `cut`, they count as one layer.
   Candidate describe(const Launch& launch, const KernelState& kernel, const Part& part, bool cut) const;
 

@@ -24,12 +24,11 @@ std::string shape_of(const Launch& launch) {
 
 }  // namespace
 
-KernelState::KernelState(KernelId id, KernelSource source, KernelHistory history, DeviceTable& devices,
+KernelState::KernelState(KernelId id, KernelSources sources, KernelHistory history, DeviceTable& devices,
                          const Allocations& allocations, std::vector<Build>& builds, bool everywhere,
                          const double& clock)
     : id_(id),
-      source_(std::move(source)),
-      prints_(program_text(source_).find("printf") != std::string::npos),
+      sources_(std::move(sources)),
       history_(std::move(history)),
       devices_(devices),
       allocations_(allocations),
@@ -72,7 +71,8 @@ void KernelState::start_first_builds(double slowest_ratio) {
 void KernelState::build_on(DeviceId device) {
   on_[index(device)].stage = Stage::building;
   on_[index(device)].start = clock_;
-  Build& build = builds_.emplace_back(Build{device, id_, source_});
+  Build& build = builds_.emplace_back(
+      Build{device, id_, sources_.by_device.empty() ? source() : *sources_.by_device[index(device)]});
   if (!devices_[device].device.profile.limit.empty()) build.source.tasks.form = QueueForm::one_each;
 }
 
@@ -108,7 +108,7 @@ void KernelState::hurry(double patience_seconds) {
     if (!first_built_) return start_first_builds(HUGE_VAL);
     on_[index(device)].first = false;
     --first_builds_;
-    devices_[device].tally.note = fmt::format("it was still building {} after {:.0f} s", source_.label, seconds);
+    devices_[device].tally.note = fmt::format("it was still building {} after {:.0f} s", source().label, seconds);
   }
 }
 
@@ -124,12 +124,12 @@ void KernelState::require_built() const {
       return stage(device) == wanted && !devices_.failed(device) && devices_[device].device.profile.limit.empty();
     });
   };
-  if (first_built_ && (source_.units.empty() || any_unlimited(Stage::built) || !any_unlimited(Stage::refused))) return;
+  if (first_built_ && (source().units.empty() || any_unlimited(Stage::built) || !any_unlimited(Stage::refused))) return;
   for (const DeviceId device : devices_.ids()) {
     if (!devices_.failed(device) && stage(device) == Stage::refused)
       throw Error(Fault::bad_input, on_[index(device)].error);
   }
-  throw devices_.lack_of_devices(source_.name);
+  throw devices_.lack_of_devices(source().name);
 }
 
 void KernelState::settle(Launch& launch) const {
@@ -146,7 +146,7 @@ void KernelState::settle(Launch& launch) const {
     }
     settle_local_size(launch, signature(), limits, group_limit);
   } catch (const Error& error) {
-    fail(error.fault(), "cannot launch {}: {}", source_.name, error.what());
+    fail(error.fault(), "cannot launch {}: {}", source().name, error.what());
   }
 }
 
@@ -159,10 +159,10 @@ std::optional<Error> KernelState::misfit(const Launch& launch) const {
     reasons += fmt::format("\n  {}: {}", describe(devices_.facts(device)), *reason);
     failed += devices_.failed(device) ? 1 : 0;
   }
-  if (failed == devices_.size()) return devices_.lack_of_devices(source_.name);
+  if (failed == devices_.size()) return devices_.lack_of_devices(source().name);
   // With devices lost, the launch is not at fault.
   return Error(failed > 0 ? Fault::failed : Fault::bad_input,
-               fmt::format("cannot launch {}: no device {} run it:{}", source_.name, failed > 0 ? "is left to" : "can",
+               fmt::format("cannot launch {}: no device {} run it:{}", source().name, failed > 0 ? "is left to" : "can",
                            reasons));
 }
 
@@ -180,8 +180,42 @@ std::optional<std::string> KernelState::why_unfit(const Launch& launch, DeviceId
   for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += static_cast<double>(argument.buffer.bytes); });
   if (bytes <= static_cast<double>(std::min(facts.max_allocation_bytes, facts.memory_bytes))) return std::nullopt;
   std::string refusal =
-      allocations_.plan(device, launch, signature(device), launch.range.whole(), !why_whole(launch)).refusal;
+      allocations_.plan(device, launch, signature(device), launch.range.whole(), reasons_whole(launch).empty()).refusal;
   return refusal.empty() ? std::nullopt : std::optional(std::move(refusal));
+}
+
+std::vector<Reason> KernelState::reasons_whole(const Launch& launch) const {
+  std::vector<Reason> reasons = clsel::reasons_whole(launch);
+  if (launch.speculative && unspeculated_left_ > 0)
+    reasons.insert(reasons.end(), launch.findings->risks.begin(), launch.findings->risks.end());
+  if (!has_merges(launch)) return reasons;
+  std::map<BufferId, std::uint64_t> copies;
+  for (const BufferArgument& piece : launch.pieces) {
+    if (is_private(launch, piece.buffer.id))
+      copies[piece.buffer.id] = reach(launch, piece.buffer.id, launch.range.whole()).size();
+  }
+  std::uint64_t bytes = 0;
+  for (const auto& [buffer, size] : copies) bytes += size;
+  const auto is_small = [&](DeviceId device) {
+    const DeviceFacts& facts = devices_.facts(device);
+    return bytes > std::min({tuning::most_merged_bytes, facts.max_allocation_bytes / 2,
+                             facts.memory_bytes / tuning::merge_memory_ratio});
+  };
+  if (std::ranges::any_of(devices_.ids(), is_small)) {
+    const BufferId largest =
+        std::ranges::max_element(copies, {}, [](const auto& entry) { return entry.second; })->first;
+    const auto position = static_cast<std::int32_t>(first_argument_with(launch, largest));
+    reasons.push_back(
+        {fmt::format("work-groups may meet in argument {}, and it is too large for each chunk to have a copy",
+                     position),
+         "let each work-group write a range that its id gives", position});
+  }
+  return reasons;
+}
+
+void KernelState::misspeculated() {
+  unspeculated_ = std::min<std::uint64_t>(unspeculated_ * tuning::unspeculated_growth_ratio, UINT32_MAX);
+  unspeculated_left_ = unspeculated_;
 }
 
 bool KernelState::may_be_refused(const Launch& launch) const {

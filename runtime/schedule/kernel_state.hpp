@@ -9,6 +9,16 @@
 
 namespace clsel {
 
+/// What the devices build.
+struct KernelSources {
+  KernelSources(KernelSource source) : usual(std::make_shared<const KernelSource>(std::move(source))) {}
+  KernelSources(std::vector<std::shared_ptr<const KernelSource>> all, std::size_t lead)
+      : usual(all.at(lead)), by_device(std::move(all)) {}
+
+  std::shared_ptr<const KernelSource> usual;
+  std::vector<std::shared_ptr<const KernelSource>> by_device;  ///< Empty if all build the usual one.
+};
+
 /// One kernel across the devices of a run: its builds, and how fast it has run.
 class KernelState {
  public:
@@ -16,7 +26,7 @@ class KernelState {
 
   /// Starts building on every device if `everywhere`, else on those that are not far slower than the best. The commands
   /// for that are appended to `builds`. Builds are timed by `clock`.
-  KernelState(KernelId id, KernelSource source, KernelHistory history, DeviceTable& devices,
+  KernelState(KernelId id, KernelSources sources, KernelHistory history, DeviceTable& devices,
               const Allocations& allocations, std::vector<Build>& builds, bool everywhere, const double& clock);
 
   void build_on(DeviceId device);
@@ -50,15 +60,21 @@ class KernelState {
   /// Why the device cannot run a prepared launch.
   std::optional<std::string> why_unfit(const Launch& launch, DeviceId device) const;
 
+  /// Why a prepared launch cannot be split now.
+  std::vector<Reason> reasons_whole(const Launch& launch) const;
+  /// The next launches do not speculate, and each time there are more of them.
+  void misspeculated();
+  void count_unspeculated() { unspeculated_left_ -= unspeculated_left_ > 0 ? 1 : 0; }
+
   /// Whether only a driver can tell if it takes the launch, and none has taken one like it yet.
   bool may_be_refused(const Launch& launch) const;
   void accepted(const Launch& launch);
   /// The device gets no more launches like it.
   void refused(const Launch& launch, DeviceId device, std::string error);
 
-  const KernelSource& source() const { return source_; }
+  const KernelSource& source() const { return *sources_.usual; }
   /// Whether its launches write to standard output, which orders them.
-  bool prints() const { return prints_; }
+  bool prints() const { return source().traits.prints; }
 
   const KernelHistory& history() const { return history_; }
   /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
@@ -92,8 +108,7 @@ class KernelState {
   void find_fastest();
 
   KernelId id_;
-  KernelSource source_;
-  bool prints_;
+  KernelSources sources_;
   KernelHistory history_;
   DeviceTable& devices_;
   const Allocations& allocations_;
@@ -102,6 +117,8 @@ class KernelState {
   std::vector<OnDevice> on_;
   std::set<std::string> accepted_shapes_;
   bool opaque_scalars_ = false;
+  std::uint64_t unspeculated_ = 1;
+  std::uint64_t unspeculated_left_ = 0;
   double seconds_spent_ = 0;
   std::size_t first_builds_ = 0;
   std::optional<DeviceId> first_built_;

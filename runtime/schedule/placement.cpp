@@ -33,7 +33,8 @@ Placement Layout::on_one(const Launch& launch, const KernelState& kernel, Device
   const double seconds = costs_.kernel_seconds(launch, kernel, device);
   double bytes = 0;
   for (const Place& place : plan.places) bytes += static_cast<double>(place.buffer.bytes);
-  if (cut && (plan.most_layers < whole.count || 2 * bytes > tuning::least_streamed_bytes)) {
+  const bool overlaps = 2 * bytes > tuning::least_streamed_bytes && !has_merges(launch);
+  if (cut && (plan.most_layers < whole.count || overlaps)) {
     Candidate candidate = costs_.describe(launch, kernel, {device, whole, &plan}, true);
     candidate.watchdog = false;
     if (candidate.stream_layers > 0 || plan.most_layers < whole.count) {
@@ -122,7 +123,7 @@ Placement Layout::all_candidates(const Launch& launch, const KernelState& kernel
     for (Candidate& candidate : candidates) candidate.prior = 1;
   }
   if (candidates.size() == 1)
-    placement.reason = devices_.size() == 1 ? lone_device_reason : "only one device can run it";
+    placement.reasons = {{devices_.size() == 1 ? lone_device_reason : "only one device can run it"}};
   return placement;
 }
 

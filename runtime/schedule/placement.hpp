@@ -19,7 +19,7 @@ struct Placement {
   Scheduler scheduler = Scheduler::adaptive;
 
   std::shared_ptr<Partition> partition;  ///< That it follows.
-  std::string reason;                    ///< Why it stays on one device, if that is settled.
+  std::vector<Reason> reasons;           ///< Why it stays on one device, if that is settled.
   double predicted_seconds = 0;          ///< 0 for unknown.
   double transfer_seconds = 0;           ///< The part of that which the model gives to copies.
   bool timed = true;                     ///< Its chunks report their times.

@@ -20,7 +20,7 @@ bool alike(const Device& a, const Device& b) {
 bool unexamined(const Launch& launch) {
   bool undeclared = false;
   for_each_buffer(launch, [&](const BufferArgument& argument) { undeclared |= argument.access == Access::undeclared; });
-  return undeclared && launch.obstacle.empty();
+  return undeclared && !launch.findings;
 }
 
 // The part of the launch that it takes to keep the device busy.
@@ -51,31 +51,33 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
   }
   if (!done.empty()) return layout_.rest(launch, kernel, done);
 
-  const std::optional<std::string> reason = why_whole(launch);
+  std::vector<Reason> reasons = kernel.reasons_whole(launch);
+  const bool cut = reasons.empty();
   const bool told = options_.chunks > 0 || options_.sample < 1 || launch.stream != 0;
   const DeviceId first = device_at(0);
   std::optional<Placement> placement;
-  if (devices_.size() == 1 && (reason || (!told && kernel.has_run_on(first) && !devices_.facts(first).watchdog))) {
-    placement = layout_.on_one(launch, kernel, first, !reason);
-    placement->reason = lone_device_reason;
+  if (devices_.size() == 1 && (!cut || (!told && kernel.has_run_on(first) && !devices_.facts(first).watchdog))) {
+    placement = layout_.on_one(launch, kernel, first, cut);
+    placement->reasons = {{lone_device_reason}};
     placement->timed = std::exchange(record.most_items, 1) == 0;
     placement->repeats = kernel.has_run_on(first) ? UINT32_MAX : 0;
-  } else if (!reason &&
+  } else if (cut &&
              (told || devices_.size() == 1 || options_.scheduler != Scheduler::adaptive || options_.spot_share > 0)) {
     placement = as_told(launch, kernel, record, queued);
-  } else if (!reason && record.in_trial) {
+  } else if (cut && record.in_trial) {
     return std::nullopt;
-  } else if (!reason && needs_trial(launch, kernel, record)) {
+  } else if (cut && needs_trial(launch, kernel, record)) {
     placement = in_chunks(launch, kernel, nullptr);
     if (placement) placement->trial = true;
     if (placement && record.most_items > 0) record.auditioned = true;
   } else {
-    placement = decide(launch, kernel, record, !reason, queued, now);
+    placement = decide(launch, kernel, record, cut, queued, now);
   }
   if (!placement) return std::nullopt;
   // For one device, footprints are seldom inferred.
-  if (reason) placement->reason = devices_.size() == 1 && unexamined(launch) ? lone_device_reason : *reason;
+  if (!cut && (devices_.size() > 1 || !unexamined(launch))) placement->reasons = std::move(reasons);
   placement->all_timed = options_.trace || launch.stream != 0 || options_.launch_timeout_seconds > 0 ||
+                         (kernel.prints() && devices_.executors() > 1) ||
                          (placement->steers && placement->predicted_seconds > tuning::always_timed_seconds);
   placement->timed = placement->timed || placement->steers || placement->all_timed || !placement->at_once();
   return placement;
@@ -202,6 +204,7 @@ Placer::Option Placer::split_option(const Launch& launch, const KernelState& ker
     inward += host_seconds(device, share * (bytes.from_host + bytes.from_whole));
     outward += host_seconds(device, share * (bytes.to_host + bytes.to_whole));
   }
+  overhead += costs_.sharing_seconds(launch, option.partition->devices());
   option.transfer_seconds = inward;
   option.steady_end = ready + option.seconds + overhead + inward + pace_.split_delay_seconds(launch.kernel) + outward;
   return option;
@@ -413,7 +416,7 @@ void Placer::planned(const Launch& launch, const Placement& placement, double no
   if (devices_.size() == 1) return;
   ++record.launches_since_decision;
   if (record.launches_until_timed > 0) --record.launches_until_timed;
-  recurring_.note(launch, placement.reason.empty());
+  recurring_.note(launch, placement.reasons.empty());
   if (placement.partition) partitions_.bind(launch, last_partition_ = placement.partition);
   latest_split_writes_.clear();
   for_each_buffer(launch, [&](const BufferArgument& argument) {

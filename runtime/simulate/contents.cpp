@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "graph/accesses.hpp"
+#include "model/changes.hpp"
 #include "model/reduce.hpp"
 
 namespace clsel {
@@ -61,14 +62,20 @@ std::vector<std::string> Contents::run(const Launch& launch, const Run& run, boo
   std::vector<std::span<std::byte>> arguments;
   for (const Argument& argument : launch.arguments) {
     const auto* buffer = std::get_if<BufferArgument>(&argument);
-    const std::span<std::byte> view =
-        arguments.emplace_back(buffer != nullptr ? view_of(buffer->buffer) : std::span<std::byte>{});
-    if (buffer == nullptr || !buffer->shares_result() ||
-        run.places[position_of(run.places, buffer->buffer.id)].residence != Residence::partial)
-      continue;
-    const std::string element = identity(buffer->type, buffer->access);
-    for (std::size_t i = 0; i < view.size(); ++i) view[i] = static_cast<std::byte>(element[i % element.size()]);
+    arguments.push_back(buffer != nullptr ? view_of(buffer->buffer) : std::span<std::byte>{});
   }
+  // Calls `visit(const BufferArgument&, const Region& written)`.
+  const auto for_each_private = [&](const auto& visit) {
+    for_each_buffer(launch, [&](const BufferArgument& argument) {
+      if (argument.writes() && run.places[position_of(run.places, argument.buffer.id)].residence == Residence::partial)
+        visit(argument, footprint(argument, launch.range, run.chunk).writes);
+    });
+  };
+  for_each_private([&](const BufferArgument& argument, const Region& written) {
+    if (!argument.starts_from_identity()) return;
+    const std::string filled = identities(argument, written.size());
+    unpack(reinterpret_cast<const std::byte*>(filled.data()), view_of(argument.buffer).data(), written);
+  });
   kernel_(launch, run.chunk, arguments);
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const Region writes = footprint(argument, launch.range, run.chunk).writes;
@@ -77,9 +84,14 @@ std::vector<std::string> Contents::run(const Launch& launch, const Run& run, boo
 
   for (const auto& [buffer, region] : run.downloads) copy_region(copy(ram, buffer), view_of(buffer), region);
   std::vector<std::string> partials;
-  for (const Place& place : run.places) {
-    if (place.residence == Residence::partial) partials.push_back(pack(view_of(place.buffer).data(), place.window));
-  }
+  for_each_private([&](const BufferArgument& argument, const Region& written) {
+    const std::byte* after = view_of(argument.buffer).data();
+    std::string& partial = partials.emplace_back(argument.merges() ? "" : pack(after, written));
+    if (!argument.merges()) return;
+    written.for_each_range([&](ByteRange range) {
+      find_changes(&copy(ram, argument.buffer)[range.begin], after + range.begin, range, argument.unit, partial);
+    });
+  });
   return partials;
 }
 

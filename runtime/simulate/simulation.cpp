@@ -77,7 +77,7 @@ BufferRef Simulation::add_buffer(std::uint64_t bytes) {
 KernelId Simulation::add_kernel(std::size_t parameter_count, KernelHistory history) {
   const KernelId id{++last_id_};
   parameter_counts_[id] = parameter_count;
-  on_head([&](double) { engine_.add_kernel(id, {.name = "kernel"}, std::move(history)); });
+  on_head([&](double) { engine_.add_kernel(id, KernelSource{.name = "kernel"}, std::move(history)); });
   run_until([&] { return !engine_.kernel(id).pending(); });
   return id;
 }

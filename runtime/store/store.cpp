@@ -74,6 +74,28 @@ void save(std::string_view kind, const Key& key, const Json& record) {
   replace_file(file_of(kind, key.name), to_text({{"format", json_format}, {"stamp", key.stamp}, {"record", record}}));
 }
 
+// Unlike a wrong time, a wrong text or outline would give wrong results, so it has a checksum.
+template <class Record>
+std::optional<Record> load_checked(std::string_view kind, const Key& key) {
+  try {
+    const std::string text = load<std::string>(kind, key).value_or("");
+    if (text.size() > 16 && text.starts_with(fingerprint(text.substr(16))))
+      return Json::parse(text.substr(16)).get<Record>();
+  } catch (const Json::exception&) {
+    // It is made again.
+  }
+  return std::nullopt;
+}
+
+void save_checked(std::string_view kind, const Key& key, const Json& record) {
+  try {
+    const std::string text = record.dump();
+    save(kind, key, fingerprint(text) + text);
+  } catch (const Json::exception&) {
+    // JSON cannot hold a source that is not UTF-8.
+  }
+}
+
 }  // namespace
 
 bool replace_file(const std::string& path, std::string_view text) {
@@ -112,22 +134,21 @@ std::optional<LinkProfile> load_link(const Key& key) {
 
 void save_link(const Key& key, const LinkProfile& link) { save("links", key, link); }
 
-// Unlike a wrong time, a wrong outline would give wrong results, so it has a checksum.
-std::optional<ProgramOutline> load_outline(const Key& key) {
-  try {
-    const std::string text = load<std::string>("outlines", key).value_or("");
-    if (text.size() > 16 && text.starts_with(fingerprint(text.substr(16))))
-      return Json::parse(text.substr(16)).get<ProgramOutline>();
-  } catch (const Json::exception&) {
-    // It is made again.
-  }
-  return std::nullopt;
+std::optional<ProgramOutline> load_outline(const Key& key) { return load_checked<ProgramOutline>("outlines", key); }
+
+void save_outline(const Key& key, const ProgramOutline& outline) { save_checked("outlines", key, outline); }
+
+std::optional<Translation> load_translation(const Key& key) { return load_checked<Translation>("translations", key); }
+
+void save_translation(const Key& key, const Translation& translation) {
+  save_checked("translations", key, translation);
 }
 
-void save_outline(const Key& key, const ProgramOutline& outline) {
-  const std::string text = Json(outline).dump(-1, ' ', false, Json::error_handler_t::replace);
-  save("outlines", key, fingerprint(text) + text);
+std::vector<Macro> load_macros(const Key& key) {
+  return load_checked<std::vector<Macro>>("macros", key).value_or(std::vector<Macro>{});
 }
+
+void save_macros(const Key& key, const std::vector<Macro>& macros) { save_checked("macros", key, macros); }
 
 KernelHistory load_history(const std::string& kernel_key) {
   return load<KernelHistory>("rates", {kernel_key, ""}).value_or(KernelHistory{});

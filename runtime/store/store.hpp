@@ -10,6 +10,7 @@
 #include "model/device.hpp"
 #include "model/history.hpp"
 #include "model/outline.hpp"
+#include "model/translation.hpp"
 
 namespace clsel::store {
 
@@ -45,6 +46,13 @@ void save_link(const Key& key, const LinkProfile& link);
 
 std::optional<ProgramOutline> load_outline(const Key& key);
 void save_outline(const Key& key, const ProgramOutline& outline);
+
+std::optional<Translation> load_translation(const Key& key);
+void save_translation(const Key& key, const Translation& translation);
+
+/// What one compiler has answered so far.
+std::vector<Macro> load_macros(const Key& key);
+void save_macros(const Key& key, const std::vector<Macro>& macros);
 
 KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.

@@ -4,6 +4,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
+#include <bit>
 #include <iostream>
 #include <random>
 
@@ -21,7 +22,7 @@ constexpr int kernels_per_program = 8;
 Cluster* cluster = nullptr;
 
 // Reads come before the barrier, and what is written depends on the place only. So the whole launch has one result
-// unless work-groups meet, and that is just what inference must find.
+// unless work-groups read what others write.
 class Generator {
  public:
   explicit Generator(std::uint32_t seed) : random_(seed) {}
@@ -38,12 +39,17 @@ class Generator {
     for (int i = below(3); i >= 0; --i) reads += statement(2, false);
     std::string writes;
     for (int i = below(2); i >= 0; --i) writes += statement(2, true);
+    shared_kind_ = below(shared_kinds + 3);
+    operations_ = {atomic_operation(), atomic_operation()};
+    for (int i = shared_kind_ < shared_kinds ? below(2) : -1; i >= 0; --i) writes += statement(2, true, true);
     return fmt::format(R"(
-      __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, int n, int m) {{
+      __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, __global uint* shared, int n,
+                       int m) {{
         const int x = get_global_id(0), y = get_global_id(1), l = get_local_id(0), g = get_group_id(0);
         uint sum = 0;
         {}
-        sums[(y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0)] = sum;
+        const uint id = (y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0);
+        sums[id] = sum;
         barrier(CLK_GLOBAL_MEM_FENCE);
         {}
       }})",
@@ -55,6 +61,13 @@ class Generator {
     uint get4(__global const uint* from, uint i) { return i < 1024 ? vload4(i, from).w + vload4(i, from).x : 1; }
     void put(__global uint* to, long i) { if (i >= 0 && i < 4096) to[i] = i * 7 + 3; }
     void put2(__global uint* to, int i) { if (i < 0 || i >= 2048) return; vstore2((uint2)(i * 14 + 3, i * 14 + 10), i, to); }
+    #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+    #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+    // The floats stay whole numbers, so every order gives the same sum.
+    void add_float(volatile __global uint* to, float x) {
+      uint seen = *to, old;
+      do { old = seen; seen = atomic_cmpxchg(to, old, as_uint(as_float(old) + x)); } while (seen != old);
+    }
   )";
 
  private:
@@ -119,7 +132,7 @@ class Generator {
     return below(3) > 0 ? test : fmt::format("({} {} {})", test, pick({"&&", "||"}), condition());
   }
 
-  std::string loop(int depth, bool writes) {
+  std::string loop(int depth, bool writes, bool shares) {
     const std::string form = pick(
         {"for (int {0} = 0; {0} < m / 8; ++{0}) {{ {1} }}", "for (int {0} = -2; {0} <= 2; ++{0}) {{ {1} }}",
          "for (int {0} = 3; {0} >= 0; {0} -= 2) {{ {1} }}", "for (int {0} = 4; {0} > 0; {0} >>= 1) {{ {1} }}",
@@ -128,33 +141,78 @@ class Generator {
          "for (uchar u = 253; u != 2; ++u) {{ const int {0} = u; {1} }}",
          "{{ int {0} = 0; while ({0} < 5 && get(in, x + {0}) % 3) ++{0}; {1} }}"});
     names_.push_back(fmt::format("k{}", depth));
-    const std::string body = statement(depth - 1, writes);
+    const std::string body = statement(depth - 1, writes, shares);
     std::string text = fmt::format(fmt::runtime(form), names_.back(), body);
     names_.pop_back();
     return text;
   }
 
-  std::string statement(int depth, bool writes) {
+  // A call that wants an index and a value. Signed, unsigned and wide ones work on the same bytes.
+  std::string atomic_operation() {
+    const std::string name = pick({"add", "sub", "min", "max", "and", "or", "xor"});
+    return pick({"atomic_" + name + "(shared + {0} + {1} % 64u, {2});",
+                 "atomic_" + name + "((__global int*)shared + {0} + {1} % 64u, {2});",
+                 "atom_" + name + "((__global long*)(shared + {0}) + {1} % 32u, (long){2} * 0x1234567);"});
+  }
+
+  // Work-groups meet in `shared`, but in ways whose result does not depend on their order.
+  std::string shared_write() {
+    const std::string at = fmt::format("(uint){}", place(below(2) == 0));
+    const int half = below(2);
+    switch (shared_kind_) {
+      case 0:
+        return fmt::format(fmt::runtime(operations_.at(static_cast<std::size_t>(half))), 64 * half, at, number(2));
+      case 1: return fmt::format("add_float(shared + {} % 16, {} & 3);", at, number(2));
+      case 2:
+        return fmt::format("{{ uint at = {0} % 8192; ((__global {1}*)shared)[at] = at * 5; }}", at,
+                           operations_[0].size() % 2 == 0 ? "uchar" : "ushort");
+      case 3:
+        return fmt::format("{{ uint at = {} % 1024; {}; }}", at,
+                           pick({"((__global uint4*)shared)[at] = (uint4)(0, 1, 2, 3) + 4 * at",
+                                 "vstore3((uint3)(0, 1, 2) + 3 * at, at, shared)"}));
+      // Stores of different sizes, which agree on each byte.
+      case 4:
+        return fmt::format("((__global {}*)shared)[{} % 2048] = -1;", pick({"uchar", "ushort", "uint", "ulong"}), at);
+      // In place, through a permutation that a table chooses.
+      case 5: return fmt::format("shared[(id * (in[4090] | 1) + in[4091]) % 4096] += {};", number(2));
+      case 6: return "for (uint at = id * 9 + in[id] % 4; at < id * 9 + 9 + in[id + 1] % 4; ++at) shared[at] = at;";
+      // Tickets fill the start of a list.
+      case 7:
+        return fmt::format("if (id % {} == 7) shared[1 + atomic_inc(shared) % 4000] = 7;", pick({"8", "64", "999"}));
+      default:
+        return "if (id % 16 == 0) for (bool done = false; !done;) if (atomic_cmpxchg(shared + 1, 0, 1) == 0) {"
+               " ++*(volatile __global uint*)shared; mem_fence(CLK_GLOBAL_MEM_FENCE); atomic_xchg(shared + 1, 0); done "
+               "= true; }";
+    }
+  }
+
+  std::string statement(int depth, bool writes, bool shares = false) {
     const int kind = depth > 0 ? below(5) : 4;
-    if (kind == 0) return loop(depth, writes);
+    if (kind == 0) return loop(depth, writes, shares);
     if (kind <= 2) {
       const std::string test = condition();
-      const std::string body = statement(depth - 1, writes);
-      return fmt::format("if ({}) {{ {} }} else {{ {} }}\n", test, body, kind == 1 ? "" : statement(depth - 1, writes));
+      const std::string body = statement(depth - 1, writes, shares);
+      return fmt::format("if ({}) {{ {} }} else {{ {} }}\n", test, body,
+                         kind == 1 ? "" : statement(depth - 1, writes, shares));
     }
+    if (shares) return shared_write() + "\n";
     const std::string at = place(writes);
     if (writes) return fmt::format("{}(out, {});\n", below(6) == 0 ? "put2" : "put", at);
     const std::string from = !flat_ ? "in" : pick({"in", "in", "in", "in", "in", "in", "(x & 2 ? in : out)", "out"});
     return fmt::format("sum = sum * 31 + {}({}, {});\n", below(5) == 0 ? "get4" : "get", from, at);
   }
 
+  static constexpr int shared_kinds = 9;
+
   std::mt19937 random_;
+  int shared_kind_ = 0;
+  std::array<std::string, 2> operations_;
   std::vector<std::string> names_;
   std::string base_;
   bool flat_ = false;  // In a plane, the work-groups of one layer would race if they read `out`.
 };
 
-using Arrays = std::array<std::vector<std::uint32_t>, 3>;
+using Arrays = std::array<std::vector<std::uint32_t>, 4>;
 
 ScalarArgument scalar(int value) { return {ElementType::int32, {reinterpret_cast<const char*>(&value), sizeof value}}; }
 
@@ -163,10 +221,19 @@ Launch random_launch(Generator& generator, bool flat) {
   Launch launch{.any_split = true};
   launch.range = flat ? NdRange{1, {4 * (3 + size(20)), 1, 1}, {4, 1, 1}, {size(2) * 5, 0, 0}}
                       : NdRange{2, {4 * (2 + size(3)), 2 * (2 + size(6)), 1}, {4, 2, 1}, {0, size(2) * 3, 0}, 1};
-  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL})
+  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL, 3UL})
     launch.arguments.emplace_back(BufferArgument{{BufferId{buffer}}});
   for (int i = 0; i < 2; ++i) launch.arguments.emplace_back(scalar(8 + generator.below(24)));
   return launch;
+}
+
+// Whether work-groups may read what others store in `out`, so that even the whole launch has several results.
+bool may_race(const Launch& launch, BufferId out) {
+  const auto has = [&](Access access) {
+    return std::ranges::any_of(
+        launch.pieces, [&](const BufferArgument& piece) { return piece.buffer.id == out && piece.access == access; });
+  };
+  return has(Access::merge) && has(Access::read);
 }
 
 // Nothing if `must_split` and it would not be.
@@ -176,11 +243,15 @@ std::optional<Arrays> run(Session& session, KernelId kernel, Launch launch, bool
   for (auto& array : arrays) {
     array.resize(elements);
     std::ranges::generate(array, std::minstd_rand(buffers.size() + 1));
+    // An open lock, and floats.
+    for (std::size_t i = 0; i < 16 && buffers.size() == 3; ++i)
+      array[i] = i < 2 ? 0 : std::bit_cast<std::uint32_t>(2.0F);
     buffers.push_back(session.add_buffer(reinterpret_cast<std::byte*>(array.data()), 4 * elements));
   }
   launch.kernel = kernel;
   rebind(launch, buffers);
-  const bool runs = !must_split || !why_whole(session.prepare(launch));
+  const Launch prepared = session.prepare(launch);
+  const bool runs = !must_split || (!why_whole(prepared) && !may_race(prepared, buffers[1].id));
   if (runs) session.launch(launch);
   session.request_all();
   session.wait();
@@ -225,7 +296,7 @@ TEST_CASE("an inferred split gives what the whole launch gives") {
   }
   const std::uint64_t compared = split.summary().launches_split;
   std::cout << compared << " of " << launches << " launches were split\n";
-  CHECK(compared * 5 > launches);
+  CHECK(compared * 2 > launches);
 }
 
 int main(int argc, char** argv) {

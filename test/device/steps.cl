@@ -30,3 +30,9 @@ __kernel void find_least(__global const uint* a, volatile __global uint* bins, S
 __kernel void scramble(__global const uint* a, __global uint* b, SCALARS) {
   FOR_ROW b[i] += a[count - 1 - i] ^ salt;
 }
+
+__kernel void scatter(__global const uint* a, __global uint* b, SCALARS) { FOR_ROW b[(i + salt) % count] += a[i]; }
+
+__kernel void search(__global const uint* a, __global uint* hits, SCALARS) {
+  FOR_ROW if ((a[i] ^ salt) % count == 0) atomic_inc(hits);
+}

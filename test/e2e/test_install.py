@@ -87,12 +87,15 @@ def test_the_manual_page_and_the_completion_know_every_command(node, prefix):
 def test_packages(node):
     output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", node.folder.parent / "packages")
     (deb,), (tarball,) = (list(node.folder.parent.glob(f"packages/*.{kind}")) for kind in ("deb", "tar.gz"))
-    assert "libboost-program-options" in output_of("dpkg-deb", "--field", deb, "Depends")
+    needs = output_of("dpkg-deb", "--field", deb, "Depends")
+    assert "libboost-program-options" in needs and "libclang-cpp16" in needs
     assert "./usr/lib/libclsel.so.1 " in output_of("dpkg-deb", "--contents", deb)
     with tarfile.open(tarball) as archive:
         archive.extractall(node.folder)
     (tree,) = node.folder.glob("clsel-*")
     assert re.search(rf"libboost_program_options\S* => {re.escape(str(tree))}/", output_of("ldd", tree / "bin/clsel"))
+    foreign = re.findall(r"(\S+) => /(?:usr/)?lib", output_of("ldd", tree / "lib/clsel/clsel-compiler"))
+    assert sorted(name.split(".")[0] for name in foreign) == ["libc", "libgcc_s", "libm", "libstdc++"]
     job = tree / "share/doc/clsel/examples/blur/job.json"
     done = node.run(tree / "bin/clsel", "run", job, "--scheduler", "even", "--check", ranks=2)
     assert "2 launches (2 split)" in done.stdout and "check passed" in done.stdout

@@ -37,7 +37,7 @@ def test_a_job_without_declarations_is_split_and_explained(node):
     assert node.run("clsel", "plan", "job.json").stdout.endswith(plan[plan.index("inferred:") :])
 
     write_blur(node, "scatter")
-    assert "writes argument 1 depends on data" in node.json("plan", "job.json")["notes"][0]
+    assert 'scatter merges its stores into "out"' in node.run("clsel", "plan", "job.json").stdout
 
 
 def test_inferred_slices_stream_through_a_small_card_and_survive_its_failure(node):
@@ -69,8 +69,7 @@ def test_the_platform(node, options):
     assert "SUCCESS" in node.run(*command, *options, "--", "test-virtual").stdout
     kernels = node.read_json("summary.json")["kernels"]
     if not options:
-        assert all(kernels[name]["launches_split"] > 0 for name in ("add", "hidden", "linked", "clsel_copy"))
-        assert kernels["count"]["reason"] == "it uses atomics on argument 0"
+        assert all(kernels[name]["launches_split"] > 0 for name in ("add", "hidden", "linked", "count", "clsel_copy"))
 
 
 def test_a_card_takes_every_rectangle(node):

@@ -9,13 +9,10 @@
 
 #include "command/checkpoint.hpp"
 #include "command/report.hpp"
+#include "command/source_identity.hpp"
 #include "files/io.hpp"
 #include "md/xyz.hpp"
 #include "model/error.hpp"
-#include "opencl/includes.hpp"
-#include "opencl/shifting.hpp"
-#include "opencl/source.hpp"
-#include "opencl/task_source.hpp"
 #include "platform/binary.hpp"
 #include "tpacf/catalogue.hpp"
 
@@ -42,12 +39,7 @@ void read_report(const std::string& bytes) {
 }
 
 void read_source(const std::string& bytes) {
-  const KernelSource kernel =
-      with_includes({"k", bytes.substr(bytes.find('\n') + 1), bytes.substr(0, bytes.find('\n')), "k.cl"}, ".", ".");
-  scan(kernel);
-  device_macro_in({kernel.source, kernel.options});
-  with_shifts(kernel, {{ParameterKind::buffer, "a"}});
-  with_task_loop(kernel);
+  command::source_identity({"k", bytes.substr(bytes.find('\n') + 1), bytes.substr(0, bytes.find('\n')), "k.cl"});
 }
 
 void read_catalogue(const std::string& bytes) {

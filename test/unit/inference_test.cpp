@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "api/translator.hpp"
 #include "model/text.hpp"
 #include "refusal.hpp"
 
@@ -14,6 +15,14 @@ namespace {
 constexpr std::uint64_t buffer_bytes = 4 << 16;
 const NdRange line{1, {1024, 1, 1}, {64, 1, 1}};
 const NdRange plane{2, {112, 112, 1}, {16, 4, 1}, {}, 1};
+
+std::string name_of_access(const BufferArgument& piece) {
+  const std::string name = split("undeclared read write update sum min max and or xor merge exclusive", ' ')
+                               .at(static_cast<std::size_t>(piece.access));
+  return piece.access == Access::merge ? fmt::format("merge{}", piece.unit)
+         : piece.reduces()             ? fmt::format("{}:{}", name, opencl_name(piece.type))
+                                       : name;
+}
 
 // The pieces in elements, as in "a update 64i+[0,64) [0,1000)"; or why the launch stays whole. `n` is 1000, `s.w` 100.
 std::string inferred(const std::string& body, const NdRange& range = line, bool aliased = false,
@@ -33,16 +42,19 @@ std::string inferred(const std::string& body, const NdRange& range = line, bool 
       .arguments = {BufferArgument{{BufferId{0}, buffer_bytes}},
                     BufferArgument{{BufferId{aliased ? 0U : 1U}, buffer_bytes}}, bytes({1000}), bytes({0, 100})},
       .any_split = true};
-  Inferences().complete(launch, {"k", source}, devices);
-  if (const auto reason = why_whole(launch)) return *reason;
+  const Translator::Kernel kernel = Translator({{}}, {}).translate({"k", source, "", "k.cl"});
+  REQUIRE_MESSAGE(kernel.error.empty(), kernel.error);
+  Inferences().complete(launch, *kernel.sources.at(0), devices);
   std::vector<std::string> parts;
+  for (const Reason& reason : reasons_whole(launch)) parts.push_back(describe(reason));
+  if (!parts.empty()) return join(parts, "\n");
   if (launch.range.split != range.split) parts.push_back(fmt::format("along {}", launch.range.split));
   if (launch.range.strips > 1) parts.push_back(fmt::format("{} strips", launch.range.strips));
   for (const BufferArgument& piece : launch.pieces) {
     const Band& band = piece.band;
     if (piece.bounds.empty()) continue;
     parts.push_back(fmt::format(
-        "{} {} {}[{},{})", piece.buffer.id == BufferId{0} ? 'a' : 'b', piece.writes() ? "update" : "read",
+        "{} {} {}[{},{})", piece.buffer.id == BufferId{0} ? 'a' : 'b', name_of_access(piece),
         piece.sliced() ? fmt::format("{}i+[{},{}) ", band.stride / 4, band.origin / 4, (band.origin + band.span) / 4)
                        : "",
         piece.bounds.begin / 4, piece.bounds.end / 4));
@@ -92,27 +104,77 @@ TEST_CASE("columns and tiles are inferred as themselves, and few rows are cut al
   CHECK(inferred("a[y * 64 + x] = 1;", {2, {64, 8, 1}, {16, 4, 1}, {}, 1}, false, "", 8) ==
         "along 0; 2 strips; a update 16i+[0,16) [0,512) 256j, 4 rows of 64");
   // Rows that are longer than their pitch run into the next.
-  check_says(inferred("a[y * w + x] = 1;", plane), "may touch what others write");
+  check_says(inferred("a[y * w + x] = 1;", plane), "a merge4");
 }
 
-TEST_CASE("in doubt, a launch stays whole") {
-  for (const char* body : {"a[0] = x;", "a[x] = a[x + 1];", "a[x / 128] = 1;", "a[(uchar)x] = 1;", "a[x % w] = 1;",
-                           "a[min(x, 900)] = 1;", "a[(uint)x * 0x1000000u / 0x1000000u] = 1;",
-                           "for (int k = 0; k <= 1; ++k) a[x + k] = 1;", "(x & 1 ? a : b)[x] = b[x + 64];"})
-    check_says(inferred(body), "may touch what others write");
-  check_says(inferred("a[i] = b[i + 1];", line, true), "may touch what others write");
-  check_says(inferred("a[(int)b[i]] = 1;"), "depends on data");
-  check_says(inferred("for (int k = 0; b[k] > 0; ++k) a[x + k] = 1;"), "depends on data");
-  check_says(inferred("s.w = b[0]; int* p = &s.w; a[x * p[l & 0]] = 1;"), "argument 0");
-  check_says(inferred("sincos(1.0f, a + x);"), "argument 0");
-  check_says(inferred("atomic_inc((__global int*)b);"), "atomics on argument 1");
-  check_says(inferred("__global float* p[2] = {a, b}; p[l % 2][x] = 1;"), "pointer that comes from memory");
-  check_says(inferred("printf(\"%d\", x);"), "printf");
+TEST_CASE("stores that may meet are merged") {
+  for (const char* body :
+       {"a[x] = a[x + 1];", "a[x / 128] = 1;", "a[(uchar)x] = 1;", "a[x % w] = 1;", "a[min(x, 900)] = 1;",
+        "a[(uint)x * 0x1000000u / 0x1000000u] = 1;", "(x & 1 ? b : a)[x] = a[x + 64];",
+        "for (int k = 0; b[k] > 0; ++k) a[x + k] = 1;", "s.w = b[0]; int* p = &s.w; a[x * p[l & 0]] = 1;",
+        "__global float* p[2] = {a, b}; p[l % 2][x] = 1;", "vstore3((float3)1, (int)b[i], a);",
+        "((__global Shape*)a)[(int)b[i]] = s;", "atomic_xchg(a + 3, 1.0f);"})
+    check_says(inferred(body), "a merge4");
+  CHECK(inferred("a[0] = x;") == "a merge4 [0,1)");
+  CHECK(inferred("for (int k = 0; k <= 1; ++k) a[x + k] = 1;") == "a merge4 64i+[0,65) [0,1025)");
+  CHECK(inferred("((__global uchar*)a)[(uchar)b[0]] = 1; ((__global long*)a)[100] = 2;") ==
+        "a merge1 [0,64); a merge8 [200,202); b read [0,1)");
+  check_says(inferred("a[i] = b[i + 1];", line, true), "a merge4");
+  check_says(inferred("a[0] = x;", line, false, "", 1), "may touch what others write to argument 0");
+}
+
+TEST_CASE("built-in functions that write have footprints") {
+  const std::string own = "a update 64i+[0,64) [0,1024)";
+  CHECK(inferred("sincos(1.0f, a + x); printf(\"%d\", x);") == own);
+  CHECK(inferred("atomic_cmpxchg((__global int*)a + x, 0, 1);") == own);
+  CHECK(inferred("__local float t[64]; event_t e = async_work_group_strided_copy(t, b + 128 * g, 64, 2, 0);"
+                 "wait_group_events(1, &e); async_work_group_copy((__global float4*)a + 16 * g, (__local float4*)t, "
+                 "16, 0);") == own + "; b read 128i+[0,127) [0,2047)");
+}
+
+TEST_CASE("atomics are reductions if nothing sees their results, and else a speculation") {
+  const std::string before = R"(
+    #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+    #define A ((volatile __global int*)a)
+    #define SUM(next) int seen = *A, old; do { old = seen; seen = atomic_cmpxchg(A, old, as_int(next)); } while (seen != old);
+    typedef union { uint i; float f; } Both;
+  )";
+  const auto of = [&](const std::string& body) { return inferred(body, line, false, before); };
+  CHECK(of("atomic_inc(A + (x & 3)); atomic_sub(A, 2); atomic_min(A + 4, x); atomic_max((__global uint*)a + 5, x);"
+           "atom_and((__global long*)a + 3, x); atomic_or(A + 8, x); atomic_xor(A + 9, x);") ==
+        "a sum:uint [0,4); a min:int [4,5); a max:uint [5,6); a and:ulong [6,8); a or:uint [8,9); a xor:uint [9,10)");
+  CHECK(of("SUM(as_float(old) + x)") == "a sum:float [0,1)");
+  CHECK(of("SUM(as_float(old) + s.scale * x)") == "a sum:float [0,1)");
+  CHECK(of("Both old, next; do { old.f = *a; next.f = old.f - x; } while (atomic_cmpxchg((__global uint*)a, old.i, "
+           "next.i) != old.i);") == "a sum:float [0,1)");
+  for (const char* body :
+       {"b[i] = atomic_inc(A);", "atomic_inc(A); atomic_min(A, 1);", "atomic_inc(A); b[i] = a[0];",
+        "atomic_min(A, x); atomic_min((__global uint*)a, x);", "atomic_inc(A); if (x == 0) a[0] = 0;",
+        "for (int k = 0; k < n; ++k) if (k == x && atomic_inc(A) == 0) b[i] = k;"})
+    check_says(of(body), "a exclusive [0,1)");
+  for (const char* body : {"SUM(as_float(old) + x) b[i] = old;", "SUM(as_float(old) * x)", "SUM(x - as_float(old))",
+                           "SUM(as_float(old) + as_float(old) / 2)", "SUM(fmax(as_float(old), 1))"})
+    check_says(of(body), "wait for each other");
+}
+
+TEST_CASE("in doubt, a launch stays whole, and every cause is named") {
+  for (const char* body :
+       {"while (atomic_cmpxchg((__global int*)a, 0, 1) != 0) {}",
+        "if (g == 0) a[0] = 1; else while (a[0] == 0) barrier(CLK_GLOBAL_MEM_FENCE);",
+        "a[g] = 1; for (int k = 0; k < 16;) k += ((volatile __global int*)a)[k] != 0;",
+        "__local int t; do { if (l == 0) t = atomic_inc((__global int*)a); barrier(1); } while (t < n);"})
+    check_says(inferred(body), "may wait for each other at argument 0");
+  check_says(inferred("a[x] = 1; b[x] = ((volatile __global float*)a)[0];"), "volatile access to argument 0");
+  check_says(inferred("a[x] = 1; mem_fence(CLK_GLOBAL_MEM_FENCE); b[x] = a[0];"), "memory fence");
+  const std::string both =
+      inferred("a[x % w] = 1; ((__global char*)a)[x % w] = 1;\nb[0] = ((volatile __global float*)b)[x];");
+  check_says(both, "volatile access to argument 1 (k.cl:7)");
+  check_says(both, "stores to argument 0 may overlap, and differ in size or alignment (k.cl:6)");
+  check_says(inferred("((__global P*)a)[x % w].x = 1;", line, false,
+                      "typedef struct __attribute__((packed)) { char c; int x; } P;"),
+             "differ in size or alignment");
+  check_says(inferred("if (l == 0) printf(\"%d\", atomic_inc((__global int*)a));"), "it prints");
+  check_says(inferred("*(__global float*)((__global long*)b)[i] = 1;"),
+             "pointer that comes from a buffer or from an integer");
   check_says(inferred("int k = 0; if (l) goto inside; while (k < n) { a[x] += 1; inside: ++k; }"), "middle of a loop");
-  check_says(inferred("a[x * STEP] = 1;", line, false,
-                      "#ifdef __NV_CL_C_VERSION\n#define STEP 0\n#else\n#define STEP 1\n#endif\n"),
-             "__NV_CL_C_VERSION");
-  check_says(
-      inferred("a[x] = 1;", line, false, "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"),
-      "a update");
 }

@@ -1,35 +1,40 @@
-#include "opencl/source.hpp"
-
 #include <unistd.h>
 
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <random>
 
+#include "model/changes.hpp"
 #include "model/compare.hpp"
 #include "probes/power.hpp"
 #include "refusal.hpp"
 
 using namespace clsel;
 
-TEST_CASE("a prelude defines only what the source may use") {
-  const NdRange range{1, {64, 1, 1}, {8, 1, 1}, {}, 0};
-  NdRange larger = range;
-  larger.global[0] = 128;
-  CHECK(prelude(scan({.source = "x = get_global_id(0); // get_group_id"}), range).empty());
-  const SourceTraits groups = scan({.options = "-DGROUP=get_group_id(0)"});
-  check_says(prelude(groups, range), "#define get_group_id");
-  CHECK(prelude(groups, range) == prelude(groups, larger));
-  CHECK(scan({.source = "get_num_\\\ngroups(0)"}).num_groups);
-  CHECK(scan({.source = "#define GET(x) get_##x"}).global_size);
-  CHECK(scan({.source = "printf(\"//\"); get_global_offset(0);"}).global_offset);
-}
-
-TEST_CASE("wide alignment is assumed only where a pointer may need it") {
-  CHECK(scan({.source = "float8 f(float8 x) { float8 y = (float8)(1); return convert_float8(x); }"}).alignment == 16);
-  for (const char* source : {"__global float8 *p", "float8 const* p", "(__global float16*)p",
-                             "#define T double4\nT* p;", "struct S { float8 x; };", "KERNEL(float8)"}) {
-    CHECK_MESSAGE(scan({.source = source}).alignment == 128, source);
+TEST_CASE("changes travel as whole units, and reach only their limits") {
+  std::mt19937 random(4);
+  for (int round = 0; round < 200; ++round) {
+    const std::uint64_t unit = 1U << random() % 4;
+    const ByteRange range{unit * (random() % 9), unit * (9 + random() % 3000)};
+    std::vector<std::byte> before(range.end + 8, std::byte{7});
+    std::vector<std::byte> after = before;
+    std::vector<std::byte> merged(before.size(), std::byte{9});
+    std::vector<std::byte> expected = merged;
+    Region changed;
+    for (std::uint64_t at = range.begin, odds = 1 + random() % 3 * 40; at < range.end; at += unit) {
+      if (random() % odds != 0) continue;
+      after[at + random() % unit] = std::byte{8};
+      std::copy_n(&after[at], unit, &expected[at]);
+      changed.append({at, at + unit});
+    }
+    std::string changes;
+    find_changes(&before[range.begin], &after[range.begin], range, unit, changes);
+    CHECK(changes.size() <= changed.size() + record_head_bytes * (range.size() / unit / block_units + 1));
+    CHECK(subtract(changed, changed_region(changes, unit, range)).empty());
+    CHECK(changed_region(changes, unit, {range.end, 2 * range.end}).empty());
+    apply_changes(changes, unit, range, &merged[range.begin]);
+    REQUIRE(merged == expected);
   }
 }
 

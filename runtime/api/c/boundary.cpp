@@ -2,7 +2,6 @@
 
 #include "api/survey.hpp"
 #include "model/version.hpp"
-#include "opencl/includes.hpp"
 
 namespace clsel::c {
 namespace {
@@ -66,8 +65,7 @@ SelectionOptions selection_options(const clsel_options& options) {
 
 KernelSource kernel_source(const char* source, const char* build_options, const char* name) {
   const std::string kernel = &required(name, "the kernel's name");
-  return with_includes({kernel, &required(source, "the source"), std::string(or_empty(build_options)), kernel}, ".",
-                       ".");
+  return {kernel, &required(source, "the source"), std::string(or_empty(build_options)), kernel};
 }
 
 std::vector<Argument> to_arguments(const clsel_arg* args, std::size_t count, const Resolver& resolve) {

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-namespace clsel::outliner {
+namespace clsel::compiler {
 
 using Block = LLVMBasicBlockRef;
 
@@ -38,4 +38,4 @@ class Flow {
   std::map<Block, Facts> facts_;
 };
 
-}  // namespace clsel::outliner
+}  // namespace clsel::compiler

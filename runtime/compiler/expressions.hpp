@@ -6,10 +6,10 @@
 #include <set>
 #include <tuple>
 
+#include "compiler/flow.hpp"
 #include "model/outline.hpp"
-#include "outliner/flow.hpp"
 
-namespace clsel::outliner {
+namespace clsel::compiler {
 
 /// Turns the values of one kernel into nodes, as they are asked for. A pointer's node is its offset in bytes.
 class Expressions {
@@ -24,7 +24,7 @@ class Expressions {
 
   /// The conditions and loops that every way to the block passes.
   Path path_to(Block block) { return path_between(nullptr, block); }
-  /// The buffer parameters into which a pointer may point. Rejects one that may point anywhere.
+  /// The buffer parameters into which a pointer may point. Rejects one that may point elsewhere.
   std::set<std::uint32_t> buffers_of(LLVMValueRef pointer) const;
   std::int64_t size_of(LLVMTypeRef type) const { return static_cast<std::int64_t>(LLVMABISizeOfType(layout_, type)); }
 
@@ -56,4 +56,4 @@ class Expressions {
   std::map<Block, std::uint32_t> loops_;  // By their headers.
 };
 
-}  // namespace clsel::outliner
+}  // namespace clsel::compiler

@@ -1,10 +1,10 @@
-#include "outliner/flow.hpp"
+#include "compiler/flow.hpp"
 
 #include <algorithm>
 
 #include "model/error.hpp"
 
-namespace clsel::outliner {
+namespace clsel::compiler {
 
 Flow::Flow(LLVMValueRef function) {
   facts_[LLVMGetEntryBasicBlock(function)];
@@ -49,4 +49,4 @@ std::vector<Block> Flow::latches(Block block) const {
   return found;
 }
 
-}  // namespace clsel::outliner
+}  // namespace clsel::compiler

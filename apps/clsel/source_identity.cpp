@@ -1,4 +1,4 @@
-#include "opencl/includes.hpp"
+#include "command/source_identity.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -9,14 +9,42 @@
 
 #include "model/error.hpp"
 #include "model/text.hpp"
-#include "opencl/source.hpp"
 
-namespace clsel {
+namespace clsel::command {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr std::size_t most_source_bytes = 64 << 20;
+
+// Where the comment or the literal that starts at `i` ends; `i` if none starts there.
+std::size_t skip_token(std::string_view text, std::size_t i) {
+  if (text.substr(i, 2) == "/*") return std::min(text.find("*/", i + 2), text.size() - 2) + 2;
+  const bool comment = text.substr(i, 2) == "//";
+  if (!comment && text[i] != '"' && text[i] != '\'') return i;
+  std::size_t end = i + 1;
+  for (; end < text.size() && text[end] != '\n'; ++end) {
+    if (!comment && text[end] == text[i]) return end + 1;
+    if (text[end] == '\\' && text.substr(end + 1, 2) == "\r\n") {
+      end += 2;
+    } else if (text[end] == '\\' && (!comment || text.substr(end + 1, 1) == "\n")) {
+      ++end;
+    }
+  }
+  return std::min(end, text.size());
+}
+
+std::string blank_comments(std::string_view text) {
+  std::string result(text);
+  for (std::size_t i = 0; i < text.size();) {
+    const std::size_t end = std::max(skip_token(text, i), i + 1);
+    for (std::size_t j = i; j < end && text[i] == '/' && end > i + 1; ++j) {
+      if (text[j] != '\n') result[j] = ' ';
+    }
+    i = end;
+  }
+  return result;
+}
 
 // What follows "# name" on a line that is that directive.
 std::optional<std::string_view> directive(std::string_view line, std::string_view name) {
@@ -33,10 +61,9 @@ class Includer {
 
   void append(std::string_view text, const std::string& label, const fs::path& folder) {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    if (text.find('\0') != std::string_view::npos) reject("{} is not UTF-8 text; save it as such", label);
     const std::string code = blank_comments(text);
     bool once = false;
-    for (std::size_t begin = 0, number = 1; begin < text.size(); ++number) {
+    for (std::size_t begin = 0; begin < text.size();) {
       const std::size_t size = std::min(text.find('\n', begin), text.size()) - begin;
       const std::string_view line = std::string_view(code).substr(begin, size);
       const auto operand = directive(line, "include");
@@ -47,8 +74,8 @@ class Includer {
         const std::size_t first = line.find('#');
         const std::size_t last = line.find_last_not_of(" \t\r") + 1;
         result.append(text.substr(begin, first)).append("\n");
-        file ? include(*file) : guard();
-        result.append(line_marker(number, label)).append(text.substr(begin + last, size - last));
+        if (file) include(*file);
+        result.append(text.substr(begin + last, size - last));
       } else {
         left_some = left_some || operand.has_value();
         result += text.substr(begin, size);
@@ -82,13 +109,8 @@ class Includer {
     std::ostringstream text;
     text << stream.rdbuf();
     open_.push_back(file);
-    result += line_marker(1, file.filename().string());
     append(text.str(), file.filename(), file.parent_path());
     open_.pop_back();
-  }
-
-  void guard() {
-    result += fmt::format("#ifndef CLSEL_ONCE_{0}\n#define CLSEL_ONCE_{0}\n", fingerprint(open_.back().string()));
   }
 
   std::vector<fs::path> open_;
@@ -96,7 +118,9 @@ class Includer {
 
 }  // namespace
 
-KernelSource with_includes(KernelSource kernel, const fs::path& source_folder, const fs::path& base_folder) {
+std::vector<std::string> source_identity(const KernelSource& kernel) {
+  const fs::path source_folder = kernel.includes.source_folder;
+  const fs::path base_folder = kernel.includes.base_folder;
   Includer includer;
   std::vector<std::string> options;
   std::istringstream words(kernel.options);
@@ -110,9 +134,6 @@ KernelSource with_includes(KernelSource kernel, const fs::path& source_folder, c
     }
   }
   includer.append(kernel.source, kernel.label, source_folder);
-  kernel.source = std::move(includer.result);
-
-  // A computed include still works on hosts that have the folders. Drivers cut their options at every space.
   if (includer.left_some) {
     includer.folders.push_back(source_folder);
     for (const fs::path& folder : includer.folders) {
@@ -120,8 +141,11 @@ KernelSource with_includes(KernelSource kernel, const fs::path& source_folder, c
       if (path.find_first_of(" \t\"") == std::string::npos) options.push_back("-I" + path);
     }
   }
-  kernel.options = join(options, " ");
-  return kernel;
+  std::vector<std::string> texts{kernel.name + " " + join(options, " ")};
+  for (std::string& line : split(includer.result, '\n')) {
+    if (!line.starts_with("#line ")) texts.push_back(std::move(line));
+  }
+  return texts;
 }
 
-}  // namespace clsel
+}  // namespace clsel::command

@@ -1,20 +1,21 @@
-#include "outliner/expressions.hpp"
+#include "compiler/expressions.hpp"
 
 #include <algorithm>
 #include <utility>
 
+#include "compiler/builtins.hpp"
 #include "model/error.hpp"
-#include "outliner/builtins.hpp"
 
-namespace clsel::outliner {
+namespace clsel::compiler {
 namespace {
-
-// SPIR's address spaces.
-constexpr unsigned private_space = 0;
-constexpr unsigned local_space = 3;
 
 bool is_pointer(LLVMValueRef value) { return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMPointerTypeKind; }
 bool is_vector(LLVMValueRef value) { return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind; }
+
+bool is_own_memory(LLVMValueRef pointer) {
+  const unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
+  return space == private_space || space == local_space;
+}
 
 // Of an integer, a pointer or a lane; 0 for anything else.
 unsigned bits_of(LLVMValueRef value) {
@@ -320,8 +321,7 @@ std::set<std::uint32_t> Expressions::buffers_of(LLVMValueRef pointer) const {
   for (std::vector open{pointer}; !open.empty();) {
     LLVMValueRef value = open.back();
     open.pop_back();
-    const unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(value));
-    if (!seen.insert(value).second || space == private_space || space == local_space) continue;
+    if (!seen.insert(value).second || is_own_memory(value)) continue;
     if (const auto parameter = parameters_.find(value); parameter != parameters_.end()) {
       buffers.insert(parameter->second);
     } else if (LLVMIsAGetElementPtrInst(value) || LLVMIsABitCastInst(value) || LLVMIsAAddrSpaceCastInst(value) ||
@@ -330,11 +330,15 @@ std::set<std::uint32_t> Expressions::buffers_of(LLVMValueRef pointer) const {
         if (LLVMValueRef source = LLVMGetOperand(value, static_cast<unsigned>(i)); is_pointer(source))
           open.push_back(source);
       }
+    } else if (LLVMIsALoadInst(value) != nullptr && is_own_memory(LLVMGetOperand(value, 0))) {
+      for (const auto& [other, position] : parameters_) {
+        if (is_pointer(other) && !is_own_memory(other)) buffers.insert(position);
+      }
     } else if (LLVMIsAConstant(value) == nullptr) {
-      reject("it uses a pointer that comes from memory or from an integer");
+      reject("it uses a pointer that comes from a buffer or from an integer");
     }
   }
   return buffers;
 }
 
-}  // namespace clsel::outliner
+}  // namespace clsel::compiler

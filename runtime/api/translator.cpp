@@ -1,0 +1,228 @@
+#include "api/translator.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "api/macro_probe.hpp"
+#include "model/error.hpp"
+#include "model/text.hpp"
+#include "model/version.hpp"
+#include "opencl/task_source.hpp"
+#include "store/store.hpp"
+#include "transport/child.hpp"
+#include "transport/helpers.hpp"
+
+namespace clsel {
+namespace {
+
+constexpr std::size_t most_programs = 64;
+
+// All kernels of a program have the same.
+std::string key_of(KernelSource source) {
+  if (source.tasks.record_bytes == 0) source.name.clear();
+  return fingerprint(encode(source));
+}
+
+// The options that may change a compiler's macros.
+std::string language_options(const KernelSource& source) {
+  std::vector<std::string> words = split(source.units.empty() ? source.options : source.units.front().options, ' ');
+  std::erase_if(words, [](const std::string& word) { return !word.starts_with("-cl-"); });
+  return join(words, " ");
+}
+
+bool can_be_kept(const Translation& translation) {
+  const auto is_alone = [](const SourceUnit& unit) { return unit.includes.files.empty(); };
+  return !translation.units.empty() && std::ranges::all_of(translation.units, is_alone);
+}
+
+store::Key stored_as(const std::string& name, const std::string& compiler) {
+  return {fingerprint(name + compiler), fmt::format("clsel {}, translations {}", version(), translation_version)};
+}
+
+KernelSource source_of(KernelSource source, const Translation& translation) {
+  std::vector<SourceUnit> units = units_of(source);
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    units[i] = translation.units.empty() ? SourceUnit{fmt::format("#error {}\n", printable(translation.error))}
+                                         : SourceUnit{translation.units[i].source, translation.units[i].options};
+  }
+  set_units(source, std::move(units));
+  if (source.tasks.record_bytes > 0) source.name = task_kernel_name(source.name);
+  const auto traits = std::ranges::find(translation.kernels, source.name, &KernelTraits::name);
+  source.traits = traits != translation.kernels.end() ? *traits : untouched(source).traits;
+  source.macro_checks = macro_checks(translation.macros);
+  source.rewritten = translation.rewritten;
+  return source;
+}
+
+Reason difference(const Translation& a, const Translation& b) {
+  std::vector<std::string> names;
+  for (const Macro& macro : a.macros) {
+    const auto other = std::ranges::find(b.macros, macro.name, &Macro::name);
+    if (other != b.macros.end() && (other->defined != macro.defined || other->value != macro.value))
+      names.push_back(macro.name);
+  }
+  return {fmt::format("its code differs between the devices, by {}", join(names, ", ")),
+          "select devices of one kind, or let all take the same branch"};
+}
+
+}  // namespace
+
+Translator::Translator(const std::vector<Device>& devices, Probe probe) : probe_(std::move(probe)) {
+  for (const Device& device : devices) {
+    const DeviceFacts& facts = device.facts;
+    const std::string name =
+        join({facts.platform, facts.name, facts.driver_version, join(facts.extensions, " ")}, "\n");
+    compiler_of_.push_back(static_cast<std::size_t>(std::ranges::find(compilers_, name) - compilers_.begin()));
+    if (compiler_of_.back() == compilers_.size()) compilers_.push_back(name);
+  }
+}
+
+std::vector<Macro>& Translator::macros_of(std::size_t compiler, const std::string& options) {
+  const auto [known, fresh] = macros_.try_emplace({compiler, options});
+  if (fresh) known->second = store::load_macros(stored_as(options, compilers_[compiler]));
+  return known->second;
+}
+
+// All compilers are asked at once, since they will have much the same questions.
+void Translator::ask(const std::vector<Macro>& questions, const std::string& options) {
+  const std::vector<std::vector<std::string>> names =
+      probe_({.source = macro_probe(questions), .options = options, .label = "clsel's probe of macros"});
+  for (std::size_t compiler = 0; compiler < compilers_.size(); ++compiler) {
+    std::vector<std::string> built;
+    for (std::size_t device = 0; device < names.size() && built.empty(); ++device) {
+      if (compiler_of_[device] == compiler) built = names[device];
+    }
+    // Without an answer the names count as undefined, which the checks of a later build put to the test.
+    std::vector<Macro>& known = macros_of(compiler, options);
+    for (const Macro& answer : read_macro_probe(questions, built)) {
+      if (std::ranges::none_of(known, [&](const Macro& old) { return old.answers(answer); })) known.push_back(answer);
+    }
+    if (!built.empty()) store::save_macros(stored_as(options, compilers_[compiler]), known);
+  }
+}
+
+Translation Translator::translate_for(std::size_t compiler, const KernelSource& source) {
+  const store::Key key = stored_as(key_of(source), compilers_[compiler]);
+  if (auto stored = store::load_translation(key)) return std::move(*stored);
+  const std::string options = language_options(source);
+  while (true) {
+    auto answer = ask_child(Translate{source, macros_of(compiler, options)}, compiler_patience_seconds,
+                            compiler_patience_seconds, compiler_helper);
+    if (const auto* lost = std::get_if<ChildLost>(&answer))
+      fail(Fault::failed, "{}, which needs the libraries of Clang 16, has failed: {}", compiler_helper, lost->reason);
+    Translation translation = std::get<Translation>(std::get<Message>(std::move(answer)));
+    if (!translation.questions.empty()) {
+      ask(translation.questions, options);
+      continue;
+    }
+    const std::vector<Macro> certain = store::load_macros(stored_as(options, compilers_[compiler]));
+    const auto is_certain = [&](const Macro& macro) {
+      return std::ranges::count(certain, macro.name, &Macro::name) > 0;
+    };
+    if (can_be_kept(translation) && std::ranges::all_of(translation.macros, is_certain))
+      store::save_translation(key, translation);
+    return translation;
+  }
+}
+
+Translator::Program Translator::translate_program(const KernelSource& source) {
+  if (const auto known = programs_.find(key_of(source)); known != programs_.end()) return known->second;
+  try {
+    helper_path(compiler_helper);
+  } catch (const Error&) {
+    fail(Fault::failed, "this clsel was built without Clang, so it cannot read kernels");
+  }
+  Program program;
+  for (std::size_t compiler = 0; compiler < compilers_.size(); ++compiler) {
+    const auto suits = [&](const auto& other) {
+      const std::vector<Macro>& own = macros_of(compiler, language_options(source));
+      return std::ranges::all_of(other->macros, [&](const Macro& macro) {
+        const auto same = [&](const Macro& known) {
+          return known.answers(macro) && known.defined == macro.defined &&
+                 (!macro.evaluated || known.value == macro.value);
+        };
+        return std::ranges::any_of(own, same);
+      });
+    };
+    const auto twin = std::ranges::find_if(program, suits);
+    program.push_back(twin != program.end() ? *twin
+                                            : std::make_shared<const Translation>(translate_for(compiler, source)));
+  }
+  if (std::ranges::all_of(program, [](const auto& one) { return can_be_kept(*one); })) remember(source, program);
+  return program;
+}
+
+void Translator::remember(const KernelSource& source, const Program& program) {
+  if (programs_.size() >= most_programs) programs_.clear();
+  programs_[key_of(source)] = program;
+}
+
+Translator::Kernel Translator::translate(const KernelSource& source) {
+  Program program;
+  try {
+    program = translate_program(source);
+  } catch (const Error& error) {
+    return {.obstacle = Reason{error.what(), "declare the accesses"}};
+  }
+  const auto lead = std::ranges::find_if(program, [](const auto& one) { return !one->units.empty(); });
+  const Translation& first = lead != program.end() ? **lead : *program.front();
+  Kernel kernel{.error = first.error};
+  if (!first.error.empty())
+    kernel.obstacle = {"Clang cannot read its source: " + first.error.substr(0, first.error.find('\n')),
+                       "declare the accesses"};
+  if (lead == program.end()) return kernel;
+
+  std::map<const Translation*, std::shared_ptr<const KernelSource>> made;
+  for (const std::size_t compiler : compiler_of_) {
+    const Translation& own = *program[compiler];
+    if (&own == &first) kernel.lead = kernel.sources.size();
+    if (!own.units.empty() && own.code_fingerprint != first.code_fingerprint) kernel.obstacle = difference(first, own);
+    if (!made.contains(&own)) {
+      KernelSource complete = source_of(source, own);
+      complete.expects_chunks = compiler_of_.size() > 1;
+      made[&own] = std::make_shared<const KernelSource>(std::move(complete));
+    }
+    kernel.sources.push_back(made[&own]);
+  }
+  return kernel;
+}
+
+KernelSource Translator::with_included_files(KernelSource source) {
+  Program program;
+  try {
+    program = translate_program(source);
+  } catch (const Error&) {
+    return source;
+  }
+  std::vector<SourceUnit> units = units_of(source);
+  for (const auto& translation : program) {
+    for (std::size_t i = 0; i < translation->units.size(); ++i) {
+      Includes& includes = units[i].includes;
+      for (const SourceFile& file : translation->units[i].includes.files) {
+        if (std::ranges::count(includes.files, file.path, &SourceFile::path) == 0) includes.files.push_back(file);
+        for (std::string* folder : {&includes.source_folder, &includes.base_folder})
+          *folder = std::filesystem::absolute(folder->empty() ? "." : *folder);
+      }
+    }
+  }
+  set_units(source, std::move(units));
+  if (std::ranges::none_of(program, [](const auto& one) { return one->units.empty(); })) remember(source, program);
+  return source;
+}
+
+KernelSource untouched(KernelSource source) {
+  std::vector<SourceUnit> units = units_of(source);
+  for (SourceUnit& unit : units) {
+    // Drivers cut their options at every space.
+    if (const std::string& folder = unit.includes.source_folder;
+        !folder.empty() && folder.find(' ') == std::string::npos)
+      unit.options += " -I" + std::filesystem::absolute(folder).string();
+    if (unit.source.starts_with("\xEF\xBB\xBF")) unit.source.erase(0, 3);
+    unit.includes = {};
+  }
+  set_units(source, std::move(units));
+  source.traits = {.prints = program_text(source).find("printf") != std::string::npos};
+  return source;
+}
+
+}  // namespace clsel
