@@ -103,6 +103,13 @@ def sweep(race: Race) -> None:
     race.report("  speed-up", [alone / time for time in ours], least=0.9 * RANKS)
 
 
+def irregular(race: Race) -> None:
+    for name in ("histogram", "scatter", "sparse_product"):
+        print(f"a {name} of 262,144 elements, each of 2,000 rounds, and its read")
+        (alone,), ours = race.on_cluster(program(name, 2000, 1 << 18))
+        race.report("  speed-up", [alone / time for time in ours], least=6.5 / 8 * RANKS)
+
+
 def stencil(race: Race) -> None:
     for side, steps in ((512, 2000), (2048, 200), (8192, 12)):
         print(f"{steps} stencil steps of side {side}: one rank, by hand, by hand with overlap, clsel")
@@ -213,7 +220,7 @@ def stream(race: Race) -> None:
 
 
 def main() -> None:
-    on_cpus = [sweep, stencil, waiting, gigabit, frames, unequal, regions, growth]
+    on_cpus = [sweep, irregular, stencil, waiting, gigabit, frames, unequal, regions, growth]
     benchmarks = {function.__name__: function for function in [*on_cpus, stream]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(benchmarks)}; the default is all but stream")

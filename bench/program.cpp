@@ -1,10 +1,12 @@
 // Plain OpenCL programs that know nothing of clsel: bench-program NAME SIZE COUNT PASSES. Each prints the seconds of
 // every pass, and checks its results.
 
+#include <algorithm>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "plate.hpp"
@@ -157,6 +159,42 @@ void part(const Program& p, const std::string& name) {
   }
 }
 
+// One launch over COUNT elements of SIZE rounds, whose places come from a random permutation, and its read.
+void irregular(const Program& p, const std::string& name) {
+  constexpr std::size_t bins = 1024;
+  constexpr cl_uint row_length = 8;
+  std::mt19937 random(1);
+  Words places(p.count);
+  std::iota(places.begin(), places.end(), 0);
+  std::ranges::shuffle(places, random);
+  Words starts{0};
+  while (starts.size() < p.count / row_length) starts.push_back(static_cast<cl_uint>(random() % p.count));
+  starts.push_back(static_cast<cl_uint>(p.count));
+  std::ranges::sort(starts);
+
+  cl::Kernel kernel(p.program, name.c_str());
+  const bool sparse = name == "sparse_product";
+  const std::size_t items = sparse ? starts.size() - 1 : p.count;
+  Words result(name == "histogram" ? bins : items);
+  const cl::Buffer in = p.buffer_of(places);
+  const cl::Buffer x = p.buffer_of(places);
+  const cl::Buffer rows = p.buffer_of(starts);
+  const cl::Buffer out = p.buffer_of(result);
+  const auto rounds = static_cast<cl_uint>(p.size);
+  p.time([&](cl_uint) {
+    sparse ? p.launch(kernel, items, 64, rows, in, x, out, rounds) : p.launch(kernel, items, 64, in, out, rounds);
+    result = p.read(out);
+  });
+  Words expected(result.size());
+  for (std::size_t i = 0, row = 0; i < p.count; ++i) {
+    while (starts[row + 1] <= i) ++row;
+    const cl_uint value = mix_in(sparse ? places[places[i]] : places[i], p.size);
+    const auto passes = static_cast<cl_uint>(p.passes);
+    name == "histogram" ? expected[value % bins] += passes : expected[sparse ? row : places[i]] += passes * value;
+  }
+  require(result == expected);
+}
+
 // COUNT buffers, launches, rectangles, small writes or threads, beside one large buffer that the devices hold.
 void many(const Program& p, const std::string& what) {
   cl::Kernel add_one(p.program, "add_one");
@@ -206,6 +244,7 @@ int main(int argc, char** argv) try {
                                                         {"frames", [&] { frames(p); }},
                                                         {"stream", [&] { stream(p); }}};
   for (const char* shape : {"column", "tile", "transpose"}) programs[shape] = [&] { part(p, name); };
+  for (const char* kind : {"histogram", "scatter", "sparse_product"}) programs[kind] = [&] { irregular(p, name); };
   for (const char* what : {"buffers", "launches", "rectangles", "writes", "threads"})
     programs[what] = [&] { many(p, name); };
   if (!programs.contains(name)) throw std::runtime_error("there is no program " + name);

@@ -42,3 +42,22 @@ __kernel void transpose(__global const uint* in, __global uint* out, int side) {
   const int x = get_global_id(0), y = get_global_id(1);
   out[x * side + y] = in[y * side + x] + 1;
 }
+
+// The data decides where these three read or write, and each element takes `rounds`.
+
+__kernel void histogram(__global const uint* in, __global uint* bins, uint rounds) {
+  atomic_inc(bins + mix_in(in[get_global_id(0)], rounds) % 1024);
+}
+
+__kernel void scatter(__global const uint* places, __global uint* out, uint rounds) {
+  const uint place = places[get_global_id(0)];
+  out[place] += mix_in(place, rounds);
+}
+
+__kernel void sparse_product(__global const uint* starts, __global const uint* columns, __global const uint* x,
+                             __global uint* y, uint rounds) {
+  const size_t row = get_global_id(0);
+  uint sum = 0;
+  for (uint at = starts[row]; at < starts[row + 1]; ++at) sum += mix_in(x[columns[at]], rounds);
+  y[row] += sum;
+}

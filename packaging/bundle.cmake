@@ -21,9 +21,10 @@ foreach(library IN LISTS libraries for_clang)
   cmake_path(GET library FILENAME name)
   file(REAL_PATH ${library} real)
   # Drivers must not meet Clang's libraries, so those have a folder that only clsel-compiler searches.
+  # LLVM looks for its own in ../lib.
   set(folder ${root}/lib/clsel)
   if(library IN_LIST for_clang)
-    set(folder ${folder}/clang)
+    set(folder ${folder}/clang/lib)
   endif()
   file(MAKE_DIRECTORY ${folder})
   file(COPY_FILE ${real} ${folder}/${name})

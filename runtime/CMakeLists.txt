@@ -3,7 +3,7 @@ clsel_module(model model SOURCES buffer.cpp changes.cpp compare.cpp cores.cpp de
                                  reduce.cpp region.cpp text.cpp validate.cpp version.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
-clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp sharing.cpp tiles.cpp
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp sharing.cpp tables.cpp tiles.cpp
              USES clsel_model)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
 clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp memory_table.cpp
@@ -39,7 +39,7 @@ clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helper
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES aliases.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
+clsel_module(api api SOURCES aliases.cpp buffer_versions.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
                              local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
                              translator.cpp workload.cpp
              USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
@@ -77,7 +77,7 @@ elseif(CLSEL_CLANG_INCLUDE_DIR AND CLSEL_OPENCL_C_HEADER AND CLSEL_CLANG_LIBRARY
   target_link_libraries(clsel-compiler PRIVATE clsel_compiler clsel_transport)
   # Unlike a RUNPATH, an RPATH also finds what the tarball's Clang needs in turn.
   target_link_options(clsel-compiler PRIVATE LINKER:--disable-new-dtags)
-  set_property(TARGET clsel-compiler APPEND PROPERTY INSTALL_RPATH $ORIGIN/clang)
+  set_property(TARGET clsel-compiler APPEND PROPERTY INSTALL_RPATH $ORIGIN/clang/lib)
   clsel_helper(clsel-compiler)
 elseif(CLSEL_LLVM)
   message(WARNING "clsel needs libclang-16-dev and llvm-16-dev to read kernels. Without them, footprints must be "

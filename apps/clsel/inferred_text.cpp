@@ -23,6 +23,8 @@ std::string describe(const BufferArgument& piece, const std::string& name, const
   const std::string use = fmt::format("{} \"{}\"", verb_for(piece.access), name);
   const std::string bounds = fmt::format("[{}, {})", elements(piece.bounds.begin), elements(piece.bounds.end));
   const Band& band = piece.band;
+  if (piece.by_layer)
+    return fmt::format("{}, the elements within {} that its tables give each work-group", use, bounds);
   if (band.span == 0) return fmt::format("{}, elements {}", use, bounds);
   std::string text =
       fmt::format("{}, elements [{}, {})", use, elements(band.origin), elements(band.origin + band.span));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <limits>
 #include <utility>
 
 namespace clsel::analysis {
@@ -28,16 +29,38 @@ Sum wrapped(Sum sum, int bits) {
 // The least power of two above a number from 0 on.
 Wide ceiling(Wide value) { return power_of_two(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value)))); }
 
+template <class Number>
+std::optional<Range> values_of(std::span<const std::byte> table, ByteRange range) {
+  Number low = std::numeric_limits<Number>::max();
+  Number high = std::numeric_limits<Number>::min();
+  for (std::uint64_t i = (range.begin + sizeof low - 1) / sizeof low; i < range.end / sizeof low; ++i) {
+    Number value = 0;
+    std::memcpy(&value, table.data() + i * sizeof value, sizeof value);
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+  return low <= high ? std::optional(Range{low, high}) : std::nullopt;
+}
+
 }  // namespace
 
-Evaluator::Evaluator(const KernelOutline& outline, const Launch& launch, Space& space)
-    : outline_(outline), launch_(launch), space_(space), values_(outline.nodes.size()) {
+std::optional<Range> values_in(std::span<const std::byte> table, ByteRange range, std::uint64_t size) {
+  return size == 1   ? values_of<std::uint8_t>(table, range)
+         : size == 2 ? values_of<std::uint16_t>(table, range)
+         : size == 4 ? values_of<std::int32_t>(table, range)
+         : size == 8 ? values_of<std::int64_t>(table, range)
+                     : std::nullopt;
+}
+
+Evaluator::Evaluator(const KernelOutline& outline, const Launch& launch, const Tables& tables, Space& space)
+    : outline_(outline), launch_(launch), tables_(tables), space_(space), values_(outline.nodes.size()) {
   const NdRange& range = launch.range;
   for (std::size_t d = 0; d < 3; ++d) groups_[d] = space.add({{0, range.groups(d) - 1}});
   for (std::size_t d = 0; d < 3; ++d) {
     locals_[d] = space.add({{0, range.local[d] - 1}});
     space.assume(Sum(range.global[d] - 1) - groups_[d] * range.local[d] - locals_[d], facts_);
   }
+  id_atoms_ = space.size();
 }
 
 std::vector<Site> Evaluator::sites() {
@@ -160,6 +183,7 @@ Sum Evaluator::compute(NodeId id) {
       };
       return !possible(true) ? 0 : space_.add({{possible(false) ? 0 : 1, 1}});
     }
+    case Op::lookup: return lookup(own);
     case Op::choice: return choice(own);
     default: return anything(own.bits);
   }
@@ -285,6 +309,17 @@ Sum Evaluator::bitwise(const Node& node) {
   // Only the bits below `block` change.
   const Sum high = cleared(block);
   return high == a ? a + b : high + space_.add({{0, block - 1}});
+}
+
+Sum Evaluator::lookup(const Node& node) {
+  const auto table = tables_.find(static_cast<std::uint32_t>(node.value));
+  if (table == tables_.end()) return anything(node.bits);
+  const auto [values, fresh] = table_values_.try_emplace({table->first, node.bits});
+  if (fresh) values->second = values_in(table->second, {0, table->second.size()}, node.bits / 8U);
+  const Sum offset = number(node.a, true);
+  Sum found = space_.add({values->second.value_or(range_of(node.bits, true))});
+  if (!found.is_constant()) lookups_.push_back({found.terms.front().atom, table->second, {nullptr, false, offset, node.bits / 8, facts_}});
+  return found;
 }
 
 Sum Evaluator::choice(const Node& node) {

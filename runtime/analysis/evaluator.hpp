@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 
 #include "analysis/linear.hpp"
@@ -18,11 +19,24 @@ struct Site {
   Facts facts;
 };
 
+/// The contents of buffers that a launch does not write, by their parameters and from where those point.
+using Tables = std::map<std::uint32_t, std::span<const std::byte>>;
+
+/// An atom that stands for a number from a table.
+struct Lookup {
+  AtomId atom = 0;
+  std::span<const std::byte> table;
+  Site site;  ///< Where in the table.
+};
+
+/// The least and the most of the aligned numbers of `size` bytes within a range. Those of 1 and 2 bytes are unsigned.
+std::optional<Range> values_in(std::span<const std::byte> table, ByteRange range, std::uint64_t size);
+
 /// Turns an outline's nodes into sums for one launch. A node's sum equals it modulo 2^bits, so that wrapping matters
 /// only where a node is extended, compared or divided. There the sum must provably fit, or it becomes an unknown.
 class Evaluator {
  public:
-  Evaluator(const KernelOutline& outline, const Launch& launch, Space& space);
+  Evaluator(const KernelOutline& outline, const Launch& launch, const Tables& tables, Space& space);
 
   /// Of the touches that can happen.
   std::vector<Site> sites();
@@ -30,6 +44,9 @@ class Evaluator {
   std::vector<Site> vague_sites();
   /// The work-group id along a dimension.
   const Sum& group(std::size_t dimension) const { return groups_[dimension]; }
+  bool is_id(AtomId atom) const { return atom < id_atoms_; }
+  /// Ascending by atom.
+  const std::vector<Lookup>& lookups() const { return lookups_; }
 
  private:
   enum Reading : std::size_t { as_unsigned, as_signed, as_bits };
@@ -64,6 +81,7 @@ class Evaluator {
   Sum quotient(const Sum& dividend, Wide divisor);
   Sum division(const Node& node);
   Sum bitwise(const Node& node);
+  Sum lookup(const Node& node);
   Sum choice(const Node& node);
 
   // In paths.cpp. Those with a result return false for what cannot happen.
@@ -77,7 +95,11 @@ class Evaluator {
 
   const KernelOutline& outline_;
   const Launch& launch_;
+  const Tables& tables_;
   Space& space_;
+  std::size_t id_atoms_ = 0;
+  std::vector<Lookup> lookups_;
+  std::map<std::pair<std::uint32_t, int>, std::optional<Range>> table_values_;
   std::array<Sum, 3> groups_;
   std::array<Sum, 3> locals_;
   Facts facts_;

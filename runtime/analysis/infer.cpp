@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 #include <stdexcept>
 
 #include "analysis/sharing.hpp"
+#include "analysis/tables.hpp"
 #include "analysis/tiles.hpp"
 #include "model/kernel.hpp"
 
@@ -72,8 +74,13 @@ bool writes_strided(const Pieces& pieces) {
 class Inference {
  public:
   // Unless it is `exact`, no address is worked out.
-  Inference(const KernelOutline& outline, const Launch& launch, std::uint64_t parts, bool exact)
-      : outline_(outline), launch_(launch), parts_(parts), evaluator_(outline, launch, space_) {
+  Inference(const KernelOutline& outline, const Launch& launch, std::uint64_t parts, const analysis::Tables& tables,
+            bool exact)
+      : outline_(outline),
+        launch_(launch),
+        parts_(parts),
+        tables_(tables),
+        evaluator_(outline, launch, tables, space_) {
     result_ = {.positions = open_positions(launch), .split = launch.range.split};
     for (const std::size_t position : result_.positions) sites_[first_alias(launch, position)];
     for (analysis::Site& site : exact ? evaluator_.sites() : evaluator_.vague_sites()) {
@@ -95,6 +102,7 @@ class Inference {
       choose_split();
     }
     if (!result_.pieces.empty()) found_.obstacles.clear();
+    result_.wanted_tables = wanted_tables_;
     result_.findings = std::make_shared<const Launch::Findings>(std::move(found_));
     if (!result_.pieces.empty()) return std::move(result_);
     for (const auto& [position, sites] : sites_) {
@@ -130,6 +138,7 @@ class Inference {
     for (const Inferred::Piece& piece : pieces) {
       BufferArgument argument = *buffer_at(launch_, piece.position);
       std::tie(argument.access, argument.bounds, argument.band) = std::tuple(Access::read, piece.bounds, piece.band);
+      argument.by_layer = piece.by_layer;
       const Region region = footprint(argument, range, chunk).needs;
       const double ratio = piece.access > Access::update ? private_byte_ratio : 1;
       for (const StridedBox& box : region.boxes())
@@ -155,8 +164,19 @@ class Inference {
         };
         if (best.empty() || (covers && cost(own) < cost(best))) best = std::move(own);
       }
+      const analysis::TableCovers* by_tables = table_covers(position, range, written, best);
+      if (by_tables != nullptr && (!written || analysis::keeps_apart(by_tables->both()))) {
+        Pieces own{with_table({position, written ? Access::update : Access::read, launch_bounds(by_tables->both())},
+                              by_tables->both())};
+        if (best.empty() || part_bytes(own, range, parts_) + piece_bytes < part_bytes(best, range, parts_)) best = std::move(own);
+      }
       if (best.empty() && may_share_) {
         best = shared(position, analysis::share(sites, outline_.fences, axes[0], space_), all);
+        for (Inferred::Piece& piece : best) {
+          if (by_tables != nullptr && !piece.band.moves() &&
+              (piece.access == Access::merge || piece.access == Access::read))
+            piece = with_table(piece, piece.access == Access::read ? by_tables->reads : by_tables->writes);
+        }
       } else if (best.empty()) {
         const Placed& first = *std::ranges::find_if(sites, [](const Placed& placed) { return placed.site.writes; });
         found_.obstacles = {
@@ -173,6 +193,49 @@ class Inference {
     if (!all.obstacles.empty()) return std::nullopt;
     watch(all.watched);
     return pieces;
+  }
+
+  // Null unless the buffer's pieces are poor, and known tables may narrow them.
+  const analysis::TableCovers* table_covers(std::size_t position, const NdRange& range, bool written,
+                                            const Pieces& pieces) {
+    const auto is_poor = [](const Inferred::Piece& piece) {
+      return !piece.band.moves() && piece.bounds.size() > piece_bytes;
+    };
+    if (parts_ < 2 || range.strips > 1 || !(pieces.empty() || std::ranges::any_of(pieces, is_poor))) return nullptr;
+    bool any_known = false;
+    for (const std::uint32_t table : tables_behind(sites_.at(position), outline_)) {
+      if (is_read_only(table)) wanted_tables_.insert(table);
+      any_known = any_known || tables_.contains(table);
+    }
+    if (!any_known) return nullptr;
+    const auto [covers, fresh] = table_covers_.try_emplace({position, range.split});
+    if (fresh) covers->second = cover_by_tables(sites_.at(position), axis(range.split), written, evaluator_, space_);
+    return &covers->second;
+  }
+
+  bool is_read_only(std::size_t position) const {
+    const auto writes_it = [&](const Touch& touch) {
+      return touch.writes() && buffer_at(launch_, touch.parameter) != nullptr &&
+             first_alias(launch_, touch.parameter) == first_alias(launch_, position);
+    };
+    return buffer_at(launch_, position) != nullptr && std::ranges::none_of(outline_.touches, writes_it);
+  }
+
+  static ByteRange launch_bounds(const LayerBounds& bounds) {
+    return std::accumulate(bounds.entries.begin(), bounds.entries.end(), ByteRange{}, hull);
+  }
+
+  // A table that tells nothing is left out.
+  static Inferred::Piece with_table(Inferred::Piece piece, LayerBounds bounds) {
+    const std::uint64_t unit = std::max<std::uint64_t>(piece.unit, 1);
+    std::uint64_t bytes = 0;
+    for (ByteRange& entry : bounds.entries) {
+      entry = intersect({(entry.begin + unit - 1) / unit * unit, entry.end / unit * unit}, piece.bounds);
+      bytes += entry.size();
+    }
+    if (piece.access == Access::update || 2 * bytes <= piece.bounds.size() * bounds.entries.size())
+      piece.by_layer = std::make_shared<const LayerBounds>(std::move(bounds));
+    return piece;
   }
 
   static Pieces shared(std::size_t position, const analysis::Sharing& own, analysis::Sharing& all) {
@@ -226,7 +289,7 @@ class Inference {
     const bool few = layers < std::max(ample_layers, 2 * parts_);
     // Tiles move less than rows only where some buffer goes to all parts whole.
     const auto shared = [](const Inferred::Piece& piece) {
-      return !piece.band.moves() && piece.bounds.size() > piece_bytes;
+      return !piece.band.moves() && !piece.by_layer && piece.bounds.size() > piece_bytes;
     };
     if (!few && (parts_ < 4 || std::ranges::none_of(result_.pieces, shared))) return;
     for (std::uint32_t d = 0; d < range.dimensions; ++d) {
@@ -267,11 +330,14 @@ class Inference {
   const KernelOutline& outline_;
   const Launch& launch_;
   std::uint64_t parts_;
+  const analysis::Tables& tables_;
+  std::set<std::uint32_t> wanted_tables_;
   bool may_share_ = false;
   double best_cost_ = 0;
   analysis::Space space_;
   analysis::Evaluator evaluator_;
   std::map<std::size_t, std::vector<Placed>> sites_;  // By a buffer's first argument.
+  std::map<std::pair<std::size_t, std::uint32_t>, analysis::TableCovers> table_covers_;  // Also by the split.
   Launch::Findings found_;
   std::set<std::size_t> watched_marks_;
   Inferred result_;
@@ -286,12 +352,14 @@ bool needs_inference(const Launch& launch) {
   return needs;
 }
 
-Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts) {
+Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts,
+               const analysis::Tables& tables) {
   std::vector<Reason> obstacles = outline.obstacles;
   for (const bool exact : {true, false}) {
     try {
-      if (obstacles.empty()) return Inference(outline, launch, parts, exact).finish();
+      if (obstacles.empty()) return Inference(outline, launch, parts, tables, exact).finish();
     } catch (const analysis::Exhausted&) {
+      if (!tables.empty()) return infer(outline, launch, parts);
       if (!exact) obstacles = {{"its addresses are too intricate to work out", "declare the accesses"}};
     } catch (const std::out_of_range&) {
       obstacles = {{"its outline does not fit its arguments"}};
@@ -340,6 +408,7 @@ void apply(const Inferred& inferred, Launch& launch) {
     BufferArgument& argument = launch.pieces.emplace_back(*buffer_at(launch, piece.position));
     argument.access = piece.access;
     argument.unit = piece.unit;
+    argument.by_layer = piece.by_layer;
     if (argument.reduces()) argument.type = piece.type;
     launch.speculative = launch.speculative || piece.access == Access::exclusive;
     argument.bounds = piece.bounds;

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "model/launch.hpp"
-#include "model/outline.hpp"
+#include <set>
+
+#include "analysis/evaluator.hpp"
 
 namespace clsel {
 
@@ -14,6 +15,7 @@ struct Inferred {
     Band band;
     ElementType type = ElementType::opaque;  ///< Of a reduction.
     std::uint8_t unit = 0;
+    std::shared_ptr<const LayerBounds> by_layer;
   };
 
   std::vector<std::size_t> positions;  ///< The arguments that the pieces stand for.
@@ -22,6 +24,7 @@ struct Inferred {
   std::uint32_t cross = 0;
   std::uint64_t strips = 1;
   std::shared_ptr<const Launch::Findings> findings;
+  std::set<std::uint32_t> wanted_tables;  ///< Read-only arguments whose contents might narrow the footprints.
 };
 
 /// Whether some buffer of the launch has no declared access.
@@ -29,7 +32,8 @@ bool needs_inference(const Launch& launch);
 
 /// The launch must have its local size. When in doubt, the result keeps it whole. It chooses the cut that suits
 /// so many `parts`.
-Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts);
+Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts,
+               const analysis::Tables& tables = {});
 
 /// Only tells the buffers that the kernel may write from the others, which takes no time. The launch stays whole.
 Inferred infer_coarsely(const KernelOutline& outline, const Launch& launch);

@@ -77,7 +77,7 @@ bool meet(const Tile& a, const Tile& b, Wide pitch) {
 }
 
 // Whether work-groups with different ids along the axes keep apart.
-bool keeps_apart(const Tile& tile, Wide pitch, std::size_t axes) {
+bool stays_apart(const Tile& tile, Wide pitch, std::size_t axes) {
   const auto down = [&](std::size_t i) { return tile.down[i] != 0 && length(tile.rows) <= magnitude(tile.down[i]); };
   const auto along = [&](std::size_t i) {
     return tile.along[i] != 0 && length(tile.columns) <= magnitude(tile.along[i]);
@@ -125,7 +125,7 @@ std::optional<std::vector<Cover>> with_pitch(const std::vector<Placed>& sites, W
   }
   std::vector<Cover> covers;
   for (const Tile& tile : tiles) {
-    if (tile.writes && !keeps_apart(tile, pitch, axes.size())) return std::nullopt;
+    if (tile.writes && !stays_apart(tile, pitch, axes.size())) return std::nullopt;
     covers.push_back(cover_of(tile, pitch));
   }
   return covers;

@@ -5,7 +5,6 @@
 #include "api/translator.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
-#include "model/version.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
 #include "transport/child.hpp"
@@ -16,7 +15,7 @@ namespace {
 constexpr std::size_t most_launches = 4096;
 
 ProgramOutline outline_program(const KernelSource& source, const std::string& name) {
-  const store::Key key{name, fmt::format("clsel {}, outlines {}", version(), outline_version)};
+  const store::Key key{name, compiler_stamp()};
   if (auto stored = store::load_outline(key)) return std::move(*stored);
   auto answer = ask_child(source, compiler_patience_seconds, compiler_patience_seconds, compiler_helper);
   if (const auto* lost = std::get_if<ChildLost>(&answer))
@@ -58,7 +57,29 @@ void Inferences::complete(Launch& launch, const KernelSource& source, std::uint6
     inferred = kernel.launches.emplace(key, infer(kernel.outline, launch, parts)).first;
     kernel.seconds = now() - start;
   }
-  apply(inferred->second, launch);
+  apply(inferred->second.wanted_tables.empty() ? inferred->second : with_tables(kernel, launch, parts, key), launch);
+}
+
+const Inferred& Inferences::with_tables(Kernel& kernel, const Launch& launch, std::uint64_t parts, std::string key) {
+  const Inferred& without = kernel.launches.at(key);
+  std::map<BufferId, std::optional<std::uint64_t>> versions;
+  std::vector<std::pair<std::uint32_t, const BufferArgument*>> wanted;
+  for (const std::uint32_t position : without.wanted_tables) {
+    const auto& argument = std::get<BufferArgument>(launch.arguments[position]);
+    const auto [version, fresh] = versions.try_emplace(argument.buffer.id);
+    if (fresh && tables_.version) version->second = tables_.version(argument.buffer.id);
+    if (!version->second) continue;
+    key += fmt::format(" {}:{}", position, version->second.value_or(0));
+    wanted.emplace_back(position, &argument);
+  }
+  if (const auto known = kernel.launches.find(key); known != kernel.launches.end()) return known->second;
+  analysis::Tables tables;
+  for (const auto& [position, argument] : wanted) {
+    const ByteRange bytes = intersect(argument->bounds, argument->buffer.whole());
+    if (const std::byte* data = tables_.contents(argument->buffer))
+      tables[position] = {data + bytes.begin, bytes.size()};
+  }
+  return kernel.launches.emplace(key, infer(kernel.outline, launch, parts, tables)).first->second;
 }
 
 }  // namespace clsel

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -14,6 +15,16 @@ namespace clsel {
 /// stored.
 class Inferences {
  public:
+  /// How to look at read-only tables.
+  struct TableSource {
+    /// Nothing if the buffer is not worth a look.
+    std::function<std::optional<std::uint64_t>(BufferId)> version;
+    /// Waits for its contents. Null if they are lost.
+    std::function<const std::byte*(BufferRef)> contents;
+  };
+
+  explicit Inferences(TableSource tables = {}) : tables_(std::move(tables)) {}
+
   /// The source must be preprocessed, and the launch have its local size. It is cut to suit so many `parts`. Where it
   /// is worth no more than `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
   void complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
@@ -30,7 +41,9 @@ class Inferences {
   };
 
   Kernel outline(const KernelSource& source);
+  const Inferred& with_tables(Kernel& kernel, const Launch& launch, std::uint64_t parts, std::string key);
 
+  TableSource tables_;
   std::map<std::string, std::weak_ptr<const ProgramOutline>> programs_;
   std::map<KernelId, Kernel> kernels_;
 };

@@ -31,6 +31,8 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       warn_(std::move(warn)),
       id_(new_id()),
       translator_(devices_, [this](KernelSource program) { return kernel_names_everywhere(std::move(program)); }),
+      inferences_({[this](BufferId buffer) { return aliases_.any() ? std::nullopt : versions_.worth_a_look(buffer); },
+                   [this](BufferRef buffer) { return contents_of(buffer); }}),
       engine_(devices_, options) {
   engine_.on_printed = [](std::string_view text) {
     std::fwrite(text.data(), 1, text.size(), stdout);
@@ -160,7 +162,10 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   waiters_.erase(waiter);
 }
 
-void Session::submit(Task task, Submission submission) { engine_.submit(std::move(task), submission, now()); }
+void Session::submit(Task task, Submission submission) {
+  if (devices_.size() > 1 || options_.chunks > 1) versions_.note(task);
+  engine_.submit(std::move(task), submission, now());
+}
 
 void Session::submit(std::vector<HostTask> tasks) {
   for (HostTask& task : tasks) submit(std::make_shared<const HostTask>(with_addresses(std::move(task))));
@@ -302,6 +307,16 @@ KernelSignature Session::signature(KernelId kernel) {
   return engine_.kernel(kernel).signature();
 }
 
+const std::byte* Session::contents_of(BufferRef buffer) {
+  Completion brought;
+  Lock lock(mutex_);
+  submit(std::make_shared<const HostTask>(with_addresses({.accesses = {{{buffer, buffer.whole()}, true, false}}})),
+         {&brought});
+  pump();
+  await(lock, [&] { return brought.done.load(); });
+  return brought.error ? nullptr : buffers_.at(buffer.id).data;
+}
+
 bool Session::worth_inferring(const Launch& launch) const {
   if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0 || aliases_.any())
     return true;
@@ -328,6 +343,8 @@ void Session::complete(Lock& lock, Launch& launch) {
 Launch Session::prepare(Launch launch) {
   Lock lock(mutex_);
   complete(lock, launch);
+  // The program may still write its tables before it launches.
+  for_each_buffer(launch, [&](const BufferArgument& argument) { versions_.forget(argument.buffer.id); });
   return launch;
 }
 
@@ -341,6 +358,7 @@ void Session::launch(Launch launch, Submission submission) {
     await(lock, [this] { return engine_.idle(); });
     throw_failure(false);
   }
+  for (const auto& [id, open] : open_writes_) hand_back({buffers_.at(id).ref, buffers_.at(id).ref.whole()});
   complete(lock, launch);
   const bool writes_known = !aliases_.any() || !needs_inference(launch) || !launch.pieces.empty();
   const Task task = std::make_shared<const Launch>(std::move(launch));
@@ -348,10 +366,7 @@ void Session::launch(Launch launch, Submission submission) {
   if (aliases_.any()) for_each_access(task, [&](const HostAccess& access) { accesses.push_back(access); });
   // A launch whose writes are not known may only read.
   if (writes_known) aliases_.refuse_overlap(accesses);
-  for (; !open_writes_.empty(); open_writes_.erase(open_writes_.begin())) {
-    const BufferRef buffer = buffers_.at(open_writes_.begin()->first).ref;
-    hand_back({buffer, buffer.whole()});
-  }
+  open_writes_.clear();
   submit(aliases_.before(accesses));
   submit(task, submission);
   pump(true);

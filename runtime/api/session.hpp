@@ -6,6 +6,7 @@
 #include <map>
 
 #include "api/aliases.hpp"
+#include "api/buffer_versions.hpp"
 #include "api/cluster.hpp"
 #include "api/inference.hpp"
 #include "api/translator.hpp"
@@ -96,6 +97,7 @@ class Session {
   void wind_down(Lock& lock);
   KernelId build(KernelSources sources, std::optional<Reason> obstacle);
   std::vector<std::vector<std::string>> kernel_names_everywhere(KernelSource program);
+  const std::byte* contents_of(BufferRef buffer);
   bool worth_inferring(const Launch& launch) const;
   void complete(Lock& lock, Launch& launch);
   HostTask with_addresses(HostTask task) const;
@@ -117,6 +119,7 @@ class Session {
   std::uint64_t id_;
   HostMemory memory_;
   Translator translator_;
+  BufferVersions versions_;
   Inferences inferences_;
   std::optional<node::Turnstile> turnstile_;
 

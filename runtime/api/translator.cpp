@@ -36,7 +36,7 @@ bool can_be_kept(const Translation& translation) {
 }
 
 store::Key stored_as(const std::string& name, const std::string& compiler) {
-  return {fingerprint(name + compiler), fmt::format("clsel {}, translations {}", version(), translation_version)};
+  return {fingerprint(name + compiler), compiler_stamp()};
 }
 
 KernelSource source_of(KernelSource source, const Translation& translation) {
@@ -66,6 +66,19 @@ Reason difference(const Translation& a, const Translation& b) {
 }
 
 }  // namespace
+
+std::string compiler_stamp() {
+  static const std::string stamp = [] {
+    try {
+      const std::string path = helper_path(compiler_helper);
+      return fmt::format("clsel {}, {} bytes of {}", version(), std::filesystem::file_size(path),
+                         std::filesystem::last_write_time(path).time_since_epoch().count());
+    } catch (const std::runtime_error&) {
+      fail(Fault::failed, "this clsel was built without Clang, so it cannot read kernels");
+    }
+  }();
+  return stamp;
+}
 
 Translator::Translator(const std::vector<Device>& devices, Probe probe) : probe_(std::move(probe)) {
   for (const Device& device : devices) {
@@ -127,11 +140,6 @@ Translation Translator::translate_for(std::size_t compiler, const KernelSource& 
 
 Translator::Program Translator::translate_program(const KernelSource& source) {
   if (const auto known = programs_.find(key_of(source)); known != programs_.end()) return known->second;
-  try {
-    helper_path(compiler_helper);
-  } catch (const Error&) {
-    fail(Fault::failed, "this clsel was built without Clang, so it cannot read kernels");
-  }
   Program program;
   for (std::size_t compiler = 0; compiler < compilers_.size(); ++compiler) {
     const auto suits = [&](const auto& other) {

@@ -14,6 +14,8 @@ namespace clsel {
 /// The program that reads kernel text.
 constexpr const char* compiler_helper = "clsel-compiler";
 constexpr double compiler_patience_seconds = 120;
+/// Differs between its builds, whose stored results must not be mixed. Throws if it is missing.
+std::string compiler_stamp();
 
 /// Turns a user's source into what each device of a session builds. Clang does that in a child process, with the
 /// macros of the device's own compiler. Results that no file on disk has a part in are stored.

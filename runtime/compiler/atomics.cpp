@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/PostDominators.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 #include <algorithm>
@@ -150,18 +151,28 @@ class Influence {
     if (loop_.contains(&instruction) && seen_.insert(&instruction).second) open_.push_back(&instruction);
   }
 
-  // A work-group passes results on through local memory.
+  // Null for a pointer that may lead into any variable.
+  static const llvm::Value* variable_of(const llvm::Value* pointer) {
+    const llvm::Value* object = llvm::getUnderlyingObject(pointer, 0);
+    return isa<llvm::AllocaInst, llvm::GlobalVariable, llvm::Argument>(object) ? object : nullptr;
+  }
+
+  // Results are also passed on through private and local memory.
   void add_readers(const llvm::Instruction& writer) {
-    for (const llvm::Value* operand : writer.operand_values()) {
-      if (!writer.mayWriteToMemory() || !operand->getType()->isPointerTy() || isa<llvm::Function>(operand)) continue;
-      const unsigned space = operand->getType()->getPointerAddressSpace();
-      if (space == global_space || !spaces_.insert(space).second) continue;
+    if (!writer.mayWriteToMemory() || isa<llvm::LoadInst>(writer)) return;
+    for (const llvm::Value* target : writer.operand_values()) {
+      if (!target->getType()->isPointerTy() || isa<llvm::Function>(target) ||
+          target->getType()->getPointerAddressSpace() == global_space)
+        continue;
+      const llvm::Value* variable = variable_of(target);
+      if (!written_.emplace(variable, target->getType()).second) continue;
+      const auto may_be_it = [&](const llvm::Value* pointer) {
+        return pointer->getType() == target->getType() && !isa<llvm::Function>(pointer) &&
+               (variable == nullptr || variable_of(pointer) == nullptr || variable_of(pointer) == variable);
+      };
       for (const llvm::BasicBlock* block : loop_.blocks()) {
         for (const llvm::Instruction& other : *block) {
-          const auto in_space = [&](const llvm::Value* own) {
-            return own->getType() == operand->getType() && !isa<llvm::Function>(own);
-          };
-          if (other.mayReadFromMemory() && std::ranges::any_of(other.operand_values(), in_space)) add(other);
+          if (other.mayReadFromMemory() && std::ranges::any_of(other.operand_values(), may_be_it)) add(other);
         }
       }
     }
@@ -190,7 +201,7 @@ class Influence {
   const llvm::PostDominatorTree& tree_;
   std::vector<const llvm::Instruction*> open_;
   Values seen_;
-  std::set<unsigned> spaces_;
+  std::set<std::pair<const llvm::Value*, const llvm::Type*>> written_;
   bool found_ = false;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 // Nothing that rewrites arithmetic, since a guard must stay recognisable as one.
 constexpr const char* passes =
-    "always-inline,function(sroa,early-cse,instsimplify,simplifycfg,sroa,instsimplify,dce,loop-simplify)";
+    "globaldce,always-inline,function(sroa,early-cse,instsimplify,simplifycfg,sroa,instsimplify,dce,loop-simplify)";
 
 LLVMModuleRef compile_unit(const SourceUnit& unit) {
   clang::EmitLLVMOnlyAction action(llvm::unwrap(LLVMGetGlobalContext()));
@@ -37,6 +37,8 @@ LLVMModuleRef compile(const KernelSource& program) {
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function != nullptr;
        function = LLVMGetNextFunction(function)) {
     if (LLVMIsDeclaration(function) != 0) continue;
+    // Large programs have far more functions than their kernels use.
+    if (LLVMGetFunctionCallConv(function) != LLVMSPIRKERNELCallConv) LLVMSetLinkage(function, LLVMInternalLinkage);
     for (const char* name : {"noinline", "optnone"})
       LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute(name));
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,

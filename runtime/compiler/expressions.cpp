@@ -201,11 +201,17 @@ NodeId Expressions::address(LLVMValueRef gep) {
   return offset;
 }
 
-// Only the fields of a struct argument are known.
+// Only the fields of a struct argument are known, and perhaps the contents of a buffer.
 NodeId Expressions::loaded(LLVMValueRef load, unsigned lane, unsigned bits) {
   LLVMValueRef base = LLVMGetOperand(load, 0);
   while (LLVMIsAGetElementPtrInst(base) != nullptr) base = LLVMGetOperand(base, 0);
   const auto parameter = parameters_.find(base);
+  if (parameter != parameters_.end() && !is_own_memory(base) && !is_pointer(load) && bits % 8 == 0 &&
+      LLVMGetAlignment(load) >= bits / 8) {
+    const NodeId offset = make(Op::add, 64, node_of(LLVMGetOperand(load, 0)), constant(lane * bits / 8));
+    // Two loads of one place differ if the kernel writes there.
+    return add({Op::lookup, static_cast<std::uint8_t>(bits), offset, 0, parameter->second});
+  }
   if (parameter == parameters_.end() || is_pointer(load) ||
       LLVMGetPointerAddressSpace(LLVMTypeOf(base)) != private_space || !only_read(base))
     return unknown(bits);

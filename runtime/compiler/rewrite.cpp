@@ -61,10 +61,8 @@ class Edits {
 
 class Rewriter {
  public:
-  Rewriter(const std::vector<SourceUnit>& units, const std::vector<UnitSyntax>& syntax,
-           const std::string& task_kernel) {
-    const auto is_taken = [&](const SourceUnit& unit) { return unit.source.find(prefix_) != std::string::npos; };
-    for (int number = 0; std::ranges::any_of(units, is_taken); ++number) prefix_ = fmt::format("clsel{}_", number);
+  Rewriter(const std::vector<SourceUnit>& units, const std::vector<UnitSyntax>& syntax, const std::string& task_kernel)
+      : prefix_(unused_prefix(units)) {
     for_each_definition(syntax, [&](const Function& function) {
       KernelTraits& own = traits_.try_emplace(function.name, KernelTraits{function.name, 0, false, 16}).first->second;
       own.sees_groups = own.sees_groups || function.sees_groups;
@@ -198,7 +196,7 @@ class Rewriter {
     }
   }
 
-  std::string prefix_ = "clsel_";
+  std::string prefix_;
   std::map<std::string, KernelTraits> traits_;  // Of all functions that the program defines.
   std::size_t unit_ = 0;
   Edits edits_;
@@ -206,6 +204,13 @@ class Rewriter {
 };
 
 }  // namespace
+
+std::string unused_prefix(const std::vector<SourceUnit>& units) {
+  std::string prefix = "clsel_";
+  const auto has_it = [&](const SourceUnit& unit) { return unit.source.find(prefix) != std::string::npos; };
+  for (int number = 0; std::ranges::any_of(units, has_it); ++number) prefix = fmt::format("clsel{}_", number);
+  return prefix;
+}
 
 Rewritten rewrite(const std::vector<SourceUnit>& units, const std::vector<UnitSyntax>& syntax,
                   const std::string& task_kernel) {

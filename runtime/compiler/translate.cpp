@@ -15,7 +15,7 @@ void append_task_loop(const KernelSource& source, SourceUnit& unit, UnitSyntax& 
   const auto found = std::ranges::find_if(syntax.functions, is_it);
   const std::optional<TaskFunction> task = found != syntax.functions.end() ? found->task : std::nullopt;
   if (!task) reject("the source must have a function `void {}(ulong index, Record record, ...)`", source.name);
-  unit.source += task_loop(*task, source.tasks.record_bytes);
+  unit.source += task_loop(*task, source.tasks.record_bytes, unused_prefix({unit}));
   syntax = read_functions(unit);
 }
 

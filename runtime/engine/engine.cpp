@@ -188,7 +188,7 @@ void Engine::count_launch(TaskState& task) {
   tally->launches_split += split ? 1 : 0;
   summary_.predicted_seconds += predicted;
   all_predicted_ = all_predicted_ && predicted > 0;
-  if (split) return;
+  if (split) return void(tally->launches_merged += has_merges(task.launch()) ? 1 : 0);
   if (task.launch().speculative) state.count_unspeculated();
   static const std::vector<Reason> unpromising{{"a split was not predicted to be faster"}};
   const std::vector<Reason>& reasons = placement.reasons.empty() ? unpromising : placement.reasons;

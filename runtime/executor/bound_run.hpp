@@ -14,6 +14,8 @@ struct BoundRun {
         uploads(run.uploads),
         downloads(run.downloads) {}
 
+  bool has_private_copies() const { return std::ranges::count(places, Residence::partial, &Place::residence) > 0; }
+
   const Launch& launch;
   Ticket task;
   Chunk chunk;

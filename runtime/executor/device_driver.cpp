@@ -14,10 +14,6 @@ namespace {
 // that then waits for them.
 constexpr double long_cpu_chunk_seconds = 1e-3;
 
-bool has_private_copies(const BoundRun& command) {
-  return std::ranges::count(command.places, Residence::partial, &Place::residence) > 0;
-}
-
 }  // namespace
 
 DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
@@ -107,14 +103,14 @@ bool DeviceDriver::may_leave(const BoundRun& command) const {
 
 void DeviceDriver::upload(const BoundRun& command, InFlightChunk& flight) {
   flight.views = buffers_.open(command.places);
-  const bool copies = has_private_copies(command);
+  const bool copies = command.has_private_copies();
   flight.uploads = copier_.copy(copies_of(command.uploads, command, flight.views), true, may_leave(command) && !copies);
   if (copies) private_copies_.begin(command, flight);
 }
 
 void DeviceDriver::download(const BoundRun& command, InFlightChunk& flight) {
   flight.downloads = copier_.copy(copies_of(command.downloads, command, flight.views), false, may_leave(command));
-  if (has_private_copies(command)) private_copies_.end(command, flight);
+  if (command.has_private_copies()) private_copies_.end(command, flight);
 }
 
 // Waits for the uploads and kernels of all earlier Runs.
@@ -177,7 +173,7 @@ void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
     new_shape = kernel.shapes_run.emplace(launch.code(), box.local, box.offset == Sizes{}, large).second || new_shape;
   }
   const bool same_task = std::exchange(last_task_, command.task) == command.task;
-  in_long_launch_ = in_long_launch_ && same_task;
+  in_long_launch_ = in_long_launch_ && same_task && !command.has_private_copies();
   const bool leaves = (may_leave(command) || (in_long_launch_ && has_clock_)) && !new_shape;
   if (!leaves) settle();
   const double start = now();

@@ -381,6 +381,8 @@ class Worker::Pipeline {
   }
 
   void begin(Staged item) {
+    // A CPU's copies are filled and compared by the cores that run its kernels, so one thread does all.
+    if (!overlaps() && item.as<Run>() != nullptr && item.run().has_private_copies()) drain();
     item.outcome.result.timing.upload = timed(item, [&] {
       if (!driver_ && std::holds_alternative<std::unique_ptr<Build>>(item.job.work)) driver_.emplace(facts_, host_);
       if (item.as<Run>() != nullptr) driver_->upload(item.run(), item.flight);

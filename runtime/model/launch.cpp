@@ -113,7 +113,12 @@ std::size_t first_argument_with(const Launch& launch, BufferId buffer) {
 Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
   const ByteRange limits = intersect(argument.bounds, argument.buffer.whole());
   Region bytes;
-  if (argument.band.span != 0) {
+  if (const LayerBounds* table = argument.by_layer.get()) {
+    ByteRange all;
+    for (std::uint64_t i = chunk.first / table->step; i * table->step < chunk.end(); ++i)
+      all = hull(all, table->entries[i]);
+    bytes = intersect(all, limits);
+  } else if (argument.band.span != 0) {
     for (const GroupBox& box : group_boxes(range, chunk))
       bytes = unite(bytes, band_region(argument.band, range, box, limits));
   } else {

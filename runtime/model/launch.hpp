@@ -94,6 +94,13 @@ struct Band {
   bool operator==(const Band&) const = default;
 };
 
+/// An inferred slice that no stride describes. The layers from i * step up to (i + 1) * step keep to entry i.
+struct LayerBounds {
+  std::uint64_t step = 1;
+  std::vector<ByteRange> entries;
+  CLSEL_FIELDS(step, entries)
+};
+
 struct BufferArgument {
   BufferRef buffer;
   ElementType type = ElementType::opaque;
@@ -106,9 +113,10 @@ struct BufferArgument {
   ByteRange bounds{0, UINT64_MAX};
   Band band;
   std::uint8_t unit = 0;  ///< The bytes that a merge takes together. Footprints are multiples of it.
-  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit)
+  std::shared_ptr<const LayerBounds> by_layer;  ///< In place of a band, in a launch with one strip.
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit, by_layer)
 
-  bool sliced() const { return slice != 0 || group_slice != 0 || band.moves(); }
+  bool sliced() const { return slice != 0 || group_slice != 0 || band.moves() || by_layer; }
   bool writes() const { return access != Access::read; }
   bool reduces() const { return access >= Access::sum && access <= Access::bit_xor; }
   bool merges() const { return access == Access::merge || access == Access::exclusive; }

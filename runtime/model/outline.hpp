@@ -10,9 +10,6 @@
 
 namespace clsel {
 
-/// Stored outlines of another version are made again.
-constexpr int outline_version = 2;
-
 using NodeId = std::uint32_t;
 
 enum class Op : std::uint8_t {
@@ -45,6 +42,7 @@ enum class Op : std::uint8_t {
   bit_xor,
   equal,
   less,
+  lookup,   ///< What the buffer of parameter number `value` holds at the offset `a`.
   choice,   ///< One of `options`.
   counter,  ///< A Loop sets it.
 };

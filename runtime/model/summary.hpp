@@ -32,9 +32,10 @@ struct CountedReason : Reason {
 struct KernelSummary {
   std::uint64_t launches = 0;
   std::uint64_t launches_split = 0;
-  std::string reason;  ///< The first cause for the last launch that stayed on one device.
+  std::uint64_t launches_merged = 0;  ///< Those of them whose stores were merged.
+  std::string reason;                 ///< The first cause for the last launch that stayed on one device.
   std::vector<CountedReason> reasons;
-  CLSEL_FIELDS(launches, launches_split, reason, reasons)
+  CLSEL_FIELDS(launches, launches_split, launches_merged, reason, reasons)
 };
 
 /// What a run has done so far.

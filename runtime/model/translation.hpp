@@ -6,9 +6,6 @@
 
 namespace clsel {
 
-/// Stored translations of another version are made again.
-constexpr int translation_version = 1;
-
 /// What a device's compiler says of a name. As a question, `evaluated` asks for its value too.
 struct Macro {
   std::string name;

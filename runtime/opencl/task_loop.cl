@@ -3,6 +3,10 @@
 #define CLSEL_BATCHES 1
 #define CLSEL_REFILLED 2
 #define CLSEL_ONE_EACH 3
+// The head reads one form for all.
+#ifndef CLSEL_FORM
+#define CLSEL_FORM CLSEL_BATCHES
+#endif
 
 typedef @RECORD@ clsel_record;
 typedef char clsel_record_size_differs[sizeof(clsel_record) == @RECORD_BYTES@ ? 1 : -1];

@@ -1,5 +1,6 @@
 #include "opencl/task_source.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 
 #include "embedded/task_loop_cl.hpp"
@@ -7,7 +8,7 @@
 
 namespace clsel {
 
-std::string task_loop(const TaskFunction& function, std::uint64_t record_bytes) {
+std::string task_loop(const TaskFunction& function, std::uint64_t record_bytes, std::string_view prefix) {
   std::map<std::string, std::string> words{{"RECORD", function.record_type},
                                            {"RECORD_BYTES", std::to_string(record_bytes)},
                                            {"KERNEL", task_kernel_name(function.name)},
@@ -18,7 +19,7 @@ std::string task_loop(const TaskFunction& function, std::uint64_t record_bytes) 
   const std::string_view loop = embedded::task_loop_cl;
   for (std::size_t at = 0, part = 0; at < loop.size(); ++part) {
     const std::string piece(loop.substr(at, loop.find('@', at) - at));
-    text += part % 2 == 0 ? piece : words[piece];
+    text += part % 2 == 0 ? boost::replace_all_copy(piece, "clsel_", prefix) : words[piece];
     at += piece.size() + 1;
   }
   return text;

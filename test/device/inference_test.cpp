@@ -43,8 +43,8 @@ class Generator {
     operations_ = {atomic_operation(), atomic_operation()};
     for (int i = shared_kind_ < shared_kinds ? below(2) : -1; i >= 0; --i) writes += statement(2, true, true);
     return fmt::format(R"(
-      __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, __global uint* shared, int n,
-                       int m) {{
+      __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, __global uint* shared,
+                       __global const uint* sorted, int n, int m) {{
         const int x = get_global_id(0), y = get_global_id(1), l = get_local_id(0), g = get_group_id(0);
         uint sum = 0;
         {}
@@ -107,6 +107,8 @@ class Generator {
                                    "(int)abs({0} / 2)",
                                    "mad24((int)(short){0}, {2}, 1)",
                                    "(int)(get(in, {0}) % {2})",
+                                   "(int)sorted[{0} & 1023]",
+                                   "(int)((__global const uchar*)sorted)[4 * (x & 255) + {2}]",
                                    "((int2)({0}, {1})).y"});
     return fmt::format(fmt::runtime(form), a, b, 1 + below(8));
   }
@@ -175,7 +177,10 @@ class Generator {
         return fmt::format("((__global {}*)shared)[{} % 2048] = -1;", pick({"uchar", "ushort", "uint", "ulong"}), at);
       // In place, through a permutation that a table chooses.
       case 5: return fmt::format("shared[(id * (in[4090] | 1) + in[4091]) % 4096] += {};", number(2));
-      case 6: return "for (uint at = id * 9 + in[id] % 4; at < id * 9 + 9 + in[id + 1] % 4; ++at) shared[at] = at;";
+      case 6:
+        return fmt::format(
+            "for (uint at = sorted[id]; at < sorted[id + {}]; ++at) shared[at] = at + sorted[sorted[at] / 8];",
+            1 + half);
       // Tickets fill the start of a list.
       case 7:
         return fmt::format("if (id % {} == 7) shared[1 + atomic_inc(shared) % 4000] = 7;", pick({"8", "64", "999"}));
@@ -212,7 +217,7 @@ class Generator {
   bool flat_ = false;  // In a plane, the work-groups of one layer would race if they read `out`.
 };
 
-using Arrays = std::array<std::vector<std::uint32_t>, 4>;
+using Arrays = std::array<std::vector<std::uint32_t>, 5>;
 
 ScalarArgument scalar(int value) { return {ElementType::int32, {reinterpret_cast<const char*>(&value), sizeof value}}; }
 
@@ -221,7 +226,7 @@ Launch random_launch(Generator& generator, bool flat) {
   Launch launch{.any_split = true};
   launch.range = flat ? NdRange{1, {4 * (3 + size(20)), 1, 1}, {4, 1, 1}, {size(2) * 5, 0, 0}}
                       : NdRange{2, {4 * (2 + size(3)), 2 * (2 + size(6)), 1}, {4, 2, 1}, {0, size(2) * 3, 0}, 1};
-  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL, 3UL})
+  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL, 3UL, 4UL})
     launch.arguments.emplace_back(BufferArgument{{BufferId{buffer}}});
   for (int i = 0; i < 2; ++i) launch.arguments.emplace_back(scalar(8 + generator.below(24)));
   return launch;
@@ -243,6 +248,10 @@ std::optional<Arrays> run(Session& session, KernelId kernel, Launch launch, bool
   for (auto& array : arrays) {
     array.resize(elements);
     std::ranges::generate(array, std::minstd_rand(buffers.size() + 1));
+    if (buffers.size() == 4) {
+      for (std::uint32_t& value : array) value %= elements;
+      std::ranges::sort(array);
+    }
     // An open lock, and floats.
     for (std::size_t i = 0; i < 16 && buffers.size() == 3; ++i)
       array[i] = i < 2 ? 0 : std::bit_cast<std::uint32_t>(2.0F);

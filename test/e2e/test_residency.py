@@ -59,8 +59,9 @@ def test_a_kernel_that_cannot_be_shifted_says_so(node):
     node.drivers()
     node.fake("name=Small;memory=16000000")
     jobs.increment(node, 10_000_000)
-    (node.folder / "kernel.cl").write_text("#define K(n) __kernel void n(__global int* x)\nK(increment) { *x = 1; }")
-    assert "the kernel's head must be written out" in node.run("clsel", "run", "job.json", code=2).stderr
+    # Only PoCL's headers have this type.
+    (node.folder / "kernel.cl").write_text("__kernel void increment(__global int* x) { dev_sampler_t unused; }")
+    assert "only a kernel that Clang can read" in node.run("clsel", "run", "job.json", code=2).stderr
 
 
 def test_more_than_4_gib_through_one_message_limit_and_one_allocation(node):

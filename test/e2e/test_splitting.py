@@ -76,24 +76,26 @@ def test_stores_and_atomics_that_meet_are_split(node, driver):
     assert "atomic" in reason["cause"] and "unused" in reason["advice"]
 
 
-@pytest.mark.parametrize("fault", ["fail_late=25", "fail_late=28", "fail=31"])
+@pytest.mark.parametrize("fault", ["fail_late=1", "fail=2", "fail_late=5", "fail_late=11"])
 def test_they_survive_a_failing_card(node, fault):
-    node.fake(f"name=Card;{fault}")
-    expected = write_sharing(node, repeat=6)
+    node.drivers()
+    node.fake("", fault)
+    expected = write_sharing(node, repeat=2)
     summary = node.run_job(*FORCED)
     assert not wrong_results(node, expected)
-    assert [device["name"] for device in summary["devices"] if device["failed"]] == ["Card"]
+    assert [device["failed"] for device in summary["devices"]] == [False, True]
 
 
 def test_spot_checks_correct_a_merge_and_drop_nobody_for_it(node):
     node.drivers()
-    node.fake("name=Right", "name=Wrong;wrong=1", "name=Third")
+    node.fake("", "wrong=1", "")
     expected = write_sharing(node)
     node.write_job(SHARING, node.read_json("job.json")["buffers"], launch("scatter", "places", "scatter"))
     done = node.run("clsel", "run", "job.json", "--summary", "summary.json", *FORCED, "--spot-check", 1)
     assert "scatter" not in wrong_results(node, expected)
-    assert "Wrong" in next(line for line in done.stderr.splitlines() if "may race" in line)
-    assert not any(device["failed"] for device in node.read_json("summary.json")["devices"])
+    devices = node.read_json("summary.json")["devices"]
+    assert devices[1]["id"] in next(line for line in done.stderr.splitlines() if "may race" in line)
+    assert [(device["failed"], device["work_groups"] > 0) for device in devices[:2]] == [(False, True), (False, False)]
 
 
 def test_only_the_changes_of_a_merge_travel(node):
@@ -113,6 +115,29 @@ def test_of_racing_stores_the_last_chunks_wins(node):
     source = "kernel void k(global int* out) { if (get_global_id(0) % 4095 == 0) *out = 1 + get_global_id(0); }"
     node.write_job(source, {"out": {"type": "int32", "shape": [1], "save": "out.npy"}}, launch("k", "out"))
     assert node.run_job(*FORCED, ranks=3)["launches_split"] == 1 and np.load(node.folder / "out.npy") == [N]
+
+
+def test_a_table_of_row_starts_bounds_what_moves_and_may_change(node):
+    source = """kernel void scale(global const int* starts, global const int* in, global int* out) {
+        for (int at = starts[get_global_id(0)]; at < starts[get_global_id(0) + 1]; ++at) out[at] += in[at];
+    }
+    kernel void halve(global int* starts) { starts[get_global_id(0) + 1] /= 2; }"""
+    starts = np.int32([0, *np.random.default_rng(2).integers(0, 60, N).cumsum()])
+    values = np.arange(starts[-1], dtype=np.int32)
+    np.save(node.folder / "starts.npy", starts)
+    np.save(node.folder / "in.npy", values)
+    buffers = {"starts": {"file": "starts.npy"}, "in": {"file": "in.npy"}, "out": {"file": "in.npy", "save": "out.npy"}}
+    scale = launch("scale", "starts", "in", "out")
+    node.write_job(source, buffers, scale, scale)
+    summary = node.run_job(*FORCED, ranks=2)
+    assert np.array_equal(np.load(node.folder / "out.npy"), 3 * values)
+    assert (summary["launches_split"], summary["kernels"]["scale"]["launches_merged"]) == (2, 0)
+    assert summary["bytes_moved"] == 4 * (3 * (starts[-1] - starts[N // 2]) + N // 2 + 1)
+
+    node.write_job(source, buffers, scale, launch("halve", "starts"), scale, scale)
+    kernel = node.run_job(*FORCED, ranks=2)["kernels"]["scale"]
+    assert np.array_equal(np.load(node.folder / "out.npy"), values * np.where(values < starts[-1] // 2, 4, 2))
+    assert (kernel["launches_split"], kernel["launches_merged"]) == (3, 1)
 
 
 def run_copy(node, source, *more, **job):
