@@ -318,7 +318,8 @@ Sum Evaluator::lookup(const Node& node) {
   if (fresh) values->second = values_in(table->second, {0, table->second.size()}, node.bits / 8U);
   const Sum offset = number(node.a, true);
   Sum found = space_.add({values->second.value_or(range_of(node.bits, true))});
-  if (!found.is_constant()) lookups_.push_back({found.terms.front().atom, table->second, {nullptr, false, offset, node.bits / 8, facts_}});
+  if (!found.is_constant())
+    lookups_.push_back({found.terms.front().atom, table->second, {nullptr, false, offset, node.bits / 8, facts_}});
   return found;
 }
 

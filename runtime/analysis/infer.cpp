@@ -168,7 +168,8 @@ class Inference {
       if (by_tables != nullptr && (!written || analysis::keeps_apart(by_tables->both()))) {
         Pieces own{with_table({position, written ? Access::update : Access::read, launch_bounds(by_tables->both())},
                               by_tables->both())};
-        if (best.empty() || part_bytes(own, range, parts_) + piece_bytes < part_bytes(best, range, parts_)) best = std::move(own);
+        if (best.empty() || part_bytes(own, range, parts_) + piece_bytes < part_bytes(best, range, parts_))
+          best = std::move(own);
       }
       if (best.empty() && may_share_) {
         best = shared(position, analysis::share(sites, outline_.fences, axes[0], space_), all);

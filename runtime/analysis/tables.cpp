@@ -26,8 +26,7 @@ std::set<AtomId> atoms_behind(const Site& site, const Evaluator& evaluator, Spac
   }
   const std::vector<Lookup>& lookups = evaluator.lookups();
   for (auto lookup = lookups.rbegin(); lookup != lookups.rend(); ++lookup) {
-    if (atoms.contains(lookup->atom))
-      atoms.merge(atoms_behind(lookup->site, evaluator, space));
+    if (atoms.contains(lookup->atom)) atoms.merge(atoms_behind(lookup->site, evaluator, space));
   }
   return atoms;
 }

@@ -39,6 +39,17 @@ def test_job_and_checkpoint(node):
     assert 0 < summary["launches"] < 2000 and np.array_equal(np.load(node.folder / "out.npy"), expected)
 
 
+def test_checkpoint_of_a_job_with_headers(node):
+    shutil.copytree(FIXTURES / "headers", node.folder, dirs_exist_ok=True)
+    header = node.folder / "inc/step.h"
+    original = header.read_text()
+    header.write_text(original.replace("3", "4"))
+    node.run("clsel", "run", "job.json", "--checkpoint", ".", "--resume", code=2)
+    header.write_text(original)
+    assert node.run_job("--checkpoint", ".", "--resume")["launches"] == 5
+    assert list(np.load(node.folder / "out.npy")) == [6 * node.read_json("job.json")["repeat"]] * 4
+
+
 def holds(new, old):
     """Fields may be added."""
     if isinstance(old, dict):

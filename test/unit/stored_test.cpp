@@ -44,4 +44,11 @@ TEST_CASE("a program's binary") {
   CHECK(code.units[0].options == "-DN=1");
   CHECK(code.units[1].source == "__kernel void k() {}\n");
   CHECK_FALSE(icd::from_binary(binary.substr(0, binary.size() - 1)));
+  CHECK(icd::to_binary(code) == binary);
+
+  icd::Code with_headers = code;
+  with_headers.units[0].includes = {"/a", "/b", {{"/a/x.h", "int x;\n"}, {"/a/empty.h", ""}}};
+  const std::string longer = icd::to_binary(with_headers);
+  CHECK(icd::from_binary(longer).value_or(icd::Code{}).units.at(0).includes.files.at(1).path == "/a/empty.h");
+  CHECK_FALSE(icd::from_binary(longer.substr(0, longer.size() - 2)));
 }
