@@ -30,10 +30,7 @@ std::string language_options(const KernelSource& source) {
   return join(words, " ");
 }
 
-bool can_be_kept(const Translation& translation) {
-  const auto is_alone = [](const SourceUnit& unit) { return unit.includes.files.empty(); };
-  return !translation.units.empty() && std::ranges::all_of(translation.units, is_alone);
-}
+bool can_be_kept(const Translation& translation) { return !translation.units.empty() && !translation.uses_disk; }
 
 store::Key stored_as(const std::string& name, const std::string& compiler) {
   return {fingerprint(name + compiler), compiler_stamp()};
@@ -52,6 +49,12 @@ KernelSource source_of(KernelSource source, const Translation& translation) {
   source.macro_checks = macro_checks(translation.macros);
   source.rewritten = translation.rewritten;
   return source;
+}
+
+// Drivers cut their options at every space.
+void add_folder(const std::filesystem::path& folder, std::string& options) {
+  const std::string path = folder.empty() ? "" : std::filesystem::absolute(folder).string();
+  if (!path.empty() && path.find_first_of(" \"") == std::string::npos) options += " -I" + path;
 }
 
 Reason difference(const Translation& a, const Translation& b) {
@@ -221,10 +224,13 @@ KernelSource Translator::with_included_files(KernelSource source) {
 KernelSource untouched(KernelSource source) {
   std::vector<SourceUnit> units = units_of(source);
   for (SourceUnit& unit : units) {
-    // Drivers cut their options at every space.
-    if (const std::string& folder = unit.includes.source_folder;
-        !folder.empty() && folder.find(' ') == std::string::npos)
-      unit.options += " -I" + std::filesystem::absolute(folder).string();
+    const std::filesystem::path base = unit.includes.base_folder;
+    const std::vector<std::string> words = split(unit.options, ' ');
+    for (std::size_t i = 0; i < words.size() && !base.empty(); ++i) {
+      if (!words[i].starts_with("-I")) continue;
+      add_folder(base / (words[i] == "-I" && i + 1 < words.size() ? words[i + 1] : words[i].substr(2)), unit.options);
+    }
+    add_folder(unit.includes.source_folder, unit.options);
     if (unit.source.starts_with("\xEF\xBB\xBF")) unit.source.erase(0, 3);
     unit.includes = {};
   }

@@ -25,7 +25,13 @@ BuildOptions::BuildOptions(const std::string& text) {
   llvm::BumpPtrAllocator memory;
   llvm::StringSaver saver(memory);
   llvm::SmallVector<const char*> words;
-  llvm::cl::TokenizeGNUCommandLine(text, saver, words);
+  // Drivers group only by double quotes, so a character such as '\n' stays as it is.
+  std::string escaped;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\'' || (text[i] == '\\' && text[i + 1] != '"' && text[i + 1] != ' ')) escaped += '\\';
+    escaped += text[i];
+  }
+  llvm::cl::TokenizeGNUCommandLine(escaped, saver, words);
   for (std::size_t i = 0; i < words.size(); ++i) {
     const std::string word = words[i];
     const std::string flag = word.substr(0, 2);

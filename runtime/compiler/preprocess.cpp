@@ -19,6 +19,10 @@ namespace {
 // Beyond so many empty lines, a marker is shorter.
 constexpr unsigned most_skipped_lines = 8;
 
+// Compilers keep quiet about these within macros, and cannot tell any more where those were.
+constexpr std::array macro_warnings{
+    "parentheses", "unused-value", "tautological-compare", "self-assign", "constant-logical-operand", "empty-body"};
+
 // Writes tokens on the lines that they came from. Clang's own printer would leave macros in `#pragma unroll` as they
 // are, and forget `#undef`.
 class Printer : public clang::PreprocessorFrontendAction, public Log {
@@ -60,6 +64,18 @@ class Printer : public clang::PreprocessorFrontendAction, public Log {
     void MacroUndefined(const Token& name, const clang::MacroDefinition&, const clang::MacroDirective*) override {
       printer.undefine(name);
     }
+    void HasInclude(Location, llvm::StringRef, bool, clang::OptionalFileEntryRef,
+                    clang::SrcMgr::CharacteristicKind) override {
+      printer.result.looks_for_files = true;
+    }
+    // The questions depend on that warning.
+    void PragmaDiagnostic(Location location, llvm::StringRef, clang::diag::Severity severity,
+                          llvm::StringRef name) override {
+      printer.getCompilerInstance().getDiagnostics().setSeverity(clang::diag::warn_pp_undef_identifier,
+                                                                 clang::diag::Severity::Warning, location);
+      if (severity == clang::diag::Severity::Ignored)
+        printer.directive(location, fmt::format("#pragma clang diagnostic ignored \"{}\"", name.str()));
+    }
     void InclusionDirective(Location, const Token&, llvm::StringRef, bool, clang::CharSourceRange,
                             clang::OptionalFileEntryRef file, llvm::StringRef, llvm::StringRef, const clang::Module*,
                             clang::SrcMgr::CharacteristicKind) override {
@@ -97,6 +113,8 @@ class Printer : public clang::PreprocessorFrontendAction, public Log {
     preprocessor.addPPCallbacks(std::make_unique<Callbacks>(*this));
     for (const char* space : {"", "clang", "GCC"}) preprocessor.AddPragmaHandler(space, new Pragmas(*this, space));
     const clang::TokenConcatenation concatenation(preprocessor);
+    for (const char* warning : macro_warnings)
+      result.unit.source += fmt::format("#pragma clang diagnostic ignored \"-W{}\"\n", warning);
     preprocessor.EnterMainSourceFile();
     std::array<Token, 3> tokens{};
     auto& [second_last, last, token] = tokens;

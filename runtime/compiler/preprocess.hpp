@@ -12,6 +12,7 @@ struct Preprocessed {
   std::string tokens;            ///< The same without pragmas, lines and spacing.
   std::set<std::string> names;   ///< All identifiers in it.
   std::vector<Macro> questions;  ///< What conditions needed beyond the given macros. They were taken as undefined.
+  bool looks_for_files = false;  ///< With __has_include.
   std::string errors;
 };
 

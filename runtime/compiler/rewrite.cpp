@@ -67,7 +67,7 @@ class Rewriter {
       KernelTraits& own = traits_.try_emplace(function.name, KernelTraits{function.name, 0, false, 16}).first->second;
       own.sees_groups = own.sees_groups || function.sees_groups;
       if (function.alignment > own.alignment) own.alignment = KernelTraits{}.alignment;
-      if (task_kernel.empty() || function.name == task_kernel)
+      if (function.is_kernel && (task_kernel.empty() || function.name == task_kernel))
         own.buffers = static_cast<std::uint32_t>(function.buffers.size());
     });
     for (bool changed = true; std::exchange(changed, false);) {

@@ -27,6 +27,7 @@ Translation translate_with(const KernelSource& source, const std::vector<Macro>&
   for (const SourceUnit& unit : units_of(source)) {
     Preprocessed done = preprocess(unit, source.label, macros);
     result.questions.insert(result.questions.end(), done.questions.begin(), done.questions.end());
+    result.uses_disk = result.uses_disk || done.looks_for_files || !done.unit.includes.files.empty();
     result.error += done.errors;
     result.units.push_back(std::move(done.unit));
     tokens += done.tokens;

@@ -1,5 +1,6 @@
 #include "model/reduce.hpp"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -77,10 +78,10 @@ std::string identities(const BufferArgument& argument, std::uint64_t bytes) {
 
 void combine(std::span<std::byte> into, std::span<const std::byte> from, ElementType type, Access access) {
   with_type(type, [&]<class T>(T a) {
-    const T nothing = neutral<T>(access);
+    const auto nothing = std::bit_cast<std::array<std::byte, sizeof a>>(neutral<T>(access));
     for (std::size_t i = 0; i + sizeof a <= into.size(); i += sizeof a) {
       // Bytes that no chunk has touched need not be numbers at all.
-      if (std::memcmp(&from[i], &nothing, sizeof a) == 0) continue;
+      if (std::memcmp(&from[i], nothing.data(), sizeof a) == 0) continue;
       T b{};
       std::memcpy(&a, &into[i], sizeof a);
       std::memcpy(&b, &from[i], sizeof b);

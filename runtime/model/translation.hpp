@@ -32,11 +32,12 @@ struct Translation {
   std::vector<Macro> questions;
   std::vector<Macro> macros;      ///< Those on which the text depends.
   std::vector<SourceUnit> units;  ///< Preprocessed, or none if that has failed. `includes` has the files from disk.
+  bool uses_disk = false;         ///< So it may be out of date next time.
   std::string code_fingerprint;   ///< Of their tokens, without pragmas.
   std::string error;              ///< Clang's, if it cannot preprocess or parse. There are no kernels then.
   std::vector<KernelTraits> kernels;
   std::vector<std::string> rewritten;
-  CLSEL_FIELDS(questions, macros, units, code_fingerprint, error, kernels, rewritten)
+  CLSEL_FIELDS(questions, macros, units, uses_disk, code_fingerprint, error, kernels, rewritten)
 };
 
 }  // namespace clsel

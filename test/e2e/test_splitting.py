@@ -8,7 +8,7 @@ N = 4096
 SHARING = """
 #define ID get_global_id(0)
 kernel void scatter(global const int* places, global int* out) { out[places[ID]] += ID; }
-kernel void bytes(global const int* places, global uchar* out) { out[places[ID]] = places[ID] & 1 ? 255 : out[places[ID]]; }
+kernel void bytes(global const int* places, global uchar* out) { int i = places[ID]; out[i] = i & 1 ? 255 : out[i]; }
 kernel void tally(global const int* places, global int* out) {
   atomic_inc(out + (places[ID] & 15));
   atomic_max(out + 16, places[ID]);
@@ -159,8 +159,18 @@ def test_an_edited_header_meets_no_old_analysis(node):
         assert (summary["launches_split"], result) == (1, list(expected))
 
 
+def test_a_header_that_appears_later_is_found_and_its_macros_cause_no_warning(node):
+    source = '#if __has_include("place.h")\n#include "place.h"\n#else\n#define place\n#endif'
+    assert run_copy(node, source, options="-Werror")[1] == list(range(N))
+    header = "#define SAME(a, b) ((a) == (b))\nint place(int i) { if (SAME(i, -1)) return 0; return 4095 - i; }"
+    (node.folder / "place.h").write_text(header)
+    summary, result = run_copy(node, source, options="-Werror")
+    assert (summary["launches_split"], result) == (1, list(range(N))[::-1])
+
+
 def test_macros_are_those_of_the_real_compilers(node):
-    source = "#define BITS POCL_DEVICE_ADDRESS_BITS\n#if BITS == 64\n#define place(i) 4095 - (i)\n#else\n#define place\n#endif"
+    source = "#define BITS POCL_DEVICE_ADDRESS_BITS\n"
+    source += "#if BITS == 64\n#define place(i) 4095 - (i)\n#else\n#define place\n#endif"
     summary, result = run_copy(node, source)
     assert (summary["launches_split"], result) == (1, list(range(N))[::-1])
     node.drivers("pocl", "second")

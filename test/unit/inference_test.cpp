@@ -150,10 +150,12 @@ TEST_CASE("atomics are reductions if nothing sees their results, and else a spec
   for (const char* body :
        {"b[i] = atomic_inc(A);", "atomic_inc(A); atomic_min(A, 1);", "atomic_inc(A); b[i] = a[0];",
         "atomic_min(A, x); atomic_min((__global uint*)a, x);", "atomic_inc(A); if (x == 0) a[0] = 0;",
-        "for (int k = 0; k < n; ++k) if (k == x && atomic_inc(A) == 0) b[i] = k;",
-        "int t[4] = {x, l, g, n}; for (int k = 0; k < n; ++k) if (t[k & 3] == k && atomic_inc(A) == 0) { volatile int "
-        "one = 1; b[i] = one; }"})
+        "for (int k = 0; k < n; ++k) if (k == x && atomic_inc(A) == 0) b[i] = k;"})
     check_says(of(body), "a exclusive [0,1)");
+  check_says(
+      of("int t[4] = {x, l, g, n}; for (int k = 0; k < n; ++k) if (t[k & 3] == k && atomic_inc(A) == 0) { volatile int "
+         "one = 1; b[i] = one; }"),
+      "a exclusive [0,1)");
   for (const char* body : {"SUM(as_float(old) + x) b[i] = old;", "SUM(as_float(old) * x)", "SUM(x - as_float(old))",
                            "SUM(as_float(old) + as_float(old) / 2)", "SUM(fmax(as_float(old), 1))"})
     check_says(of(body), "wait for each other");

@@ -15,25 +15,25 @@ using namespace clsel;
 TEST_CASE("changes travel as whole units, and reach only their limits") {
   std::mt19937 random(4);
   for (int round = 0; round < 200; ++round) {
-    const std::uint64_t unit = 1U << random() % 4;
-    const ByteRange range{unit * (random() % 9), unit * (9 + random() % 3000)};
+    const std::uint64_t size = 1U << random() % 4;
+    const ByteRange range{size * (random() % 9), size * (9 + random() % 3000)};
     std::vector<std::byte> before(range.end + 8, std::byte{7});
     std::vector<std::byte> after = before;
     std::vector<std::byte> merged(before.size(), std::byte{9});
     std::vector<std::byte> expected = merged;
     Region changed;
-    for (std::uint64_t at = range.begin, odds = 1 + random() % 3 * 40; at < range.end; at += unit) {
+    for (std::uint64_t at = range.begin, odds = 1 + random() % 3 * 40; at < range.end; at += size) {
       if (random() % odds != 0) continue;
-      after[at + random() % unit] = std::byte{8};
-      std::copy_n(&after[at], unit, &expected[at]);
-      changed.append({at, at + unit});
+      after[at + random() % size] = std::byte{8};
+      std::copy_n(&after[at], size, &expected[at]);
+      changed.append({at, at + size});
     }
     std::string changes;
-    find_changes(&before[range.begin], &after[range.begin], range, unit, changes);
-    CHECK(changes.size() <= changed.size() + record_head_bytes * (range.size() / unit / block_units + 1));
-    CHECK(subtract(changed, changed_region(changes, unit, range)).empty());
-    CHECK(changed_region(changes, unit, {range.end, 2 * range.end}).empty());
-    apply_changes(changes, unit, range, &merged[range.begin]);
+    find_changes(&before[range.begin], &after[range.begin], range, size, changes);
+    CHECK(changes.size() <= changed.size() + record_head_bytes * (range.size() / size / block_units + 1));
+    CHECK(subtract(changed, changed_region(changes, size, range)).empty());
+    CHECK(changed_region(changes, size, {range.end, 2 * range.end}).empty());
+    apply_changes(changes, size, range, &merged[range.begin]);
     REQUIRE(merged == expected);
   }
 }

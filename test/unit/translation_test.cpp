@@ -64,6 +64,19 @@ TEST_CASE("the shipped text needs no macro of the user's, and no added name is t
   check_says(source.rewritten.at(0), "ulong clsel0_shift_0");
 }
 
+TEST_CASE("options and pragmas mean what they mean to a driver") {
+  const std::string kernel = "__kernel void k(__global int* a) { a[0] = VALUE; }";
+  check_says(on_two_compilers(kernel, R"(-DVALUE="'\n' + 'b'")").sources.at(0)->source, R"(= '\n' + 'b';)");
+  const std::string quiet = "#pragma GCC diagnostic ignored \"-Wundef\"\n#if LEVEL > 1\n#endif\n";
+  check_says(on_two_compilers(quiet + kernel, "-DVALUE=1").sources.at(0)->macro_checks, "LEVEL");
+}
+
+TEST_CASE("a static function in another unit may have a kernel's name") {
+  const KernelSource linked{
+      .name = "k", .units = {{"__kernel void k(__global int* a) { *a = 1; }"}, {"static int k(int x) { return x; }"}}};
+  CHECK(Translator({{}}, {}).translate(linked).sources.at(0)->traits.buffers == 1);
+}
+
 TEST_CASE("a macro's value keeps its sign and type") {
   const auto value = [](std::uint64_t bits, bool negative) {
     std::vector<std::string> names{"clsel_macro_0_64", negative ? "clsel_macro_0_65" : ""};
