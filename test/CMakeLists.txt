@@ -22,7 +22,9 @@ clsel_unity(test-unit)
 target_link_libraries(test-unit PRIVATE clsel_command clsel_md clsel_probes clsel_platform doctest::doctest)
 add_dependencies(test-unit clsel_helpers)
 add_test(NAME unit COMMAND test-unit)
-set_tests_properties(unit PROPERTIES ENVIRONMENT CLSEL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+# Freed memory is overwritten, so that all fault schedules notice its use, and not only those that run under ASan.
+set_tests_properties(unit PROPERTIES ENVIRONMENT
+  "CLSEL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;GLIBC_TUNABLES=glibc.malloc.perturb=165:glibc.malloc.tcache_count=0")
 
 # The end-to-end tests start these, with the drivers and ranks that each needs.
 add_executable(test-split device/split_test.cpp)

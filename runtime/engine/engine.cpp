@@ -119,6 +119,9 @@ void Engine::retire() {
   bool any_read = false;
   for (; planned_ > 0 && tasks_.front().finished; --planned_, tasks_.pop_front()) {
     pop_batches_of(&tasks_.front());
+    // Its batches point to it, and may lie behind one of the engine's own that has not ended.
+    const auto next = std::ranges::find_if(in_flight_, [](const InFlight& flight) { return flight.task != nullptr; });
+    if (next != in_flight_.end() && next->task == &tasks_.front()) break;
     any_retired = true;
     any_read = any_read || std::holds_alternative<HostTaskPtr>(tasks_.front().task);
     if (const auto* release = std::get_if<Release>(&tasks_.front().task)) {
