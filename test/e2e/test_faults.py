@@ -106,14 +106,15 @@ def test_a_late_reply_from_a_device_in_the_heads_memory_changes_nothing(node):
 
 
 def test_a_stream_on_a_device_that_was_given_up_ends_there(node):
-    cards(node, "name=A;type=cpu;uuid=1;at=1500;stall=12", "name=B;type=gpu;uuid=2;delay=1")
+    cards(node, "type=cpu;at=1500;stall=12", "type=cpu;delay=2000")
     summary = node.run("test-library", "--no-skip", "-tc=a device that was given up*").stdout
     assert "which others did meanwhile" in summary
 
 
 @pytest.mark.parametrize("launch", [2, 3, 5])
 def test_no_kernel_sees_the_bytes_of_a_send_that_a_failure_cut_off(node, launch):
-    cards(node, f"type=cpu;fail={launch}", "type=cpu", "type=cpu")
+    # The others are slow, so that the first is sure to get that many chunks.
+    cards(node, f"type=cpu;fail={launch}", "type=cpu;delay=500", "type=cpu;delay=500")
     count = 1 << 22
     ids = np.random.default_rng(1).integers(1, 257, count, dtype=np.uint32)
     np.save(node.folder / "ids.npy", ids)
