@@ -23,12 +23,13 @@ set_target_properties(clsel_model clsel_graph clsel_memory clsel_simulate PROPER
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp parallel_memcpy.cpp drivers.cpp events.cpp
+clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp device_queries.cpp parallel_memcpy.cpp drivers.cpp events.cpp
   facts.cpp prelude.cpp programs.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
   task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
-target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
+target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_0_APIS
+  CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
 clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
   gemm.cpp host_memory.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp worker.cpp
@@ -96,7 +97,7 @@ if(CLSEL_APPS)
   target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/platform/icd/exports.map)
   clsel_helper(clsel-leased)
 
-  clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp event.cpp kernel.cpp memory.cpp platform.cpp
+  clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp device.cpp event.cpp kernel.cpp memory.cpp platform.cpp
     program.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
   clsel_embed(clsel_platform platform/words.cl)
   add_library(clsel-virtual MODULE platform/icd/virtual.cpp)

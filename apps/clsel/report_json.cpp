@@ -11,6 +11,7 @@ Json number_or_null(double value) { return value > 0 ? Json(value) : Json(nullpt
 
 Json facts_json(const Survey& survey, std::size_t i) {
   Json json = survey.devices[i].facts;
+  json.erase("capabilities");
   json["shares_cores_with"] = core_sharers(survey, i);
   return json;
 }

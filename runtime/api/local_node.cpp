@@ -63,6 +63,9 @@ std::string driver_stamp(const std::string& driver, const Inventory& inventory) 
 std::optional<Inventory> stored_listing(const std::string& driver, const std::string& around) {
   const auto record = store::load_driver(listing_key(driver, around));
   if (!record || record->file_stamp != driver_stamp(driver, record->inventory)) return std::nullopt;
+  // Earlier releases asked devices less.
+  const auto is_brief = [](const DeviceFacts& device) { return device.capabilities.answers.empty(); };
+  if (std::ranges::any_of(record->inventory.devices, is_brief)) return std::nullopt;
   return record->inventory;
 }
 

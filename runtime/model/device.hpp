@@ -25,6 +25,22 @@ struct DeviceLimits {
   CLSEL_FIELDS(constant_bytes, constant_arguments, parameter_bytes, alignment_bits, single_features, double_features)
 };
 
+struct DeviceAnswer {
+  std::uint32_t query = 0;  ///< OpenCL's number.
+  std::uint64_t value = 0;
+  CLSEL_FIELDS(query, value)
+};
+
+/// Stands among the features of a compiler that takes -cl-std=CL3.0.
+constexpr const char* opencl_c_3 = "OpenCL C 3.0";
+
+/// More of the same, which reports leave out.
+struct DeviceCapabilities {
+  std::vector<DeviceAnswer> answers;
+  std::vector<std::string> features;  ///< Of OpenCL C 3.0.
+  CLSEL_FIELDS(answers, features)
+};
+
 /// What a device says of itself, and where it was found.
 struct DeviceFacts {
   /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but
@@ -55,9 +71,10 @@ struct DeviceFacts {
   bool shared = false;              ///< It has a shared lease, so convoys may hold it.
   std::string quarantine;           ///< What a health check found, until that is cleared.
   DeviceLimits limits;
+  DeviceCapabilities capabilities;
   CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
                clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64,
-               watchdog, extensions, cores, leased, shared, quarantine, limits)
+               watchdog, extensions, cores, leased, shared, quarantine, limits, capabilities)
 };
 
 /// A driver, or one device of it, that is not used.

@@ -125,14 +125,16 @@ struct KernelSignature {
   std::vector<Parameter> parameters;
   std::array<std::uint64_t, 3> required_local{};  ///< From `reqd_work_group_size`, else zeros.
   std::uint64_t max_group_size = 0;
+  std::uint64_t preferred_multiple = 1;  ///< Of the work-group size.
   std::uint64_t local_memory_bytes = 0;
+  std::uint64_t private_memory_bytes = 0;
   bool sees_groups = true;  ///< As in KernelTraits, like the next.
   std::uint64_t alignment = 128;
   bool shiftable = false;  ///< It is rewritten, so it can run on allocations that hold only parts of its buffers.
   std::string attributes;
   std::vector<std::string> kernel_names;  ///< Only for a program that was built without one, like the log.
   std::string log;
-  CLSEL_FIELDS(parameters, required_local, max_group_size, local_memory_bytes, sees_groups, alignment, shiftable,
+  CLSEL_FIELDS(parameters, required_local, max_group_size, preferred_multiple, local_memory_bytes, private_memory_bytes, sees_groups, alignment, shiftable,
                attributes, kernel_names, log)
 };
 

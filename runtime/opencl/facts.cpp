@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 #include <map>
+
+#include "opencl/device_queries.hpp"
 
 namespace clsel {
 namespace {
@@ -13,11 +16,6 @@ namespace {
 using cl::about;
 using cl::number_from;
 using cl::text_from;
-
-// NVIDIA's own headers have these; Khronos' got them after Debian 12.
-constexpr cl_device_info pci_bus_nv = 0x4008;
-constexpr cl_device_info pci_slot_nv = 0x4009;
-constexpr cl_device_info pci_domain_nv = 0x400A;
 
 bool has(const DeviceFacts& facts, std::string_view extension) {
   return std::ranges::count(facts.extensions, extension) > 0;
@@ -59,6 +57,23 @@ std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
   return {};
 }
 
+std::vector<std::string> language_features(cl_device_id device) {
+  const auto names = [&](cl_device_info what) {
+    std::size_t bytes = 0;
+    about(device, what)(0, nullptr, &bytes);
+    std::vector<cl_name_version> items(bytes / sizeof(cl_name_version));
+    if (!items.empty()) about(device, what)(bytes, items.data(), nullptr);
+    return items;
+  };
+  std::vector<std::string> features;
+  for (const cl_name_version& language : names(CL_DEVICE_OPENCL_C_ALL_VERSIONS)) {
+    if (CL_VERSION_MAJOR(language.version) == 3) features.emplace_back(opencl_c_3);
+  }
+  for (const cl_name_version& feature : names(CL_DEVICE_OPENCL_C_FEATURES))
+    features.emplace_back(feature.name, strnlen(feature.name, sizeof feature.name));
+  return features;
+}
+
 DeviceFacts describe_device(cl_device_id device) {
   DeviceFacts facts;
   facts.name = printable(text_from(about(device, CL_DEVICE_NAME)));
@@ -87,6 +102,7 @@ DeviceFacts describe_device(cl_device_id device) {
                   number_from<cl_uint>(about(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN)),
                   number_from<cl_device_fp_config>(about(device, CL_DEVICE_SINGLE_FP_CONFIG)),
                   number_from<cl_device_fp_config>(about(device, CL_DEVICE_DOUBLE_FP_CONFIG))};
+  facts.capabilities = {ask_device_queries(device, facts.extensions), language_features(device)};
   if (facts.type == DeviceType::cpu) return facts;
 
   facts.uuid = uuid_of(device, facts);

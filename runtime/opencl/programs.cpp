@@ -119,6 +119,8 @@ KernelSignature DeviceKernel::signature() const {
   signature.shiftable = !source_.rewritten.empty();
   signature.required_local = cl::number_from<Sizes>(about(CL_KERNEL_COMPILE_WORK_GROUP_SIZE));
   signature.max_group_size = cl::number_from<std::size_t>(about(CL_KERNEL_WORK_GROUP_SIZE));
+  signature.preferred_multiple = cl::number_from<std::size_t>(about(CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE));
+  signature.private_memory_bytes = cl::number_from<cl_ulong>(about(CL_KERNEL_PRIVATE_MEM_SIZE));
   signature.local_memory_bytes = cl::number_from<cl_ulong>(about(CL_KERNEL_LOCAL_MEM_SIZE));
   signature.sees_groups = source_.traits.sees_groups;
   signature.alignment = source_.traits.alignment;

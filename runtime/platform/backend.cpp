@@ -13,39 +13,6 @@
 namespace clsel::icd {
 namespace {
 
-// Those that only add to the language, and so need nothing of the platform.
-const std::vector<std::string> portable_extensions{
-    "cl_khr_byte_addressable_store",        "cl_khr_global_int32_base_atomics",
-    "cl_khr_global_int32_extended_atomics", "cl_khr_local_int32_base_atomics",
-    "cl_khr_local_int32_extended_atomics",  "cl_khr_int64_base_atomics",
-    "cl_khr_int64_extended_atomics",        "cl_khr_fp64"};
-
-DeviceFacts least_of(const std::vector<Device>& members) {
-  DeviceFacts least = members.at(0).facts;
-  least.extensions = portable_extensions;
-  least.compute_units = 0;
-  const auto lower = [](auto& limit, auto other) { limit = std::min(limit, other); };
-  for (const Device& member : members) {
-    const DeviceFacts& facts = member.facts;
-    least.compute_units += facts.compute_units;
-    lower(least.clock_mhz, facts.clock_mhz);
-    for (const auto field : {&DeviceFacts::memory_bytes, &DeviceFacts::max_allocation_bytes,
-                             &DeviceFacts::local_memory_bytes, &DeviceFacts::max_group_size})
-      lower(least.*field, facts.*field);
-    for (const auto field :
-         {&DeviceLimits::constant_bytes, &DeviceLimits::constant_arguments, &DeviceLimits::parameter_bytes})
-      lower(least.limits.*field, facts.limits.*field);
-    for (std::size_t d = 0; d < 3; ++d) lower(least.max_local[d], facts.max_local[d]);
-    least.limits.alignment_bits = std::max(least.limits.alignment_bits, facts.limits.alignment_bits);
-    least.limits.single_features &= facts.limits.single_features;
-    least.limits.double_features &= facts.limits.double_features;
-    least.fp64 = least.fp64 && facts.fp64;
-    std::erase_if(least.extensions,
-                  [&](const std::string& name) { return std::ranges::count(facts.extensions, name) == 0; });
-  }
-  return least;
-}
-
 // A link, a pipe or a terminal is written where it is.
 bool write_text(const std::string& path, const std::string& text) {
   if (std::error_code error; std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error)))
@@ -66,8 +33,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   // Without mpirun, the command has selected already, and has said these.
   for (std::size_t i = 0; i < warnings_.size() && has_ranks; ++i)
     fmt::print(stderr, "clsel: warning: {}\n", warnings_[i]);
-  device = least_of(choice.devices);
-  members = choice.devices.size();
+  device = VirtualDevice(choice.devices);
   const EngineOptions options{.scheduler = parse_scheduler(settings_.scheduler),
                               .chunks = settings_.chunks,
                               .isolate = settings_.isolate,

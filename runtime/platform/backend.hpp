@@ -2,6 +2,7 @@
 
 #include "api/session.hpp"
 #include "api/split_settings.hpp"
+#include "platform/device.hpp"
 #include "platform/sequencer.hpp"
 
 namespace clsel::icd {
@@ -20,9 +21,7 @@ class Backend {
   static void close_at_exit();
   void write_summary();
 
-  /// The least of the members' limits, and the sum of their compute units.
-  DeviceFacts device;
-  std::size_t members = 0;
+  VirtualDevice device;
   Sequencer sequencer;
 
  private:

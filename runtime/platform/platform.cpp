@@ -1,13 +1,7 @@
-#include <map>
-
-#include "model/text.hpp"
-#include "model/version.hpp"
 #include "platform/backend.hpp"
 
 namespace clsel::icd {
 namespace {
-
-std::string version_text() { return fmt::format("OpenCL 1.2 clsel {}", version()); }
 
 void check_platform(cl_platform_id platform) {
   require(platform == nullptr || platform == the_platform(), CL_INVALID_PLATFORM);
@@ -46,84 +40,9 @@ void device_ids(cl_platform_id platform, cl_device_type type, cl_uint room, cl_d
   if (devices != nullptr) *devices = the_device();
 }
 
-std::map<cl_device_info, std::uint64_t> narrow_answers(const DeviceFacts& facts) {
-  std::map<cl_device_info, std::uint64_t> answers{{CL_DEVICE_MAX_COMPUTE_UNITS, facts.compute_units},
-                                                  {CL_DEVICE_MAX_CLOCK_FREQUENCY, facts.clock_mhz},
-                                                  {CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, 3},
-                                                  {CL_DEVICE_ADDRESS_BITS, 64},
-                                                  {CL_DEVICE_MEM_BASE_ADDR_ALIGN, facts.limits.alignment_bits},
-                                                  {CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, 128},
-                                                  {CL_DEVICE_GLOBAL_MEM_CACHE_TYPE, CL_NONE},
-                                                  {CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, 64},
-                                                  {CL_DEVICE_MAX_CONSTANT_ARGS, facts.limits.constant_arguments},
-                                                  {CL_DEVICE_LOCAL_MEM_TYPE, CL_LOCAL},
-                                                  {CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, facts.fp64},
-                                                  {CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE, facts.fp64}};
-  for (const cl_device_info what :
-       {CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR, CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT,
-        CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT, CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG,
-        CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT, CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR, CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT,
-        CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT,
-        CL_DEVICE_ENDIAN_LITTLE, CL_DEVICE_AVAILABLE, CL_DEVICE_COMPILER_AVAILABLE, CL_DEVICE_LINKER_AVAILABLE,
-        CL_DEVICE_PREFERRED_INTEROP_USER_SYNC, CL_DEVICE_REFERENCE_COUNT})
-    answers[what] = 1;
-  for (const cl_device_info what :
-       {CL_DEVICE_VENDOR_ID, CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF, CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF,
-        CL_DEVICE_IMAGE_SUPPORT, CL_DEVICE_MAX_READ_IMAGE_ARGS, CL_DEVICE_MAX_WRITE_IMAGE_ARGS, CL_DEVICE_MAX_SAMPLERS,
-        CL_DEVICE_ERROR_CORRECTION_SUPPORT, CL_DEVICE_HOST_UNIFIED_MEMORY, CL_DEVICE_PARTITION_MAX_SUB_DEVICES})
-    answers[what] = 0;
-  return answers;
-}
-
-// Sizes, bit fields and pointers.
-std::map<cl_device_info, std::uint64_t> wide_answers(const DeviceFacts& facts) {
-  std::map<cl_device_info, std::uint64_t> answers{
-      {CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU},
-      {CL_DEVICE_PLATFORM, reinterpret_cast<std::uintptr_t>(the_platform())},
-      {CL_DEVICE_MAX_WORK_GROUP_SIZE, facts.max_group_size},
-      {CL_DEVICE_MAX_MEM_ALLOC_SIZE, facts.max_allocation_bytes},
-      {CL_DEVICE_GLOBAL_MEM_SIZE, facts.memory_bytes},
-      {CL_DEVICE_LOCAL_MEM_SIZE, facts.local_memory_bytes},
-      {CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, facts.limits.constant_bytes},
-      {CL_DEVICE_MAX_PARAMETER_SIZE, facts.limits.parameter_bytes},
-      {CL_DEVICE_SINGLE_FP_CONFIG, facts.limits.single_features},
-      {CL_DEVICE_DOUBLE_FP_CONFIG, facts.fp64 ? facts.limits.double_features : 0},
-      {CL_DEVICE_PROFILING_TIMER_RESOLUTION, 1000},
-      {CL_DEVICE_EXECUTION_CAPABILITIES, CL_EXEC_KERNEL},
-      {CL_DEVICE_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE},
-      {CL_DEVICE_PRINTF_BUFFER_SIZE, 1 << 20}};
-  for (const cl_device_info what :
-       {CL_DEVICE_IMAGE2D_MAX_WIDTH, CL_DEVICE_IMAGE2D_MAX_HEIGHT, CL_DEVICE_IMAGE3D_MAX_WIDTH,
-        CL_DEVICE_IMAGE3D_MAX_HEIGHT, CL_DEVICE_IMAGE3D_MAX_DEPTH, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE,
-        CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, CL_DEVICE_HALF_FP_CONFIG,
-        CL_DEVICE_PARENT_DEVICE, CL_DEVICE_PARTITION_PROPERTIES, CL_DEVICE_PARTITION_AFFINITY_DOMAIN,
-        CL_DEVICE_PARTITION_TYPE})
-    answers[what] = 0;
-  return answers;
-}
-
 void device_info(cl_device_id device, cl_device_info what, std::size_t room, void* value, std::size_t* size) {
   check_device(device);
-  const Backend& backend = Backend::get();
-  const Answer answer{room, value, size};
-  static const auto& narrow = *new auto(narrow_answers(backend.device));
-  static const auto& wide = *new auto(wide_answers(backend.device));
-  if (narrow.contains(what)) return answer.as<cl_uint>(static_cast<cl_uint>(narrow.at(what)));
-  if (wide.contains(what)) return answer.as<cl_ulong>(wide.at(what));
-  switch (what) {
-    case CL_DEVICE_MAX_WORK_ITEM_SIZES: return answer.list(backend.device.max_local);
-
-    case CL_DEVICE_NAME:
-      return answer.text(fmt::format("clsel over {} device{}", backend.members, backend.members > 1 ? "s" : ""));
-    case CL_DEVICE_VENDOR: return answer.text("clsel");
-    case CL_DRIVER_VERSION: return answer.text(version());
-    case CL_DEVICE_PROFILE: return answer.text("FULL_PROFILE");
-    case CL_DEVICE_VERSION: return answer.text(version_text());
-    case CL_DEVICE_OPENCL_C_VERSION: return answer.text("OpenCL C 1.2 ");
-    case CL_DEVICE_EXTENSIONS: return answer.text(join(backend.device.extensions, " "));
-    case CL_DEVICE_BUILT_IN_KERNELS: return answer.text("");
-    default: throw Refusal{CL_INVALID_VALUE};
-  }
+  Backend::get().device.answer(what, {room, value, size});
 }
 
 void* extension_function(const char* name) {

@@ -49,7 +49,7 @@ cl_icd_dispatch make_table() {
   refuse_to_make<2>(made.clCloneKernel);
   refuse_to_make<6>(made.clCreateBufferWithProperties);
   refuse_to_make<7>(made.clCreateImageWithProperties);
-  made.clSVMAlloc = reinterpret_cast<decltype(made.clSVMAlloc)>(+[]() -> void* { return nullptr; });
+  made.clSVMAlloc = [](auto...) -> void* { return nullptr; };
   for (const auto add : {add_platform_entries, add_context_entries, add_event_entries, add_memory_entries,
                          add_transfer_entries, add_program_entries, add_kernel_entries})
     add(made);
