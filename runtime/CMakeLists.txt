@@ -3,15 +3,16 @@ clsel_module(model model SOURCES buffer.cpp changes.cpp compare.cpp cores.cpp de
                                  reduce.cpp region.cpp text.cpp validate.cpp version.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
-clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp linear.cpp paths.cpp sharing.cpp tables.cpp tiles.cpp
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp paths.cpp sharing.cpp
+                                       tables.cpp tiles.cpp
              USES clsel_model)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
 clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp memory_table.cpp
              USES clsel_protocol)
 clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.cpp cost_model.cpp estimates.cpp fixed.cpp
                                        forecast.cpp greedy.cpp kernel_state.cpp learner.cpp partitions.cpp pace.cpp
-                                       placement.cpp placer.cpp recurring_traffic.cpp schedule.cpp shares.cpp timeline.cpp
-                                       uniform.cpp
+                                       placement.cpp placer.cpp placer_options.cpp recurring_traffic.cpp schedule.cpp
+                                       shares.cpp timeline.cpp uniform.cpp
              USES clsel_memory)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_schedule)
 clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)

@@ -70,7 +70,7 @@ inline void compute(const Launch& launch, Chunk chunk, const std::vector<std::sp
 class Runtime {
  public:
   virtual ~Runtime() = default;
-  virtual BufferRef add_buffer(std::uint64_t bytes) = 0;
+  virtual BufferRef add_buffer(std::uint64_t bytes, bool blank) = 0;
   virtual void release(BufferRef buffer) = 0;
   /// The program's memory.
   virtual std::uint32_t* words(BufferRef buffer) = 0;
@@ -128,9 +128,10 @@ class Sequence {
   std::byte* memory(BufferRef buffer) { return reinterpret_cast<std::byte*>(runtime_.words(buffer)); }
 
   void create(std::size_t buffer) {
-    expected_[buffer].resize(shape_.words_of(buffer));
-    buffers_[buffer] = runtime_.add_buffer(4 * shape_.words_of(buffer));
-    write(buffer, buffers_[buffer].whole());
+    const bool blank = random_() % 3 == 0;
+    expected_[buffer].assign(shape_.words_of(buffer), 0);
+    buffers_[buffer] = runtime_.add_buffer(4 * shape_.words_of(buffer), blank);
+    if (!blank) write(buffer, buffers_[buffer].whole());
   }
 
   // All, a range, or a column.

@@ -40,7 +40,7 @@ class SimulatedRuntime final : public Runtime {
  public:
   SimulatedRuntime(Simulation& simulation, std::mt19937& random) : simulation_(simulation), random_(random) {}
 
-  BufferRef add_buffer(std::uint64_t bytes) override { return simulation_.add_buffer(bytes); }
+  BufferRef add_buffer(std::uint64_t bytes, bool blank) override { return simulation_.add_buffer(bytes, blank); }
   void release(BufferRef buffer) override { simulation_.submit(Release{buffer}); }
   std::uint32_t* words(BufferRef buffer) override {
     return reinterpret_cast<std::uint32_t*>(simulation_.program(buffer).data());

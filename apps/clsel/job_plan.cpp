@@ -29,7 +29,7 @@ std::vector<LaunchCosts> costs_of(const Workload& workload, const std::vector<Pl
   for (Launch launch : workload.launches) {
     launch.kernel = simulation.add_kernel(launch.arguments.size());
     rebind(launch, buffers);
-    const std::uint64_t layers = why_whole(launch) ? 1 : launch.range.layers();
+    const std::uint64_t layers = reasons_whole(launch).empty() ? launch.range.layers() : 1;
     LaunchCosts costs{static_cast<double>(layers), {}};
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       const Candidate candidate = simulation.engine().describe(launch, device_at(i));

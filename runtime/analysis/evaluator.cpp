@@ -324,7 +324,7 @@ Sum Evaluator::lookup(const Node& node) {
 }
 
 Sum Evaluator::choice(const Node& node) {
-  Atom atom{{endless, -endless}};
+  Atom atom{.range = {endless, -endless}, .first_in_cases = static_cast<AtomId>(space_.size())};
   for (const Option& option : node.options) {
     const Mark before = mark();
     if (follow(option.path)) {

@@ -87,6 +87,8 @@ class Evaluator {
   // In paths.cpp. Those with a result return false for what cannot happen.
   bool assume(NodeId condition, bool holds);
   bool assume_comparison(const Node& comparison, bool holds);
+  bool is_flag(NodeId id, int depth) const;
+  bool assume_flag(NodeId flag, bool set, int depth = 0);
   bool follow(const Path& path);
   bool follow(Step step);
   void enter(const Loop& loop);

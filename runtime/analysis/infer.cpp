@@ -9,6 +9,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "analysis/launches.hpp"
 #include "analysis/sharing.hpp"
 #include "analysis/tables.hpp"
 #include "analysis/tiles.hpp"
@@ -26,6 +27,11 @@ constexpr std::uint64_t ample_layers = 16;
 constexpr double piece_bytes = 64 << 10;
 // The same for one more row of a strided one.
 constexpr double row_bytes = 32;
+// Rows are also tracked one by one at every launch, while slices stay where they are. So against a slice with whole
+// rows, a row counts for up to this much more.
+constexpr double most_tracked_row_bytes = 4096;
+// A site with no more bytes than this gains nothing from being a tile.
+constexpr std::uint64_t narrow_bytes = 4096;
 // A cut along two dimensions has more neighbours, and suits later launches less, so it must cost at most this part.
 constexpr double most_crossed_share = 0.6;
 
@@ -42,27 +48,6 @@ void add_new(std::vector<Reason>& reasons, const std::vector<Reason>& more) {
   for (const Reason& reason : more) {
     if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
   }
-}
-
-const BufferArgument* buffer_at(const Launch& launch, std::size_t position) {
-  return std::get_if<BufferArgument>(&launch.arguments.at(position));
-}
-
-std::size_t first_alias(const Launch& launch, std::size_t position) {
-  return first_argument_with(launch, buffer_at(launch, position)->buffer.id);
-}
-
-// A buffer that has a declaration through one argument is left alone in all.
-std::vector<std::size_t> open_positions(const Launch& launch) {
-  std::vector<std::size_t> positions;
-  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-    bool open = buffer_at(launch, i) != nullptr;
-    for_each_buffer(launch, [&](const BufferArgument& other) {
-      open = open && (other.buffer.id != buffer_at(launch, i)->buffer.id || other.access == Access::undeclared);
-    });
-    if (open) positions.push_back(i);
-  }
-  return positions;
 }
 
 bool writes_strided(const Pieces& pieces) {
@@ -103,16 +88,30 @@ class Inference {
     }
     if (!result_.pieces.empty()) found_.obstacles.clear();
     result_.wanted_tables = wanted_tables_;
+    found_.draws_tickets = draws_tickets(outline_);
     result_.findings = std::make_shared<const Launch::Findings>(std::move(found_));
     if (!result_.pieces.empty()) return std::move(result_);
     for (const auto& [position, sites] : sites_) {
-      const auto tiles = parts_ > 1 ? cover_tiles(sites, {}, space_) : std::nullopt;
-      add(position, tiles ? *tiles : cover_whole(sites, space_), result_.pieces);
+      add(position, cover_in_one_piece(sites), result_.pieces);
     }
     return std::move(result_);
   }
 
  private:
+  // Sites that keep to a few bytes need not fit the tiles of the others.
+  std::vector<Cover> cover_in_one_piece(const std::vector<Placed>& sites) {
+    if (parts_ < 2) return cover_whole(sites, space_);
+    std::vector<Placed> wide;
+    std::vector<Placed> narrow;
+    for (const Placed& placed : sites)
+      (flat(placed, placed.site.facts, space_).bounds.size() > narrow_bytes ? wide : narrow).push_back(placed);
+    std::optional<std::vector<Cover>> covers = cover_tiles(sites, {}, space_);
+    if (covers || narrow.empty() || !(covers = cover_tiles(wide, {}, space_)))
+      return covers ? *covers : cover_whole(sites, space_);
+    std::ranges::copy(cover_whole(narrow, space_), std::back_inserter(*covers));
+    return *covers;
+  }
+
   static Inferred::Piece piece_of(std::size_t position, const Cover& cover) {
     const auto narrow = [](auto... numbers) { return Band{static_cast<std::int64_t>(numbers)...}; };
     const Band band = narrow(cover.origin, cover.stride, cover.span, cover.pitch, cover.rows, cover.cross_stride,
@@ -131,7 +130,7 @@ class Inference {
   analysis::AtomId axis(std::uint32_t dimension) const { return evaluator_.group(dimension).terms.at(0).atom; }
 
   // What a part in the middle of the launch costs to move.
-  double part_bytes(const Pieces& pieces, const NdRange& range, std::uint64_t parts) const {
+  double part_bytes(const Pieces& pieces, const NdRange& range, std::uint64_t parts, double tracking = 0) const {
     const std::uint64_t count = std::max<std::uint64_t>(range.layers() / parts, 1);
     const Chunk chunk{(range.layers() - count) / 2 / count * count, count};
     double bytes = 0;
@@ -141,8 +140,10 @@ class Inference {
       argument.by_layer = piece.by_layer;
       const Region region = footprint(argument, range, chunk).needs;
       const double ratio = piece.access > Access::update ? private_byte_ratio : 1;
-      for (const StridedBox& box : region.boxes())
-        bytes += ratio * static_cast<double>(box.rows) * (static_cast<double>(box.width) + row_bytes);
+      for (const StridedBox& box : region.boxes()) {
+        const auto width = static_cast<double>(box.width);
+        bytes += ratio * static_cast<double>(box.rows) * (width + row_bytes + std::min(2 * width, tracking));
+      }
     }
     return bytes;
   }
@@ -159,15 +160,17 @@ class Inference {
                                  parts_ > 1 ? cover_tiles(sites, axes, space_) : std::nullopt}) {
         Pieces own;
         if (covers) add(position, *covers, own);
+        const bool sliced = std::ranges::all_of(best, [](const Inferred::Piece& piece) { return piece.band.moves(); });
         const auto cost = [&](const auto& some) {
-          return part_bytes(some, range, parts_) + piece_bytes * static_cast<double>(some.size());
+          return part_bytes(some, range, parts_, sliced ? most_tracked_row_bytes : 0) +
+                 piece_bytes * static_cast<double>(some.size());
         };
         if (best.empty() || (covers && cost(own) < cost(best))) best = std::move(own);
       }
       const analysis::TableCovers* by_tables = table_covers(position, range, written, best);
-      if (by_tables != nullptr && (!written || analysis::keeps_apart(by_tables->both()))) {
-        Pieces own{with_table({position, written ? Access::update : Access::read, launch_bounds(by_tables->both())},
-                              by_tables->both())};
+      const LayerBounds touched = by_tables != nullptr ? by_tables->both() : LayerBounds{};
+      if (by_tables != nullptr && (!written || analysis::keeps_apart(touched))) {
+        Pieces own{with_table({position, written ? Access::update : Access::read, launch_bounds(touched)}, touched)};
         if (best.empty() || part_bytes(own, range, parts_) + piece_bytes < part_bytes(best, range, parts_))
           best = std::move(own);
       }
@@ -346,13 +349,6 @@ class Inference {
 
 }  // namespace
 
-bool needs_inference(const Launch& launch) {
-  bool needs = false;
-  for_each_buffer(launch,
-                  [&](const BufferArgument& argument) { needs = needs || argument.access == Access::undeclared; });
-  return needs;
-}
-
 Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t parts,
                const analysis::Tables& tables) {
   std::vector<Reason> obstacles = outline.obstacles;
@@ -367,56 +363,6 @@ Inferred infer(const KernelOutline& outline, const Launch& launch, std::uint64_t
     }
   }
   return {.split = launch.range.split, .findings = kept_whole(std::move(obstacles))};
-}
-
-Inferred infer_coarsely(const KernelOutline& outline, const Launch& launch) {
-  static const auto too_short = kept_whole({{"it is too short to share"}});
-  Inferred coarse{.split = launch.range.split, .findings = too_short};
-  if (!outline.obstacles.empty()) return coarse;
-  coarse.positions = open_positions(launch);
-  for (const std::size_t position : coarse.positions) {
-    const auto writes = [&](const Touch& touch) { return touch.writes() && touch.parameter == position; };
-    coarse.pieces.push_back({position, std::ranges::any_of(outline.touches, writes) ? Access::update : Access::read,
-                             buffer_at(launch, position)->bounds});
-  }
-  return coarse;
-}
-
-std::string inference_key(const KernelOutline& outline, const Launch& launch) {
-  std::string key;
-  const auto put = [&](auto... numbers) { (key.append(reinterpret_cast<const char*>(&numbers), sizeof numbers), ...); };
-  std::apply(put, launch.range.fields());
-  put(launch.any_split);
-  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-    put(launch.arguments[i].index());
-    if (const BufferArgument* argument = buffer_at(launch, i))
-      put(first_alias(launch, i), argument->buffer.bytes, argument->bounds, argument->access, argument->sliced());
-  }
-  // A time step or a coefficient has no part in any address.
-  for (const Node& node : outline.nodes) {
-    if (node.op != Op::argument || node.a >= launch.arguments.size()) continue;
-    if (const auto* scalar = std::get_if<ScalarArgument>(&launch.arguments[node.a])) key += scalar->bytes;
-  }
-  return key;
-}
-
-void apply(const Inferred& inferred, Launch& launch) {
-  launch.range.split = inferred.split;
-  launch.range.cross = inferred.cross;
-  launch.range.strips = inferred.strips;
-  launch.findings = inferred.findings;
-  for (const Inferred::Piece& piece : inferred.pieces) {
-    BufferArgument& argument = launch.pieces.emplace_back(*buffer_at(launch, piece.position));
-    argument.access = piece.access;
-    argument.unit = piece.unit;
-    argument.by_layer = piece.by_layer;
-    if (argument.reduces()) argument.type = piece.type;
-    launch.speculative = launch.speculative || piece.access == Access::exclusive;
-    argument.bounds = piece.bounds;
-    argument.band = piece.band;
-  }
-  for (const std::size_t position : inferred.positions)
-    std::get<BufferArgument>(launch.arguments[position]).access = Access::inferred;
 }
 
 }  // namespace clsel

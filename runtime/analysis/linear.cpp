@@ -75,8 +75,14 @@ bool Space::assume(Sum sum, Facts& facts) {
     if (std::ranges::find(facts, sum) != facts.end()) break;
     facts.push_back(sum);
     assume_only_case(sum, facts);
+    assume_of_extreme(sum, facts);
     const Term latest = sum.terms.back();
-    const Range range = atoms_[latest.atom].range;
+    Range range = atoms_[latest.atom].range;
+    for (const Sum& fact : facts) {
+      if (fact.terms.size() != 1 || fact.terms[0].atom != latest.atom) continue;
+      if (fact.terms[0].factor == 1) range.low = std::max(range.low, -fact.constant);
+      if (fact.terms[0].factor == -1) range.high = std::min(range.high, fact.constant);
+    }
     sum = without_latest(sum) + latest.factor * (latest.factor > 0 ? range.high : range.low);
   }
   return true;
@@ -93,6 +99,16 @@ void Space::assume_only_case(const Sum& fact, Facts& facts) {
     if (upper(own.back(), facts) >= 0) possible.push_back(std::move(own));
   }
   for (std::size_t i = 0; possible.size() == 1 && i < possible[0].size(); ++i) assume(possible[0][i], facts);
+}
+
+// What is at most min(a, b) is at most a, and at most b.
+void Space::assume_of_extreme(const Sum& fact, Facts& facts) {
+  const Term latest = fact.terms.back();
+  for (const Atom::Case& one : atoms_[latest.atom].cases) {
+    if (!one.value.is_constant() && one.value.terms.back().atom >= atoms_[latest.atom].first_in_cases) continue;
+    if (is_tame(one.value) && upper((Sum::of(latest.atom) - one.value) * (latest.factor > 0 ? 1 : -1), facts) <= 0)
+      assume(without_latest(fact) + one.value * latest.factor, facts);
+  }
 }
 
 Wide Space::rough_upper(const Sum& sum) const {

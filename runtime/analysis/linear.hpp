@@ -61,6 +61,7 @@ struct Atom {
   std::vector<Case> cases;  ///< If there are any, it equals one of them.
   std::vector<Sum> trends;  ///< It grows about like the steepest of these, times `trend_scale`.
   double trend_scale = 1;
+  AtomId first_in_cases = 0;  ///< What the atoms from this one on say may hold only within their case.
 };
 
 /// Thrown when the analysis has used up its steps.
@@ -92,6 +93,7 @@ class Space {
   Wide rough_upper(const Sum& sum) const;
   Wide eliminate(const Sum& sum, const Known& known);
   void assume_only_case(const Sum& fact, Facts& facts);
+  void assume_of_extreme(const Sum& fact, Facts& facts);
 
   std::vector<Atom> atoms_;
   std::int64_t steps_left_ = 2'000'000;

@@ -1,6 +1,7 @@
 // What the evaluator learns from conditions and loops.
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/evaluator.hpp"
 
@@ -10,6 +11,8 @@ namespace {
 // No loop gets this far.
 constexpr Wide most_rounds = Wide{1} << 64;
 constexpr std::size_t most_guesses = 4;
+// Each level of choices doubles the work.
+constexpr int most_flag_depth = 3;
 
 }  // namespace
 
@@ -31,10 +34,41 @@ bool Evaluator::assume_comparison(const Node& comparison, bool holds) {
   return at_least_zero(larger - number(smaller, is_signed));
 }
 
+bool Evaluator::is_flag(NodeId id, int depth) const {
+  const Node& own = node(id);
+  if (own.op == Op::constant || (own.op == Op::extend && node(own.a).bits == 1)) return true;
+  return own.op == Op::choice && depth < most_flag_depth &&
+         std::ranges::any_of(own.options, [&](const Option& option) { return is_flag(option.node, depth + 1); });
+}
+
+// A variable that branches have set to constants tells which of them was taken, if only one can have been.
+bool Evaluator::assume_flag(NodeId flag, bool set, int depth) {
+  const Node& own = node(flag);
+  if (!is_flag(flag, depth)) return true;
+  if (own.op == Op::constant) return (own.value != 0) == set;
+  if (own.op == Op::extend) return assume(own.a, set);
+  const auto take = [&](const Option& option) {
+    const bool contradicts = node(option.node).op == Op::constant && (node(option.node).value != 0) != set;
+    return !contradicts && follow(option.path) && assume_flag(option.node, set, depth + 1);
+  };
+  const Option* only = nullptr;
+  for (const Option& option : own.options) {
+    const Mark before = mark();
+    const bool possible = take(option);
+    back_to(before);
+    if (possible && std::exchange(only, &option) != nullptr) return true;
+  }
+  return only != nullptr && take(*only);
+}
+
 bool Evaluator::assume(NodeId condition, bool holds) {
   space_.spend();
   const Node& own = node(condition);
+  if (own.op == Op::equal && node(own.b).op == Op::constant && node(own.b).value == 0 && !assume_flag(own.a, !holds))
+    return false;
   if (own.op == Op::equal || own.op == Op::less) return assume_comparison(own, holds);
+  // That is how a `bool` is read.
+  if (own.op == Op::truncate && holds && !assume_flag(own.a, true)) return false;
   if (own.op == Op::choice) {
     // `a && b` holds in one way only.
     std::vector<const Option*> ways;

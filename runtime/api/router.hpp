@@ -26,6 +26,10 @@ class Router {
   /// For a message from another process. Returns where its bytes go. A Close must be passed to `send` instead, on a
   /// thread that may wait.
   Payload receive(ToExecutor message);
+  /// Takes in what has come from other ranks.
+  void poll() {
+    if (fabric_ != nullptr) fabric_->poll();
+  }
   /// The head is gone, so nothing more starts, and what is under way is not waited for.
   void abandon_all();
   void close_all();

@@ -14,6 +14,10 @@ namespace {
 // From here on, overlapping transfers and streaming repay an analysis even on one device.
 constexpr std::uint64_t least_inferred_bytes = 64 << 20;
 constexpr std::chrono::duration<double> watching_period(0.1);
+// After this long, a nap of the fabric's thread adds next to nothing to a wait.
+constexpr double longest_listening_seconds = 0.1;
+// A device's thread polls for longer than this once it has run out of work.
+constexpr std::chrono::milliseconds listening_pause(2);
 // The name under which the devices' copy rates are stored among the kernels' rates.
 constexpr const char* copies_key = "copies";
 
@@ -30,6 +34,7 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       options_(options),
       warn_(std::move(warn)),
       id_(new_id()),
+      memory_(page_size_for({&devices_.at(0).facts, 1})),
       translator_(devices_, [this](KernelSource program) { return kernel_names_everywhere(std::move(program)); }),
       inferences_({[this](BufferId buffer) { return aliases_.any() ? std::nullopt : versions_.worth_a_look(buffer); },
                    [this](BufferRef buffer) { return contents_of(buffer); }}),
@@ -158,8 +163,23 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   if (condition()) return;
   const auto waiter = waiters_.emplace(waiters_.end());
   waiter->condition = std::move(condition);
+  if (cluster_.ranks() > 1) listen_to_ranks(lock, *waiter);
   waiter->met.wait(lock, waiter->condition);
   waiters_.erase(waiter);
+}
+
+// The fabric's thread naps, so a waiting thread polls in its place while the head's devices leave it a core.
+void Session::listen_to_ranks(Lock& lock, Waiter& waiter) {
+  for (const double start = now(); !waiter.condition() && now() - start < longest_listening_seconds;) {
+    if (!engine_.awaits_others() || !executor_->resting()) {
+      waiter.met.wait_for(lock, listening_pause);
+      continue;
+    }
+    lock.unlock();
+    cluster_.router().poll();
+    std::this_thread::yield();
+    lock.lock();
+  }
 }
 
 void Session::submit(Task task, Submission submission) {
@@ -185,7 +205,7 @@ void Session::hold_back(Lock& lock) {
 bool Session::has_room() const { return engine_.unfinished() <= engine_.most_unfinished() * 3 / 4; }
 
 BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner,
-                              bool pinned) {
+                              BufferTraits traits) {
   Lock lock(mutex_);
   if (const std::optional<BufferId> twin = aliases_.find(data, bytes)) {
     ++buffers_.at(*twin).handles;
@@ -200,7 +220,8 @@ BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::s
   memory_.adopt(buffer.id, data, owner);
   buffers_[buffer.id] = {buffer, data, owner != nullptr};
   const bool was_idle = engine_.idle();
-  engine_.add_buffer(buffer, {address & -address, pinned});
+  traits.alignment = address & -address;
+  engine_.add_buffer(buffer, traits);
   for (const BufferId other : aliases_.add(buffer, data)) {
     engine_.shield(other);
     engine_.shield(buffer.id);

@@ -32,9 +32,12 @@ class Session {
   /// Waits for what was submitted, and stores what was learned.
   ~Session();  // NOLINT(bugprone-exception-escape)
 
-  /// The memory must outlive the buffer, unless it has an `owner`. It may overlap other buffers'.
+  /// Zeros that suit the devices as a buffer's memory. Any thread may call it.
+  std::shared_ptr<std::byte> allocate(std::uint64_t bytes) const { return memory_.allocate(bytes); }
+  /// The memory must outlive the buffer, unless it has an `owner`. It may overlap other buffers'. The
+  /// alignment follows from `data`.
   BufferRef add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner = nullptr,
-                       bool pinned = false);
+                       BufferTraits traits = {});
   /// Brings nothing back, and throws no failure. It waits only if the memory has no owner, and only for tasks that use
   /// it.
   void remove_buffer(BufferId buffer);
@@ -108,6 +111,7 @@ class Session {
   bool has_room() const;
   void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
+  void listen_to_ranks(Lock& lock, Waiter& waiter);
   void watch();
   void throw_failure(bool of_any_task);
   void store_history(KernelId kernel);

@@ -28,7 +28,7 @@ TaskStream::TaskStream(Session& session, const KernelSource& function) : session
   parameters_ = session.signature(kernel_).parameters.size() - 1;
   const std::uint64_t bytes = most_batch_bytes / shape_.record_bytes * shape_.record_bytes;
   memory_ = allocate_pages(bytes);
-  records_ = session.add_buffer(memory_.get(), bytes, memory_, true);
+  records_ = session.add_buffer(memory_.get(), bytes, memory_, {.pinned = true});
 }
 
 void TaskStream::begin(std::vector<Argument> arguments) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "api/macro_probe.hpp"
 #include "model/error.hpp"
@@ -232,7 +233,10 @@ KernelSource untouched(KernelSource source) {
     }
     add_folder(unit.includes.source_folder, unit.options);
     if (unit.source.starts_with("\xEF\xBB\xBF")) unit.source.erase(0, 3);
-    unit.includes = {};
+    for (const SourceFile& file : std::exchange(unit.includes, {}).files) {
+      if (file.path.starts_with(given_headers))
+        unit.includes.files.push_back({file.path.substr(given_headers.size() + 1), file.text});
+    }
   }
   set_units(source, std::move(units));
   source.traits = {.prints = program_text(source).find("printf") != std::string::npos};

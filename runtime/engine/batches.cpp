@@ -112,9 +112,11 @@ bool Engine::note_copies(const Plan& plan) {
 }
 
 void Engine::save(TaskState* task, const std::vector<SnapshotPtr>& snapshots) {
-  if (snapshots.empty()) return;
+  if (std::ranges::all_of(snapshots, &Snapshot::taken)) return;
   BatchBuilder batch = builder();
-  for (const SnapshotPtr& snapshot : snapshots) batch.add(head_executor, HostWork{Save{snapshot}});
+  for (const SnapshotPtr& snapshot : snapshots) {
+    if (!snapshot->taken) batch.add(head_executor, HostWork{Save{snapshot}});
+  }
   issue(task, batch).saves = true;
 }
 

@@ -16,7 +16,7 @@ Engine::Engine(const std::vector<Device>& devices, const EngineOptions& options,
 
 void Engine::add_buffer(BufferRef buffer, BufferTraits traits) {
   buffers_[buffer.id] = buffer;
-  table_.add(buffer.id);
+  table_.add(buffer, traits.blank);
   allocations_.add(buffer.id, traits.alignment, traits.pinned);
   if (!idle() || failure_ || !allocations_.pin_due(device_at(0), buffer)) return;
   allocations_.pin(device_at(0), buffer);
@@ -170,7 +170,7 @@ void Engine::count_launch(TaskState& task) {
     const auto& [times, run, start] = *task.timed;
     const std::vector<Contribution> contributions = times.contributions();
     const auto [stood_still, compiling] = times.compile_seconds();
-    state.ran(times.efforts(run ? run->schedule().relative_speeds() : std::vector<double>{}));
+    state.ran(task.launch(), times.efforts(run ? run->schedule().relative_speeds() : std::vector<double>{}));
     // Launches that run side by side may compile side by side too.
     summary_.seconds -= std::min(stood_still, seconds);
     seconds -= std::min(stood_still, seconds);
@@ -193,7 +193,7 @@ void Engine::count_launch(TaskState& task) {
   all_predicted_ = all_predicted_ && predicted > 0;
   if (split) return void(tally->launches_merged += has_merges(task.launch()) ? 1 : 0);
   if (task.launch().speculative) state.count_unspeculated();
-  static const std::vector<Reason> unpromising{{"a split was not predicted to be faster"}};
+  static const std::vector<Reason> unpromising{{unpromising_reason}};
   const std::vector<Reason>& reasons = placement.reasons.empty() ? unpromising : placement.reasons;
   if (tally->reason != reasons.front().cause) tally->reason = reasons.front().cause;
   for (const Reason& reason : reasons) {
@@ -210,26 +210,40 @@ void Engine::close() {
 
 Candidate Engine::describe(const Launch& launch, DeviceId device) const {
   const KernelState& state = kernels_.at(launch.kernel).state;
-  const bool cut = !why_whole(launch);
+  const bool cut = reasons_whole(launch).empty();
   const AllocationPlan plan = allocations_.plan(device, launch, state.signature(device), launch.range.whole(), cut);
   if (!plan.refusal.empty()) reject("{} cannot run the job: {}", clsel::describe(devices_.facts(device)), plan.refusal);
   return costs_.describe(launch, state, {device, launch.range.whole(), &plan}, cut);
 }
 
-double Engine::worth_of_footprints(const Launch& launch) const {
+double Engine::worth_of_footprints(const Launch& launch) {
   const KernelState& state = kernels_.at(launch.kernel).state;
-  const std::optional<DeviceId> device = state.fastest();
-  bool in_one_place = device && state.has_run_on(*device) && options_.scheduler == Scheduler::adaptive &&
-                      options_.chunks == 0 && options_.inferring != Inferring::always;
+  const std::optional<DeviceId> device = placer_.usual_device(launch.kernel, state);
+  if (!device || !state.has_run_on(*device) || options_.scheduler != Scheduler::adaptive || options_.chunks > 0 ||
+      options_.inferring == Inferring::always)
+    return HUGE_VAL;
+  const std::uint64_t stay = placer_.launches_in_a_row(*device);
+  double gathering_bytes =
+      stay < tuning::launches_before_gathering
+          ? 0
+          : static_cast<double>(stay) * tuning::footprint_seconds * tuning::usual_copy_bytes_per_second;
+  bool in_one_place = true;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (!in_one_place) return;
     const bool in_place = allocations_.in_place(*device, argument.buffer.id, state.signature(*device));
-    in_one_place = table_.holds({argument.buffer, intersect(argument.bounds, argument.buffer.whole())},
-                                in_place ? devices_.ram(*device) : card_of(*device));
+    const MemoryId memory = in_place ? devices_.ram(*device) : card_of(*device);
+    const Extent extent{argument.buffer, intersect(argument.bounds, argument.buffer.whole())};
+    if (!in_one_place || table_.holds(extent, memory)) return;
+    gathering_bytes -= static_cast<double>(extent.region.size());
+    in_one_place = gathering_bytes >= 0;
   });
   if (!in_one_place) return HUGE_VAL;
   const double seconds = costs_.kernel_seconds(launch, state, *device);
-  return seconds < tuning::least_shared_seconds ? 0 : seconds;
+  return seconds < tuning::least_shared_seconds || !placer_.wants_footprints(launch.kernel) ? 0 : seconds;
+}
+
+bool Engine::awaits_others() const {
+  return std::any_of(executors_.begin() + 1, executors_.end(),
+                     [](const ExecutorState& executor) { return executor.open_batches > 0; });
 }
 
 std::size_t Engine::most_unfinished() const { return tuning::window_tasks * (devices_.size() > 1 ? 2 : 1); }

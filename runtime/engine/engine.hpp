@@ -29,6 +29,7 @@ struct Submission {
 struct BufferTraits {
   std::uint64_t alignment = 4096;  ///< Of its address in the head's memory.
   bool pinned = false;             ///< It is pinned at once, so the program must leave it alone until `idle`.
+  bool blank = false;              ///< It holds zeros, and the program announces every write.
 };
 
 /// A command for an executor.
@@ -94,6 +95,8 @@ class Engine {
   /// How many are of use. Those beyond the window of planned ones tell where data should lie, if there is a choice.
   std::size_t most_unfinished() const;
   std::uint64_t tasks_ended() const { return tasks_ended_; }
+  /// Whether executors other than the head's have batches.
+  bool awaits_others() const;
   /// Whether a task waits for work that is under way.
   bool blocked() const { return planned_ < tasks_.size(); }
   /// Launches done, with the finished part of the current one.
@@ -104,7 +107,7 @@ class Engine {
   CostModel& costs() { return costs_; }
 
   /// The most time that exact footprints could save a launch, over footprints that take in its whole buffers.
-  double worth_of_footprints(const Launch& launch) const;
+  double worth_of_footprints(const Launch& launch);
   /// What a policy would be told of a device, for a prepared launch that started now. Throws if it does not fit.
   Candidate describe(const Launch& launch, DeviceId device) const;
 
@@ -242,6 +245,7 @@ class Engine {
   // In recovery.cpp: getting over them.
   void halt();
   void recover();
+  std::vector<bool> logged_tasks_finished() const;
   std::vector<BufferRef> roll_back(std::vector<SnapshotPtr>& to_take);
   void roll_forward();
   void keep_finished_runs(InFlight& flight, std::vector<Extent>& redone);

@@ -251,7 +251,7 @@ void Engine::plan_at_once(TaskState& task) {
   for (std::size_t i = 0; i < places.size(); ++i)
     batch.run(launch, placement.device(placement.chunks[i].slot), placement.chunks[i].chunk, std::move(places[i]));
   const std::shared_ptr<const Plan> plan = batch.finish();
-  keeps = !note_copies(*plan) && keeps;
+  keeps = !note_copies(*plan) && keeps && !plan->uses_blanks;
   const std::uint32_t number = keeps ? plans_
                                            .add({std::get<LaunchPtr>(task.task), task.placement, plan,
                                                  std::move(before), plans_.states_of(launch), 0, placement.repeats})

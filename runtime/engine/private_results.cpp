@@ -10,8 +10,7 @@ namespace clsel {
 void add_deposits(const Launch& launch, Chunk chunk, const std::vector<Place>& places,
                   std::vector<std::string> partials, std::vector<Deposit>& deposits) {
   auto next = partials.begin();
-  for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (!argument.writes() || places[position_of(places, argument.buffer.id)].residence != Residence::partial) return;
+  for_each_private(launch, places, [&](const BufferArgument& argument, std::size_t) {
     std::string partial = std::move(*next++);
     const Region region = argument.merges() ? changed_region(partial, argument.unit, argument.bounds)
                                             : footprint(argument, launch.range, chunk).writes;

@@ -85,7 +85,7 @@ void Engine::recover() {
   for (const InFlight& flight : in_flight_) {
     if (flight.guard.missing && flight.parts_left > 0 && flight.runs_finished.front()) journal_.expose();
   }
-  if (failure_) journal_.expose();
+  if (failure_ || (journal_.can_replay() && journal_.would_mix_runs(logged_tasks_finished()))) journal_.expose();
 
   for (auto last = in_flight_.rbegin(); last != in_flight_.rend(); ++last) table_.undo(last->undo);
   std::vector<SnapshotPtr> to_take;
@@ -123,11 +123,16 @@ void Engine::recover() {
   save(nullptr, to_take);
 }
 
-std::vector<BufferRef> Engine::roll_back(std::vector<SnapshotPtr>& to_take) {
+std::vector<bool> Engine::logged_tasks_finished() const {
   std::vector<bool> finished;
   for (const TaskState& task : tasks_) {
     if (task.logged) finished.push_back(task.finished);
   }
+  return finished;
+}
+
+std::vector<BufferRef> Engine::roll_back(std::vector<SnapshotPtr>& to_take) {
+  const std::vector<bool> finished = logged_tasks_finished();
   Journal::Replay replay = journal_.roll_back(finished, devices_);
   to_take = std::move(replay.to_take);
 
@@ -157,7 +162,7 @@ std::vector<BufferRef> Engine::roll_back(std::vector<SnapshotPtr>& to_take) {
     if (const auto* release = std::get_if<Release>(&added.task);
         release != nullptr && !buffers_.contains(release->buffer.id)) {
       buffers_[release->buffer.id] = release->buffer;
-      table_.add(release->buffer.id);
+      table_.add(release->buffer);
       allocations_.add(release->buffer.id, BufferTraits{}.alignment, false);
     }
   }

@@ -29,7 +29,11 @@ std::shared_ptr<Allocation> DeviceBuffers::open(const Place& place) {
   const std::lock_guard lock(mutex_);
   Allocations& known = buffers_[place.buffer.id];
   std::shared_ptr<Allocation>& kept = host != nullptr ? known.in_place : known.resident;
-  if (!kept || kept->window != place.window || kept->host != host) kept = allocate(place.window, host);
+  if (!kept || kept->window != place.window || kept->host != host) {
+    std::unique_ptr<Allocation> fresh = allocate(place.window, host);
+    if (place.zeroed) queue_.zero(fresh->memory.get(), fresh->capacity);
+    kept = std::move(fresh);
+  }
   return kept;
 }
 

@@ -27,7 +27,8 @@ using Views = boost::container::small_vector<std::shared_ptr<Allocation>, 6>;
 /// The allocations of one device. Thread-safe.
 class DeviceBuffers {
  public:
-  DeviceBuffers(const cl::Context& context, HostMemory& host) : context_(context), host_(host) {}
+  DeviceBuffers(const cl::Context& context, HostMemory& host)
+      : context_(context), queue_(context.queue()), host_(host) {}
 
   /// Allocates on first use. An allocation for one chunk is used again once nobody holds it.
   std::shared_ptr<Allocation> open(const Place& place);
@@ -47,6 +48,7 @@ class DeviceBuffers {
   std::shared_ptr<Allocation> borrow(const Place& place);
 
   const cl::Context& context_;
+  cl::Queue queue_;
   HostMemory& host_;
   std::mutex mutex_;
   std::map<BufferId, Allocations> buffers_;

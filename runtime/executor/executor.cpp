@@ -19,7 +19,7 @@ std::shared_ptr<std::byte> share(std::string text) {
 
 Executor::Executor(const Open& open, std::optional<HostMemory> memory, Links links)
     : is_head_(memory.has_value()),
-      memory_(std::move(memory).value_or(HostMemory())),
+      memory_(std::move(memory).value_or(HostMemory(page_size_for(open.devices)))),
       links_(std::move(links)),
       graph_(open.executors),
       first_batch_(open.first_batch) {
@@ -342,6 +342,11 @@ void Executor::finish_here() {
   const std::optional<DeviceId> device = graph_.lone_queue();
   lock.unlock();
   device ? lanes_.at(*device).worker->finish_here() : hurry();
+}
+
+bool Executor::resting() {
+  const Lock lock(mutex_);
+  return host_jobs_ == 0 && std::ranges::all_of(lanes_, [](const auto& entry) { return entry.second.started.empty(); });
 }
 
 void Executor::keep_moving() {

@@ -40,6 +40,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void finish_here();
   /// Someone waits for the streamed Runs.
   void hurry();
+  /// Whether no device has an instruction.
+  bool resting();
   /// Someone waits for room to submit more.
   void keep_moving();
 

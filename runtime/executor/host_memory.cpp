@@ -13,13 +13,17 @@
 
 namespace clsel {
 
-std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes) {
+std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, PageSize size) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {
     fail(Fault::failed, "the host has no room for a buffer of {}", format_bytes(static_cast<double>(bytes)));
   }
-  madvise(pages, bytes, MADV_HUGEPAGE);
+  if (size == PageSize::huge) madvise(pages, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(pages), [bytes](std::byte* data) { munmap(data, bytes); }};
+}
+
+PageSize page_size_for(std::span<const DeviceFacts> devices) {
+  return !devices.empty() && devices.front().type == DeviceType::cpu ? PageSize::usual : PageSize::huge;
 }
 
 struct HostMemory::Buffers {
@@ -35,7 +39,7 @@ struct HostMemory::Buffers {
   std::vector<std::shared_ptr<std::byte>> left_behind;  // A hung driver may still write there.
 };
 
-HostMemory::HostMemory() : buffers_(std::make_shared<Buffers>()) {}
+HostMemory::HostMemory(PageSize size) : buffers_(std::make_shared<Buffers>()), page_size_(size) {}
 
 void HostMemory::adopt(BufferId buffer, std::byte* data, const std::shared_ptr<std::byte>& owner) {
   const std::lock_guard lock(buffers_->mutex);
@@ -57,12 +61,12 @@ bool HostMemory::relocated(BufferId buffer) const {
 std::shared_ptr<std::byte> HostMemory::hold(BufferRef buffer) {
   const std::lock_guard lock(buffers_->mutex);
   std::shared_ptr<std::byte>& data = buffers_->known[buffer.id].data;
-  if (!data) data = allocate_pages(buffer.bytes);
+  if (!data) data = allocate(buffer.bytes);
   return data;
 }
 
 void HostMemory::relocate(BufferRef buffer) {
-  std::shared_ptr<std::byte> copy = allocate_pages(buffer.bytes);
+  std::shared_ptr<std::byte> copy = allocate(buffer.bytes);
   // A rank may hold only a small part of a buffer. The rest reads as zeros, and takes no room until it is written.
   static const std::array<std::byte, 4096> zeros{};
   const std::byte* old = find(buffer);

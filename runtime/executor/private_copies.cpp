@@ -12,20 +12,11 @@ constexpr std::size_t finder_group_size = 64;
 
 std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
 
-// Calls `visit(const BufferArgument&, position among the places, const Region& written)`.
-template <class Visit>
-void for_each_private(const BoundRun& run, Visit&& visit) {
-  for_each_buffer(run.launch, [&](const BufferArgument& argument) {
-    const std::size_t position = position_of(run.places, argument.buffer.id);
-    if (argument.writes() && run.places[position].residence == Residence::partial)
-      visit(argument, position, footprint(argument, run.launch.range, run.chunk).writes);
-  });
-}
-
 }  // namespace
 
 void PrivateCopies::begin(const BoundRun& run, InFlightChunk& flight) {
-  for_each_private(run, [&](const BufferArgument& argument, std::size_t position, const Region& written) {
+  for_each_private(run.launch, run.places, [&](const BufferArgument& argument, std::size_t position) {
+    const Region written = footprint(argument, run.launch.range, run.chunk).writes;
     const Allocation& copy = *flight.views[position];
     if (written.empty()) return;
     if (argument.starts_from_identity()) {
@@ -46,7 +37,8 @@ void PrivateCopies::begin(const BoundRun& run, InFlightChunk& flight) {
 }
 
 void PrivateCopies::end(const BoundRun& run, InFlightChunk& flight) {
-  for_each_private(run, [&](const BufferArgument& argument, std::size_t position, const Region& written) {
+  for_each_private(run.launch, run.places, [&](const BufferArgument& argument, std::size_t position) {
+    const Region written = footprint(argument, run.launch.range, run.chunk).writes;
     const Allocation& copy = *flight.views[position];
     if (!argument.merges()) return flight.partials.push_back(read(copy, written));
     std::string& changes = flight.partials.emplace_back();

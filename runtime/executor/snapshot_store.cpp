@@ -108,6 +108,9 @@ void SnapshotStore::save(Snapshot& snapshot, const std::byte* buffer) {
 }
 
 void SnapshotStore::restore(const Snapshot& snapshot, std::byte* buffer) {
+  if (!snapshot.storage)
+    return snapshot.extent.region.for_each_range(
+        [&](ByteRange range) { std::memset(buffer + range.begin, 0, range.size()); });
   Saved& saved = *static_cast<Saved*>(snapshot.storage.get());
   if (!saved.in_file) return unpack(saved.bytes.data(), buffer, snapshot.extent.region);
   std::uint64_t offset = saved.file_offset;

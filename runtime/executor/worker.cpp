@@ -23,7 +23,9 @@ constexpr std::size_t most_jobs_of_caller = 16;
 // are reported.
 constexpr std::size_t most_streamed_jobs = 3 * jobs_between_markers;
 // Halos and next steps tend to come within this time, and waking a thread for them would take longer than a short step.
-constexpr double polling_seconds = 3e-3;
+// The head's worker stops sooner, since the program may want its core.
+constexpr double polling_seconds = 20e-3;
+constexpr double head_polling_seconds = 3e-3;
 // For so long it does not even offer its core to others, which is a system call.
 constexpr double spinning_seconds = 50e-6;
 
@@ -270,7 +272,8 @@ class Worker::Pipeline {
     called_ = false;
     lock.unlock();
     const double start = now();
-    for (double waited = 0; !called_ && waited < polling_seconds; waited = now() - start) {
+    const double limit = facts_.rank != 0 ? polling_seconds : head_polling_seconds;
+    for (double waited = 0; !called_ && waited < limit; waited = now() - start) {
       listener_.poll();
       if (waited > spinning_seconds) std::this_thread::yield();
     }

@@ -86,7 +86,15 @@ ExecutorId BatchBuilder::relay_for(const Extent& piece, ExecutorId root) const {
   return line.empty() ? root : line[(line.size() - 1) / (devices_.linked() <= tuning::longest_chain ? 1 : 2)];
 }
 
+void BatchBuilder::take_blanks(const Extent& extent, MemoryId memory) {
+  if (!table_.has_blanks(extent.buffer.id)) return;
+  const Extent zeros{extent.buffer, table_.missing({extent.buffer, table_.blank(extent)}, memory)};
+  table_.copied(zeros, memory, &undo);
+  plan_.uses_blanks = plan_.uses_blanks || !zeros.region.empty();
+}
+
 void BatchBuilder::bring(const Extent& extent, ExecutorId to, bool shared) {
+  take_blanks(extent, ram_of(to));
   for (const auto& [region, source] : table_.gaps(extent, ram_of(to))) {
     const Extent missing{extent.buffer, region};
     ExecutorId from = devices_.executor_of(source);
@@ -123,6 +131,8 @@ void BatchBuilder::run(const Launch& launch, DeviceId device, Chunk chunk, std::
                        std::span<const Extent> wanted) {
   const ExecutorId executor = devices_[device].executor;
   Run run{device, static_cast<std::uint32_t>(plan_.runs.size()), chunk, std::move(places)};
+  for (Place& place : run.places)
+    place.zeroed = place.residence == Residence::resident && table_.has_blanks(place.buffer.id);
   std::vector<Extent> for_head;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const Footprint bytes = footprint(argument, launch.range, chunk);
@@ -135,6 +145,7 @@ void BatchBuilder::run(const Launch& launch, DeviceId device, Chunk chunk, std::
       add_once(run.uploads, {argument.buffer, bytes.needs});
       add_once(run.downloads, {argument.buffer, bytes.writes});
     } else if (residence == Residence::resident) {
+      take_blanks({argument.buffer, bytes.needs}, card_of(device));
       const Extent missing{argument.buffer, table_.missing({argument.buffer, bytes.needs}, card_of(device))};
       add_once(run.uploads, missing);
       table_.copied(missing, card_of(device), &undo);

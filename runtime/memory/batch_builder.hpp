@@ -26,6 +26,7 @@ struct Plan {
   std::vector<Extent> head_writes;  ///< What copies and kernels overwrite in the head's memory.
   std::vector<Transfer> transfers;
   bool kernel_writes_head = false;
+  bool uses_blanks = false;         ///< So it holds only once.
   bool remote = false;              ///< It involves another executor than the head's.
   std::uint64_t bytes_touched = 0;  ///< By all copies and pins, counted or not.
   std::uint64_t bytes_moved = 0;
@@ -77,6 +78,7 @@ class BatchBuilder {
   void download(const Extent& extent, DeviceId device);
   void send(const Extent& extent, ExecutorId from, ExecutorId to);
   ExecutorId relay_for(const Extent& piece, ExecutorId root) const;
+  void take_blanks(const Extent& extent, MemoryId memory);
   void note_write(ExecutorId executor, const Extent& extent);
 
   const DeviceTable& devices_;

@@ -1,7 +1,12 @@
 #include "memory/memory_table.hpp"
 
+#include <functional>
+
 namespace clsel {
 namespace {
+
+// Scattered blanks would cut each copy into many.
+constexpr std::size_t most_blank_segments = 256;
 
 bool among(const MemoryTable::Holders& holders, MemoryId memory) {
   return std::find(holders.begin(), holders.end(), memory) != holders.end();
@@ -9,7 +14,20 @@ bool among(const MemoryTable::Holders& holders, MemoryId memory) {
 
 }  // namespace
 
-void MemoryTable::add(BufferId buffer) { buffers_[buffer] = std::make_shared<Copies>(Holders{head_memory}); }
+void MemoryTable::add(BufferRef buffer, bool blank) {
+  buffers_[buffer.id] = std::make_shared<Copies>(Holders{head_memory});
+  if (blank) blanks_[buffer.id].set(buffer.whole(), true);
+}
+
+void MemoryTable::remove(BufferId buffer) {
+  buffers_.erase(buffer);
+  blanks_.erase(buffer);
+}
+
+Region MemoryTable::blank(const Extent& extent) const {
+  const auto found = blanks_.find(extent.buffer.id);
+  return found != blanks_.end() ? found->second.where(extent.region, std::identity{}) : Region{};
+}
 
 Region MemoryTable::missing(const Extent& extent, MemoryId memory) const {
   return copies(extent.buffer.id).where(extent.region, [&](const Holders& holders) { return !among(holders, memory); });
@@ -26,6 +44,8 @@ bool MemoryTable::holds(const Extent& extent, MemoryId memory) const {
 }
 
 std::vector<MemoryTable::Gap> MemoryTable::gaps(const Extent& extent, MemoryId memory) const {
+  if (const Region zeros = blank(extent); !zeros.empty())
+    return gaps({extent.buffer, subtract(extent.region, zeros)}, memory);
   const ExecutorId executor = devices_.executor_of(memory);
   const auto source_among = [&](const Holders& holders) {
     if (among(holders, ram_of(executor))) return ram_of(executor);
@@ -74,6 +94,10 @@ void MemoryTable::copied(const Extent& extent, MemoryId memory, UndoLog* log) {
 }
 
 void MemoryTable::wrote(const Extent& extent, MemoryId memory, UndoLog* log) {
+  if (const auto found = blanks_.find(extent.buffer.id); found != blanks_.end()) {
+    found->second.set(extent.region, false);
+    if (found->second.segments() == 1 || found->second.segments() > most_blank_segments) blanks_.erase(found);
+  }
   const Holders alone{memory};
   const Region others = copies(extent.buffer.id).where(extent.region, [&](const Holders& old) { return old != alone; });
   change({extent.buffer, others}, log, [&](Holders& holders) { holders = alone; });

@@ -36,16 +36,22 @@ class MemoryTable {
 
   explicit MemoryTable(const DeviceTable& devices) : devices_(devices) {}
 
-  /// A new buffer lies in the head's memory.
-  void add(BufferId buffer);
-  void remove(BufferId buffer) { buffers_.erase(buffer); }
+  /// A new buffer lies in the head's memory. A `blank` one holds zeros.
+  void add(BufferRef buffer, bool blank = false);
+  void remove(BufferId buffer);
+
+  /// The bytes of a blank buffer that nothing has been planned to write. Every memory starts with zeros there, so they
+  /// need no copy.
+  Region blank(const Extent& extent) const;
+  bool has_blanks(BufferId buffer) const { return blanks_.contains(buffer); }
 
   const Copies& copies(BufferId buffer) const { return *buffers_.at(buffer); }
   State state(BufferId buffer) const { return buffers_.at(buffer); }
 
   Region missing(const Extent& extent, MemoryId memory) const;
   bool holds(const Extent& extent, MemoryId memory) const;
-  /// One for each source, which is a memory of the same executor where possible, and else the first holder.
+  /// One for each source, which is a memory of the same executor where possible, and else the first holder. Blank bytes
+  /// are left out.
   std::vector<Gap> gaps(const Extent& extent, MemoryId memory) const;
   /// The bytes that no other memory has.
   Region only_in(BufferRef buffer, MemoryId memory) const;
@@ -67,6 +73,7 @@ class MemoryTable {
 
   const DeviceTable& devices_;
   std::unordered_map<BufferId, State> buffers_;
+  std::unordered_map<BufferId, RegionMap<bool>> blanks_;
 };
 
 }  // namespace clsel

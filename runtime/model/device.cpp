@@ -35,6 +35,10 @@ bool share_cores(const DeviceFacts& a, const DeviceFacts& b) {
          std::find_first_of(a.cores.begin(), a.cores.end(), b.cores.begin(), b.cores.end()) != a.cores.end();
 }
 
+bool alike(const DeviceFacts& a, const DeviceFacts& b) {
+  return a.compute_units == b.compute_units && a.name == b.name && a.driver_version == b.driver_version;
+}
+
 double kernel_threads(const Device& device) {
   // Other load on the host makes a measurement fall short, never over.
   const double measured = std::ceil(device.profile.busy_cores - 0.2);

@@ -119,6 +119,9 @@ inline bool off_limits(const DeviceFacts& device) { return !device.leased.empty(
 /// Whether the processes that drive two devices may run on the same core.
 bool share_cores(const DeviceFacts& a, const DeviceFacts& b);
 
+/// Whether one device's speed can be taken for the other's.
+bool alike(const DeviceFacts& a, const DeviceFacts& b);
+
 /// How many cores a CPU device keeps busy: as measured, else as it claims.
 double kernel_threads(const Device& device);
 

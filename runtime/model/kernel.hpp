@@ -31,11 +31,14 @@ struct SourceFile {
   CLSEL_FIELDS(path, text)
 };
 
+/// The headers that a program gives by name count as lying here. No such folder is made.
+constexpr std::string_view given_headers = "/clsel/headers";
+
 /// Where a source's includes come from. An empty folder is the working folder.
 struct Includes {
   std::string source_folder;      ///< Where the source counts as lying.
   std::string base_folder;        ///< From which the folders of -I options count.
-  std::vector<SourceFile> files;  ///< They hide those on disk. Their paths are absolute.
+  std::vector<SourceFile> files;  ///< They hide those on disk. Their paths are absolute, but a driver gets their names.
   CLSEL_FIELDS(source_folder, base_folder, files)
 };
 
@@ -102,10 +105,13 @@ inline void set_units(KernelSource& kernel, std::vector<SourceUnit> units) {
   std::tie(kernel.source, kernel.options, kernel.includes) = units.at(0).fields();
 }
 
-/// One text that differs whenever a program without includes does.
+/// One text that differs whenever a program does that includes nothing from disk.
 inline std::string program_text(const KernelSource& kernel) {
   std::string text = kernel.options + "\n" + kernel.source;
-  for (const SourceUnit& unit : kernel.units) text += '\0' + unit.options + '\0' + unit.source;
+  for (const SourceUnit& unit : kernel.units) {
+    text += '\0' + unit.options + '\0' + unit.source;
+    for (const SourceFile& file : unit.includes.files) text += '\0' + file.path + '\0' + file.text;
+  }
   return kernel.unlinked ? text + '\0' : text;
 }
 
@@ -134,8 +140,8 @@ struct KernelSignature {
   std::string attributes;
   std::vector<std::string> kernel_names;  ///< Only for a program that was built without one, like the log.
   std::string log;
-  CLSEL_FIELDS(parameters, required_local, max_group_size, preferred_multiple, local_memory_bytes, private_memory_bytes, sees_groups, alignment, shiftable,
-               attributes, kernel_names, log)
+  CLSEL_FIELDS(parameters, required_local, max_group_size, preferred_multiple, local_memory_bytes, private_memory_bytes,
+               sees_groups, alignment, shiftable, attributes, kernel_names, log)
 };
 
 }  // namespace clsel

@@ -186,22 +186,17 @@ std::vector<Reason> reasons_whole(const Launch& launch) {
     for (std::size_t j = 0; j < arguments.size(); ++j) {
       const auto* other = std::get_if<BufferArgument>(&arguments[j]);
       if (other == nullptr || i == j || other->buffer.id != written->buffer.id) continue;
+      if (!written->reduces() && same_slices(*written, *other)) continue;
       const Reason twice{
           fmt::format("arguments {} and {} are the same buffer, so chunks would touch each other's writes",
                       std::min(i, j), std::max(i, j)),
           "write to a second buffer", static_cast<std::int32_t>(std::min(i, j))};
-      if ((written->reduces() || !same_slices(*written, *other)) && std::ranges::count(reasons, twice) == 0)
-        reasons.push_back(twice);
+      if (std::ranges::count(reasons, twice) == 0) reasons.push_back(twice);
     }
   }
   if (launch.range.layers() == 1)
     reasons.push_back({"it has one work-group along the split dimension", "use more or smaller work-groups"});
   return reasons;
-}
-
-std::optional<std::string> why_whole(const Launch& launch) {
-  std::vector<Reason> reasons = reasons_whole(launch);
-  return reasons.empty() ? std::nullopt : std::optional(std::move(reasons.front().cause));
 }
 
 }  // namespace clsel

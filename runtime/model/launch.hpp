@@ -174,6 +174,8 @@ struct Launch {
     std::vector<Reason> obstacles;            ///< Why inference keeps the launch in one piece.
     std::vector<Reason> risks;                ///< The atomics on which it speculates.
     std::vector<std::size_t> harmless_marks;  ///< Of other atomics.
+    bool coarse = false;                      ///< No address was worked out.
+    bool draws_tickets = false;               ///< It uses what atomics return, so a second run may give another result.
     bool operator==(const Findings&) const = default;
   };
   std::shared_ptr<const Findings> findings;
@@ -210,9 +212,9 @@ std::uint64_t edge_layers(const Launch& launch);
 bool is_private(const Launch& launch, BufferId buffer);
 bool has_merges(const Launch& launch);
 
+constexpr const char* unpromising_reason = "a split was not predicted to be faster";
+
 /// All causes for which the launch must run as one piece. None when its chunks are independent.
 std::vector<Reason> reasons_whole(const Launch& launch);
-/// The first of them.
-std::optional<std::string> why_whole(const Launch& launch);
 
 }  // namespace clsel

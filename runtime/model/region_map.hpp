@@ -25,8 +25,9 @@ class RegionMap {
   /// Calls `visit(ByteRange, const Value&)` in ascending order.
   template <class Visit>
   void for_each(const Region& region, Visit&& visit) const {
+    auto next = segments_.upper_bound(region.hull().begin);
     region.for_each_range([&](ByteRange range) {
-      for (auto next = segments_.upper_bound(range.begin);; ++next) {
+      for (next = after(segments_, next, range.begin);; ++next) {
         const std::uint64_t end = next == segments_.end() ? range.end : std::min(next->first, range.end);
         visit(ByteRange{range.begin, end}, std::prev(next)->second);
         if (end == range.end) return;
@@ -49,12 +50,15 @@ class RegionMap {
   /// Calls `change(ByteRange, Value&)` for the segments of the region.
   template <class Change>
   void update(const Region& region, Change&& change) {
+    auto next = segments_.upper_bound(region.hull().begin);
     region.for_each_range([&](ByteRange range) {
-      const auto first = split_at(range.begin);
-      const auto end = split_at(range.end);
+      const auto first = split_at(next, range.begin);
+      const auto end = split_at(first, range.end);
       for (auto own = first; own != end; ++own) change(ByteRange{own->first, std::next(own)->first}, own->second);
-      for (auto own = first; own != segments_.end() && own->first <= range.end;)
-        own = own != segments_.begin() && std::prev(own)->second == own->second ? segments_.erase(own) : std::next(own);
+      for (next = first; next != segments_.end() && next->first <= range.end;) {
+        const bool joins = next != segments_.begin() && std::prev(next)->second == next->second;
+        next = joins ? segments_.erase(next) : std::next(next);
+      }
     });
   }
 
@@ -75,13 +79,24 @@ class RegionMap {
   }
 
  private:
-  auto split_at(std::uint64_t byte) {
-    const auto next = segments_.upper_bound(byte);
+  using Segments = std::map<std::uint64_t, Value>;
+
+  // The first segment that begins after `byte`, which is not before `from`. The rows of a column are neighbours here.
+  template <class Map, class Iterator>
+  static Iterator after(Map& segments, Iterator from, std::uint64_t byte) {
+    for (int steps = 0; steps < 4; ++steps, ++from) {
+      if (from == segments.end() || from->first > byte) return from;
+    }
+    return segments.upper_bound(byte);
+  }
+
+  auto split_at(typename Segments::iterator from, std::uint64_t byte) {
+    const auto next = after(segments_, from, byte);
     const auto own = std::prev(next);
     return own->first == byte ? own : segments_.emplace_hint(next, byte, own->second);
   }
 
-  std::map<std::uint64_t, Value> segments_;  // By their first bytes.
+  Segments segments_;  // By their first bytes.
 };
 
 }  // namespace clsel

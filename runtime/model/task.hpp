@@ -34,7 +34,7 @@ struct Release {
 struct Snapshot {
   Extent extent;
   bool taken = false;
-  std::shared_ptr<void> storage;
+  std::shared_ptr<void> storage;  ///< Null for zeros.
 };
 
 using LaunchPtr = std::shared_ptr<const Launch>;

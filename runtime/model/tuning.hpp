@@ -84,17 +84,42 @@ constexpr std::uint64_t unspeculated_growth_ratio = 8;
 constexpr double least_gain_share = 0.02;
 /// A smaller gain from moving a partition's boundaries is likely to be noise.
 constexpr double least_partition_gain_share = 0.04;
+/// Equal devices count as equally fast unless their timings differ by this much.
+constexpr double noise_ratio = 1.5;
+/// A device's own rate stands against that of an equal one after so many timings, and for so many of the kernel's.
+constexpr std::uint64_t proving_timings = 3;
+constexpr std::uint64_t recent_timings = 32;
+/// A launch with this many times fewer work-items than another says little of the kernel's rate.
+constexpr double minor_launch_ratio = 16;
+/// What each row of a strided footprint costs the head and the executors, which track them one by one.
+constexpr double row_seconds = 1e-6;
+/// Once a kernel has stayed on its device so many times, its next launches are not analysed: twice as many each time,
+/// up to the second figure.
+constexpr std::uint32_t launches_before_coarse = 3;
+constexpr std::uint64_t most_coarse_launches = 256;
+/// What exact footprints cost a launch once other devices have left pieces of its buffers behind. After the given
+/// number of launches in a row on one device, the pieces are gathered if that costs less than those launches have.
+constexpr double footprint_seconds = 100e-6;
+constexpr std::uint64_t launches_before_gathering = 32;
 /// No other device can shorten a launch that takes less than this, since handing work over takes as long.
 constexpr double least_shared_seconds = 50e-6;
 /// A device that is this many times slower than another never takes a whole launch from it.
 constexpr double contest_ratio = 16;
 /// A device that is this many times slower than the best adds so little that it builds a kernel only for a long launch.
 constexpr double peer_ratio = 20;
-/// A split launch that takes longer is handed out chunk by chunk, to follow the devices' speed: the first figure holds
-/// where moving a layer costs less than the given part of running it, and the second elsewhere.
-constexpr double longest_fixed_movable_seconds = 0.02;
+/// A split launch that takes longer is handed out chunk by chunk, to follow the devices' speed. The first two figures
+/// hold where moving its data and starting the usual number of chunks on each device cost less than the given part of
+/// running it, and the last elsewhere.
+constexpr double longest_fixed_uneven_seconds = 0.02;
+constexpr double longest_fixed_movable_seconds = 0.15;
 constexpr double movable_share = 0.1;
+constexpr double usual_chunks = 8;
 constexpr double longest_fixed_seconds = 2;
+/// A kernel counts as uneven, for the given number of launches, once a device has worked this many times the mean in
+/// several fixed splits in a row.
+constexpr double uneven_ratio = 1.25;
+constexpr std::uint32_t uneven_splits = 3;
+constexpr std::uint32_t uneven_launches = 32;
 /// A launch with this many times more work-items than any before is timed anew.
 constexpr double retrial_ratio = 4;
 /// Once a kernel has run this long in all, it pays to try devices whose rate is unknown.

@@ -160,7 +160,10 @@ void settle_local_size(Launch& launch, const KernelSignature& signature, const S
   std::uint64_t room = std::min(preferred_group_size, max_group_size);
   for (std::uint32_t d = 0; d < 3; ++d) {
     // Leave a small launch some layers to share out.
-    const std::uint64_t extent = d == range.split ? std::bit_floor(range.global[d] / 16) : range.global[d];
+    std::uint64_t extent = d == range.split ? std::bit_floor(range.global[d] / 16) : range.global[d];
+    // Inference may prefer to cut the first dimension, and a driver that picks the size ignores this one.
+    if (d < range.split && launch.any_split && launch.driver_picks_local)
+      extent = std::min(extent, std::max<std::uint64_t>(std::bit_floor(range.global[d] / 16), 32));
     const std::uint64_t limit = std::max<std::uint64_t>(1, std::min({room, limits[d], extent}));
     const std::uint64_t divisor = largest_divisor(range.global[d], limit);
     const bool good_divisor = divisor == limit || divisor % 32 == 0;

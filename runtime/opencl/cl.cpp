@@ -63,6 +63,14 @@ void Queue::launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offs
   check(status, "clEnqueueNDRangeKernel");
 }
 
+void Queue::zero(cl_mem buffer, std::size_t bytes) const {
+  const cl_uint word = 0;
+  const std::size_t unit = bytes % sizeof word == 0 ? sizeof word : 1;
+  check(api(get()).clEnqueueFillBuffer(get(), buffer, &word, unit, 0, bytes, 0, nullptr, nullptr),
+        "clEnqueueFillBuffer");
+  finish();
+}
+
 void Queue::finish() const {
   // The clFinish of Mesa 22's rusticl waits only for commands that have not been flushed yet, so it gets one.
   if (forgets_flushed_)
@@ -134,12 +142,22 @@ Owned<cl_program> Context::build(std::string_view source, const std::string& opt
   return program;
 }
 
-Owned<cl_program> Context::compile(std::string_view source, const std::string& options) const {
+Owned<cl_program> Context::compile(std::string_view source, const std::string& options,
+                                   std::span<const SourceFile> headers) const {
   Owned<cl_program> program = create_program(source);
   if (api(program.get()).clCompileProgram == nullptr) reject("its driver cannot compile and link");
+  std::vector<Owned<cl_program>> texts;
+  std::vector<cl_program> handles;
+  std::vector<const char*> names;
+  for (const SourceFile& header : headers) {
+    handles.push_back(texts.emplace_back(create_program(header.text + "\n")).get());
+    names.push_back(header.path.c_str());
+  }
+  const auto count = static_cast<cl_uint>(headers.size());
   const cl_int status =
       api(program.get())
-          .clCompileProgram(program.get(), 1, &device_, options.c_str(), 0, nullptr, nullptr, nullptr, nullptr);
+          .clCompileProgram(program.get(), 1, &device_, options.c_str(), count, count > 0 ? handles.data() : nullptr,
+                            count > 0 ? names.data() : nullptr, nullptr, nullptr);
   check_build(program.get(), status, options, "clCompileProgram");
   return program;
 }

@@ -13,6 +13,7 @@
 #include <type_traits>
 
 #include "model/error.hpp"
+#include "model/kernel.hpp"
 #include "model/text.hpp"
 
 namespace clsel::cl {
@@ -79,6 +80,7 @@ class Queue {
 
   void write(cl_mem buffer, std::size_t offset, std::size_t bytes, const void* from) const;
   void read(cl_mem buffer, std::size_t offset, std::size_t bytes, void* to) const;
+  void zero(cl_mem buffer, std::size_t bytes) const;
   /// `local` and `offset` may be null. It starts `after` those events of other queues. A launch that the driver
   /// calls invalid is bad input.
   void launch(cl_kernel kernel, cl_uint dimensions, const std::size_t* offset, const std::size_t* global,
@@ -101,7 +103,8 @@ class Context {
   Owned<cl_mem> buffer(std::size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE, void* host = nullptr) const;
   /// A compiler's refusal is bad input, with the log as its text.
   Owned<cl_program> build(std::string_view source, const std::string& options) const;
-  Owned<cl_program> compile(std::string_view source, const std::string& options) const;
+  Owned<cl_program> compile(std::string_view source, const std::string& options,
+                            std::span<const SourceFile> headers = {}) const;
   Owned<cl_program> link(const std::vector<Owned<cl_program>>& units, const std::string& options) const;
   std::string log_of(cl_program program) const;
 

@@ -45,7 +45,8 @@ std::shared_ptr<_cl_program> ProgramCache::get(const KernelSource& source) {
   if (program) return program;
   std::vector<cl::Owned<cl_program>> units;
   for (const SourceUnit& unit : source.units)
-    units.push_back(context_.compile(unit.source + (units.empty() ? seat_.mark() : ""), unit.options));
+    units.push_back(
+        context_.compile(unit.source + (units.empty() ? seat_.mark() : ""), unit.options, unit.includes.files));
   cached = program = units.empty()     ? context_.build(source.source + seat_.mark(), source.options)
                      : source.unlinked ? std::move(units.back())
                                        : context_.link(units, source.options);

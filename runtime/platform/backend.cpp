@@ -34,6 +34,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   for (std::size_t i = 0; i < warnings_.size() && has_ranks; ++i)
     fmt::print(stderr, "clsel: warning: {}\n", warnings_[i]);
   device = VirtualDevice(choice.devices);
+  page_size = page_size_for({&choice.devices.front().facts, 1});
   const EngineOptions options{.scheduler = parse_scheduler(settings_.scheduler),
                               .chunks = settings_.chunks,
                               .isolate = settings_.isolate,

@@ -22,6 +22,7 @@ class Backend {
   void write_summary();
 
   VirtualDevice device;
+  PageSize page_size = PageSize::huge;
   Sequencer sequencer;
 
  private:

@@ -140,7 +140,8 @@ void group_info(cl_kernel handle, cl_device_id device, cl_kernel_work_group_info
     case CL_KERNEL_WORK_GROUP_SIZE: return answer.as<std::size_t>(most);
     case CL_KERNEL_COMPILE_WORK_GROUP_SIZE: return answer.list(kernel.function.signature.required_local);
     case CL_KERNEL_LOCAL_MEM_SIZE: return answer.as<cl_ulong>(kernel.local_bytes());
-    case CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE: return answer.as<std::size_t>(std::clamp<std::size_t>(kernel.function.signature.preferred_multiple, 1, most));
+    case CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE:
+      return answer.as<std::size_t>(std::clamp<std::size_t>(kernel.function.signature.preferred_multiple, 1, most));
     case CL_KERNEL_PRIVATE_MEM_SIZE: return answer.as<cl_ulong>(kernel.function.signature.private_memory_bytes);
     default: throw Refusal{CL_INVALID_VALUE};
   }

@@ -36,7 +36,7 @@ cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t size, v
   require((host != nullptr) == ((flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR)) != 0), CL_INVALID_HOST_PTR);
   memory->flags = flags != 0 ? flags : CL_MEM_READ_WRITE;
   memory->size = size;
-  if ((flags & CL_MEM_USE_HOST_PTR) == 0) memory->owned = allocate_pages(size);
+  if ((flags & CL_MEM_USE_HOST_PTR) == 0) memory->owned = allocate_pages(size, Backend::get().page_size);
   memory->data = memory->owned ? memory->owned.get() : static_cast<std::byte*>(host);
   if ((flags & CL_MEM_COPY_HOST_PTR) != 0) copy_bytes(memory->data, host, size);
   return memory->publish();
@@ -132,7 +132,7 @@ BufferArgument Memory::argument(Session& session, ByteRange range) {
 
 Extent Memory::extent(Session& session, const Region& region) {
   if (parent) return parent->extent(session, shifted(region, origin));
-  if (!known) buffer = session.add_buffer(data, size, owned);
+  if (!known) buffer = session.add_buffer(data, size, owned, {.blank = owned && (flags & CL_MEM_COPY_HOST_PTR) == 0});
   known = true;
   return {buffer, region};
 }

@@ -12,9 +12,6 @@ namespace {
 namespace fs = std::filesystem;
 using Notify = void(CL_CALLBACK*)(cl_program, void*);
 
-// The headers that a program gives by name count as lying here. No such folder is made.
-constexpr const char* given_headers = "/clsel/headers";
-
 std::shared_ptr<Program> new_program(cl_context context) {
   auto program = std::make_shared<Program>();
   program->context = Context::share(context);

@@ -21,13 +21,24 @@ struct Place {
   BufferRef buffer;
   Residence residence = Residence::resident;
   ByteRange window;
-  CLSEL_FIELDS(buffer, residence, window)
+  bool zeroed = false;  ///< If the allocation is new, it must start with zeros.
+  CLSEL_FIELDS(buffer, residence, window, zeroed)
 };
 
 /// The position of a buffer among `places`, or their number.
 inline std::size_t position_of(const std::vector<Place>& places, BufferId buffer) {
   const auto found = std::ranges::find_if(places, [&](const Place& place) { return place.buffer.id == buffer; });
   return static_cast<std::size_t>(found - places.begin());
+}
+
+/// Calls `visit(const BufferArgument&, std::size_t position)` for what a chunk writes to private copies, in the order
+/// of its report's partial results.
+template <class Visit>
+void for_each_private(const Launch& launch, const std::vector<Place>& places, Visit&& visit) {
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    const std::size_t position = position_of(places, argument.buffer.id);
+    if (argument.writes() && places[position].residence == Residence::partial) visit(argument, position);
+  });
 }
 
 /// Upload from the executor's RAM, run one chunk of the batch's launch, and download to that RAM.

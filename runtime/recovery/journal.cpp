@@ -1,6 +1,7 @@
 #include "recovery/journal.hpp"
 
 #include "model/tuning.hpp"
+#include "recovery/failed_regions.hpp"
 
 namespace clsel {
 
@@ -17,9 +18,13 @@ void Journal::mark_unread(const Extent& extent, Source::State next) {
 void Journal::log(const Launch& launch) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (argument.writes()) away_.try_emplace(argument.buffer.id, argument.buffer);
-    if (!exposed_)
-      mark_unread({argument.buffer, footprint(argument, launch.range, launch.range.whole()).needs},
-                  Source::State::needed);
+    if (exposed_) return;
+    const Extent needs{argument.buffer, footprint(argument, launch.range, launch.range.whole()).needs};
+    if (table_.has_blanks(argument.buffer.id)) {
+      buffer(argument.buffer).had_blanks = true;
+      mark_unread({argument.buffer, table_.blank(needs)}, Source::State::blank);
+    }
+    mark_unread(needs, Source::State::needed);
   });
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (exposed_ || !argument.writes()) return;
@@ -68,6 +73,15 @@ bool Journal::cheap(std::uint64_t bytes) const {
                         saving_seconds_ + seconds <= tuning::cheap_saves_seconds + earned);
 }
 
+void Journal::save_blanks(const Extent& extent, Guard& guard) {
+  RegionMap<Source>& sources = buffer(extent.buffer).sources;
+  Region zeros = sources.where(extent.region, [](Source source) { return source.state == Source::State::blank; });
+  if (zeros.empty()) return;
+  sources.set(zeros, {Source::State::none});
+  guard.saves.push_back(std::make_shared<Snapshot>(Snapshot{{extent.buffer, std::move(zeros)}, true}));
+  saves_[guard.saves.back()] = 0;
+}
+
 void Journal::overwrite(std::span<const Extent> extents, bool in_place, Guard& guard) {
   std::vector<Extent> at_risk;
   for (const Extent& extent : extents) {
@@ -76,6 +90,7 @@ void Journal::overwrite(std::span<const Extent> extents, bool in_place, Guard& g
     Region needed =
         known->second.sources.where(extent.region, [](Source source) { return source.state == Source::State::needed; });
     if (!needed.empty()) at_risk.push_back({extent.buffer, std::move(needed)});
+    if (known->second.had_blanks) save_blanks(extent, guard);
   }
   if (may_expose(in_place) && !cheap(total_bytes(at_risk))) {
     if (!guard.final) expose();
@@ -184,6 +199,23 @@ bool Journal::commit(bool even_if_strict) {
   committed_at_ = worked_seconds_;
   period_ = 0;
   return true;
+}
+
+bool Journal::would_mix_runs(const std::vector<bool>& finished) const {
+  const std::size_t retired = log_.size() - finished.size();
+  std::set<BufferId> unique;  // Their contents may differ in a second run.
+  for (std::size_t i = 0; i < log_.size(); ++i) {
+    const auto* launch = std::get_if<LaunchPtr>(&log_[i].task);
+    bool differs = launch != nullptr && (*launch)->findings && (*launch)->findings->draws_tickets;
+    for_each_access(log_[i].task, [&](const HostAccess& access) {
+      differs = differs || (access.reads && unique.contains(access.extent.buffer.id));
+    });
+    if (differs && launch == nullptr && (i < retired || finished[i - retired])) return true;
+    for_each_access(log_[i].task, [&](const HostAccess& access) {
+      if (differs && access.writes) unique.insert(access.extent.buffer.id);
+    });
+  }
+  return false;
 }
 
 Journal::Replay Journal::roll_back(const std::vector<bool>& finished, DeviceTable& devices) {

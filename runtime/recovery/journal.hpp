@@ -62,6 +62,9 @@ class Journal {
     std::vector<Entry> entries;
     std::vector<Chunk> done;  ///< Of the first launch.
   };
+  /// Whether the program has read what a launch that draws tickets has led to, so that a replay would mix two of its
+  /// runs. `finished` is as below.
+  bool would_mix_runs(const std::vector<bool>& finished) const;
   /// Returns to the checkpoint, and takes back the devices' tallies. Nothing may be under way. `finished` tells for
   /// each of the last logged tasks whether it has ended well, and all before those have.
   Replay roll_back(const std::vector<bool>& finished, DeviceTable& devices);
@@ -71,7 +74,7 @@ class Journal {
  private:
   // The version that the head's memory holds, if it is a source.
   struct Source {
-    enum class State : std::uint8_t { none, unread, needed } state = State::unread;
+    enum class State : std::uint8_t { none, unread, needed, blank } state = State::unread;
     std::uint32_t position = 0;  // In the log, from 1, of the task that wrote it. 0 for the checkpoint.
     bool operator==(const Source&) const = default;
   };
@@ -79,11 +82,13 @@ class Journal {
     BufferRef ref;
     RegionMap<Source> sources;
     bool written = false;
+    bool had_blanks = false;
   };
 
   Buffer& buffer(BufferRef ref) { return buffers_.try_emplace(ref.id, Buffer{ref}).first->second; }
   void mark_unread(const Extent& extent, Source::State next);
   void log(const Launch& launch);
+  void save_blanks(const Extent& extent, Guard& guard);
   void overwrite(std::span<const Extent> extents, bool in_place, Guard& guard);
   bool may_expose(bool in_place) const { return !strict_ && !any_remote_ && (!in_place || tallies_.size() <= 1); }
   bool cheap(std::uint64_t bytes) const;

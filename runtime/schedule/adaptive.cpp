@@ -23,6 +23,8 @@ constexpr double prediction_share = 0.1;
 // What trying a doubtful device may cost, as a part of the remaining time. A rival slows the others meanwhile.
 constexpr double scout_share = 0.1;
 constexpr double rival_scout_share = 0.02;
+// What its private copies may add to a chunk.
+constexpr double private_share = 0.05;
 // A rival is judged by one chunk, which must stand out from the jitter of launching.
 constexpr double rival_sample_seconds = 4e-3;
 
@@ -236,6 +238,7 @@ class Adaptive final : public Policy {
     double wish =
         runner.rate * std::max({200 * overhead, 4 * candidate.round_trip_seconds, (progress.now - start_) / 32});
     wish = std::min(wish, std::max(safe_layers(slot), std::min(2 * least, fair_share() / 64)));
+    wish = std::max(wish, std::min(runner.rate * candidate.private_seconds / private_share, fair_share() / 2));
     if (devices_planned_ > 1) {
       const double horizon = end_ - progress.now - backlog_seconds(slot, progress);
       const double fits = std::min(runner.rate * horizon, unassigned);

@@ -17,6 +17,12 @@ std::uint64_t whole_layers(double layers, std::uint64_t most) {
 
 double size_of(const Region& region) { return static_cast<double>(region.size()); }
 
+double further_rows(const Region& region) {
+  std::uint64_t rows = 0;
+  for (const StridedBox& box : region.boxes()) rows += box.rows;
+  return static_cast<double>(std::max<std::uint64_t>(rows, 1) - 1);
+}
+
 double items_to_fill(const Launch& launch, const Device& device) {
   return device.facts.type == DeviceType::cpu ? kernel_threads(device) * static_cast<double>(launch.range.group_size())
                                               : device.facts.compute_units * tuning::gpu_items_per_unit;
@@ -116,6 +122,7 @@ std::uint64_t CostModel::fill_layers(const Launch& launch, DeviceId device) cons
 double CostModel::input_seconds(const Launch& launch, std::span<const Part> parts) const {
   // A memory's bus or link, in one direction.
   std::map<std::pair<MemoryId, bool>, double> load;
+  double rows = 0;
   for (const Part& part : parts) {
     const ExecutorId executor = devices_[part.device].executor;
     for_each_buffer(launch, [&](const BufferArgument& argument) {
@@ -128,6 +135,7 @@ double CostModel::input_seconds(const Launch& launch, std::span<const Part> part
       };
       if (place.residence == Residence::passing) upload(needs.region);
       for (const auto& [region, source] : table_.gaps(needs, memory_at(devices_, part.device, place))) {
+        rows += further_rows(region);
         if (place.residence == Residence::resident) upload(region);
         if (is_card(source)) load[{source, false}] += size_of(region) / copy_bytes_per_second(owner_of(source), false);
         const ExecutorId from = devices_.executor_of(source);
@@ -141,7 +149,7 @@ double CostModel::input_seconds(const Launch& launch, std::span<const Part> part
   }
   double seconds = 0;
   for (const auto& [path, busy] : load) seconds = std::max(seconds, busy);
-  return seconds;
+  return seconds + rows * tuning::row_seconds;
 }
 
 double CostModel::sharing_seconds(const Launch& launch, std::span<const DeviceId> devices) const {
@@ -154,12 +162,23 @@ double CostModel::sharing_seconds(const Launch& launch, std::span<const DeviceId
   double trip = 0;
   for (const DeviceId device : devices) {
     slowest = std::min(slowest, bytes_per_second(card_of(device)));
-    if (devices_.remote(device)) trip = std::max(trip, round_trip_seconds(device) + tuning::polling_seconds);
+    if (devices_.remote(device)) trip = std::max(trip, round_trip_seconds(device) + tuning::waking_seconds);
   }
   // The head takes the results one after the other, and what has changed must go out again.
   const double arriving = changed + returned * static_cast<double>(devices.size());
   return trip + copied / tuning::merge_bytes_per_second + arriving / tuning::combine_bytes_per_second +
          (arriving + changed) / slowest;
+}
+
+double CostModel::tracking_seconds(const Launch& launch, std::size_t parts) {
+  const Chunk part{launch.range.layers() / 2, std::max<std::uint64_t>(launch.range.layers() / parts, 1)};
+  double rows = 0;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    // Only what is written falls into many segments.
+    rows += further_rows(footprint(argument, launch.range, part).writes) * static_cast<double>(parts) -
+            further_rows(footprint(argument, launch.range, launch.range.whole()).writes);
+  });
+  return std::max(rows, 0.0) * tuning::row_seconds;
 }
 
 CostModel::Traffic CostModel::traffic_of(const Launch& launch, const Part& part, bool cut) const {
@@ -241,7 +260,8 @@ Candidate CostModel::describe(const Launch& launch, const KernelState& kernel, c
   if (cut) {
     const double returned_byte_seconds = 1 / tuning::combine_bytes_per_second + 1 / rate_to_head;
     const auto [copied, returned] = private_bytes(launch, {launch.range.layers() / 2, 1});
-    candidate.launch_seconds += copied / tuning::merge_bytes_per_second + returned * returned_byte_seconds;
+    candidate.private_seconds = copied / tuning::merge_bytes_per_second + returned * returned_byte_seconds;
+    candidate.launch_seconds += candidate.private_seconds;
     candidate.copy_seconds +=
         traffic.private_bytes * per_layer / tuning::merge_bytes_per_second +
         traffic.changed_bytes / static_cast<double>(launch.range.layers()) * returned_byte_seconds;

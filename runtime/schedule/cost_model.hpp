@@ -47,6 +47,9 @@ class CostModel {
   /// What private copies add to a launch that each of the devices has one chunk of.
   double sharing_seconds(const Launch& launch, std::span<const DeviceId> devices) const;
 
+  /// What the rows of strided footprints add to a launch in so many parts.
+  static double tracking_seconds(const Launch& launch, std::size_t parts);
+
   /// Tells a policy what the layers of a part would cost. Unless the launch may be `cut`, they count as one layer.
   Candidate describe(const Launch& launch, const KernelState& kernel, const Part& part, bool cut) const;
 

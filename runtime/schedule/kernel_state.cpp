@@ -41,6 +41,7 @@ KernelState::KernelState(KernelId id, KernelSources sources, KernelHistory histo
       on_[index(device)].rate = clsel::learned_rate(found->second);
   }
   find_fastest();
+  confirmed_ = fastest_.has_value();
   start_first_builds(everywhere ? HUGE_VAL : tuning::peer_ratio);
 }
 
@@ -61,7 +62,8 @@ void KernelState::start_first_builds(double slowest_ratio) {
   for (const DeviceId device : devices_.ids()) {
     const double rate = learned_rate(device);
     const double ratio = rate > 0 ? best_rate / rate : devices_[device].device.profile.t_kernel / least_time;
-    if (ratio > slowest_ratio || stage(device) != Stage::unbuilt || !devices_.usable(device)) continue;
+    const bool like_best = fastest_ && alike(devices_.facts(device), devices_.facts(*fastest_));
+    if ((ratio > slowest_ratio && !like_best) || stage(device) != Stage::unbuilt || !devices_.usable(device)) continue;
     on_[index(device)].first = true;
     ++first_builds_;
     build_on(device);
@@ -238,13 +240,66 @@ bool KernelState::suits(DeviceId device, const AllocationPlan& plan) const {
   });
 }
 
-void KernelState::ran(std::span<const std::pair<DeviceId, Effort>> efforts) {
+// A launch with other sizes or scalars may have more or less work for each work-item, which says nothing of the
+// devices. So those that sat out keep their speeds relative to those that ran.
+void KernelState::rescale_others(Efforts efforts, std::vector<double> before) {
+  double change = 0;
+  double compared = 0;
+  for (const auto& [device, effort] : efforts) {
+    if (const double old = std::exchange(before[index(device)], 0); old > 0 && effort.work > 0) {
+      change += std::log(learned_rate(device) / old);
+      ++compared;
+    }
+  }
+  for (std::size_t i = 0; i < on_.size() && compared > 0; ++i) {
+    if (before[i] == 0 || on_[i].rate == 0) continue;
+    RateHistory& history = history_[devices_[device_at(i)].key];
+    const double ratio = before[i] * std::exp(change / compared) / clsel::learned_rate(history);
+    for (Effort* effort : {&history.earlier, &history.last, &history.outlier}) effort->work *= ratio;
+    on_[i].rate = clsel::learned_rate(history);
+  }
+}
+
+// A first timing may have met fresh pages or a compiler, and would keep its device from ever getting a second. So a
+// device that sat out takes the rate of an equal one, unless several recent timings speak for its own.
+void KernelState::share_with_equals(Efforts efforts) {
+  const auto lead = std::ranges::max_element(efforts, {}, [](const auto& entry) { return entry.second.work; });
+  if (lead == efforts.end() || lead->second.work == 0) return;
+  for (const DeviceId device : devices_.ids()) {
+    OnDevice& own = on_[index(device)];
+    const bool proven = own.timings >= tuning::proving_timings && timings_ - own.last_timing < tuning::recent_timings;
+    if (own.last_timing == timings_ || proven || !alike(devices_.facts(device), devices_.facts(lead->first))) continue;
+    const RateHistory history = history_[devices_[lead->first].key];
+    history_[devices_[device].key] = history;
+    own.rate = clsel::learned_rate(history);
+    own.timings = 0;
+  }
+}
+
+void KernelState::ran(const Launch& launch, Efforts efforts) {
+  // The time of a much smaller launch is mostly overhead, as in the last rounds of a reduction.
+  double seconds = 0;
+  for (const auto& [device, effort] : efforts) {
+    seconds += effort.seconds;
+    on_[index(device)].has_run = true;
+  }
+  const double items = launch.range.work_items();
+  confirmed_ = fastest_.has_value();
+  if (items * tuning::minor_launch_ratio <= largest_.work && seconds * tuning::surprise_ratio < largest_.seconds)
+    return;
+  if (items * tuning::retrial_ratio >= largest_.work || seconds > largest_.seconds) largest_ = {items, seconds};
+
+  ++timings_;
+  std::vector<double> before;
+  for (const OnDevice& device : on_) before.push_back(device.rate);
   // When all are far off their rates, the launch is of another kind, for which the ranking may differ as well.
   const bool other_kind = std::ranges::all_of(efforts, [&](const auto& entry) {
     const double rate = learned_rate(entry.first);
     return rate > 0 && entry.second.work > 0 &&
            std::abs(std::log(entry.second.rate() / rate)) > std::log(tuning::surprise_ratio);
   });
+  // A launch that turns out far shorter may be an exception, and one that is far longer leads to a split anyway.
+  if (other_kind && !efforts.empty() && efforts[0].second.rate() > learned_rate(efforts[0].first)) confirmed_ = false;
   for (std::size_t i = 0; i < on_.size() && other_kind && !efforts.empty(); ++i) {
     history_[devices_[device_at(i)].key] = {};
     on_[i].rate = 0;
@@ -252,10 +307,23 @@ void KernelState::ran(std::span<const std::pair<DeviceId, Effort>> efforts) {
   for (const auto& [device, effort] : efforts) {
     RateHistory& history = history_[devices_[device].key];
     record(history, effort);
-    on_[index(device)].has_run = true;
-    on_[index(device)].rate = clsel::learned_rate(history);
+    OnDevice& own = on_[index(device)];
+    own.rate = clsel::learned_rate(history);
+    if (effort.work == 0) continue;
+    ++own.timings;
+    own.last_timing = timings_;
   }
+  std::pair work(launch.range.global, scalars_of(launch));
+  if (std::exchange(last_work_, work) != work) rescale_others(efforts, std::move(before));
+  share_with_equals(efforts);
   find_fastest();
+}
+
+bool KernelState::has_equal(DeviceId device) const {
+  return std::ranges::any_of(devices_.ids(), [&](DeviceId other) {
+    return other != device && devices_.usable(other) && !compete(devices_[other].cores, devices_[device].cores) &&
+           alike(devices_.facts(other), devices_.facts(device));
+  });
 }
 
 bool KernelState::untried(DeviceId device) const {

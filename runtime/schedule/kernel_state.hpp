@@ -23,6 +23,7 @@ struct KernelSources {
 class KernelState {
  public:
   enum class Stage : std::uint8_t { unbuilt, building, built, refused };
+  using Efforts = std::span<const std::pair<DeviceId, Effort>>;
 
   /// Starts building on every device if `everywhere`, else on those that are not far slower than the best. The commands
   /// for that are appended to `builds`. Builds are timed by `clock`.
@@ -78,10 +79,14 @@ class KernelState {
 
   const KernelHistory& history() const { return history_; }
   /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
-  void ran(std::span<const std::pair<DeviceId, Effort>> efforts);
+  void ran(const Launch& launch, Efforts efforts);
   bool has_run_on(DeviceId device) const { return on_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const { return on_[index(device)].rate; }
+  /// Whether the rates rest on more than one launch of this kind.
+  bool confirmed() const { return confirmed_; }
+  /// Whether another device is like this one.
+  bool has_equal(DeviceId device) const;
   /// The device with the highest learned rate.
   std::optional<DeviceId> fastest() const { return fastest_; }
   /// Counts the time of a launch.
@@ -99,6 +104,8 @@ class KernelState {
     double start = 0;
     double end = 0;
     double rate = 0;
+    std::uint64_t timings = 0;
+    std::uint64_t last_timing = 0;  // Among the kernel's.
     KernelSignature signature;
     std::string error;
     std::map<std::string, std::string> refusals;  // By the shapes of launches.
@@ -106,6 +113,8 @@ class KernelState {
 
   void start_first_builds(double slowest_ratio);
   void find_fastest();
+  void rescale_others(Efforts efforts, std::vector<double> before);
+  void share_with_equals(Efforts efforts);
 
   KernelId id_;
   KernelSources sources_;
@@ -116,6 +125,10 @@ class KernelState {
   const double& clock_;
   std::vector<OnDevice> on_;
   std::set<std::string> accepted_shapes_;
+  std::pair<Sizes, std::string> last_work_;  // The size and the scalars of the last timed launch.
+  Effort largest_;                           // Of the recent ones.
+  std::uint64_t timings_ = 0;
+  bool confirmed_ = false;
   bool opaque_scalars_ = false;
   std::uint64_t unspeculated_ = 1;
   std::uint64_t unspeculated_left_ = 0;

@@ -1,6 +1,7 @@
 #include "schedule/partitions.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -18,6 +19,8 @@ constexpr std::uint64_t most_measured = 12;
 constexpr double glaring_idle_seconds = 0.02;
 // Nor do members of which one has worked this many times the mean, in the least number of launches.
 constexpr double lopsided_ratio = 1.5;
+// A difference of so many standard errors is taken for real.
+constexpr double significant_errors = 3;
 
 bool needs_slice(const BufferArgument& argument) { return argument.sliced() && argument.access != Access::write; }
 
@@ -32,6 +35,7 @@ void Partition::index_members() {
   for (double& end : ends_) end /= ends_.back();
   for (std::size_t i = 0; i < devices_.size(); ++i) members_[devices_[i]] = i;
   busy_seconds_.assign(devices_.size(), 0);
+  deviations_.assign(devices_.size(), {});
 }
 
 Partition Partition::propose(std::span<const Offer> offers, bool use_all, const Partition* earlier) {
@@ -70,9 +74,15 @@ Partition Partition::adopt(std::vector<Contribution> contributions) {
 bool Partition::measure(std::span<const Contribution> contributions) {
   // If a member sat out, the others' times say nothing of this partition.
   if (contributions.size() != devices_.size()) return false;
+  const auto log_pace = [](const Contribution& part) { return std::log(part.busy_seconds / part.share); };
+  double usual = 0;
+  for (const Contribution& part : contributions) usual += log_pace(part) / static_cast<double>(devices_.size());
   for (const Contribution& part : contributions) {
     const std::size_t member = member_of(part.device);
-    if (member < devices_.size()) busy_seconds_[member] += part.busy_seconds * share(member) / part.share;
+    if (member == devices_.size()) continue;
+    busy_seconds_[member] += part.busy_seconds * share(member) / part.share;
+    deviations_[member].sum += log_pace(part) - usual;
+    deviations_[member].squares += std::pow(log_pace(part) - usual, 2);
   }
   ++measured_;
   const auto [least, most] = std::ranges::minmax(contributions, {}, &Contribution::busy_seconds);
@@ -82,21 +92,37 @@ bool Partition::measure(std::span<const Contribution> contributions) {
   return (glaring || lopsided) && !std::exchange(urgent_, true);
 }
 
+// Of a member's mean time, as a logarithm, from how the members' times have varied from launch to launch.
+double Partition::standard_error() const {
+  if (measured_ < 2) return 0;
+  const auto launches = static_cast<double>(measured_);
+  double squares = 0;
+  for (const Deviation& member : deviations_) squares += member.squares - member.sum * member.sum / launches;
+  return std::sqrt(std::max(squares, 0.0) / static_cast<double>(devices_.size()) / (launches - 1) / launches);
+}
+
 // The members' own times take the place of their rates. They cover all kernels that follow the partition, and show
-// work that is heavier in some places than in others.
+// work that is heavier in some places than in others. A time that differs by no more than noise is passed over.
 void Partition::use_measurements(std::vector<Offer>& offers) const {
   double offered = 0;
   double measured = 0;
-  for (Offer& offer : offers) {
+  const auto own_seconds = [&](const Offer& offer) {
     const std::size_t member = member_of(offer.device);
-    if (member == devices_.size() || busy_seconds_[member] == 0) continue;
-    offered += offer.cost.layer_seconds;
-    offer.cost.layer_seconds = busy_seconds_[member] / static_cast<double>(measured_) / share(member);
-    measured += offer.cost.layer_seconds;
+    return member < devices_.size() && busy_seconds_[member] > 0
+               ? busy_seconds_[member] / static_cast<double>(measured_) / share(member)
+               : 0;
+  };
+  for (const Offer& offer : offers) {
+    offered += own_seconds(offer) > 0 ? offer.cost.layer_seconds : 0;
+    measured += own_seconds(offer);
   }
-  for (Offer& offer : offers) {
-    if (measured > 0 && !members_.contains(offer.device)) offer.cost.layer_seconds *= measured / offered;
-    if (measured > 0) offer.cost.least_seconds *= measured / offered;
+  const double noise = significant_errors * standard_error();
+  for (std::size_t i = 0; i < offers.size() && measured > 0; ++i) {
+    DeviceCost& cost = offers[i].cost;
+    cost.layer_seconds *= measured / offered;
+    cost.least_seconds *= measured / offered;
+    const double own = own_seconds(offers[i]);
+    if (own > 0 && std::abs(std::log(own / cost.layer_seconds)) > noise) cost.layer_seconds = own;
   }
 }
 
@@ -115,7 +141,8 @@ bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_se
   const auto able = static_cast<std::size_t>(
       std::ranges::count_if(offers, [&](const Offer& offer) { return members_.contains(offer.device); }));
   const bool must = able < devices_.size() || (use_all && offers.size() != devices_.size());
-  if (!must && !urgent_ && measured_ < std::clamp(age_ / 16, least_measured, most_measured)) return false;
+  // One that no launch has followed yet is only what some trial left behind.
+  if (!must && !urgent_ && age_ > 0 && measured_ < std::clamp(age_ / 16, least_measured, most_measured)) return false;
   use_measurements(offers);
   Partition proposal = propose(offers, use_all, this);
 
@@ -131,6 +158,7 @@ bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_se
   proposal.age_ = age_;
   if (must || pays) *this = std::move(proposal);
   std::ranges::fill(busy_seconds_, 0);
+  std::ranges::fill(deviations_, Deviation{});
   measured_ = 0;
   urgent_ = false;
   return must || pays;

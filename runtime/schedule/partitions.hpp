@@ -50,6 +50,13 @@ class Partition {
   bool review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued);
 
  private:
+  // Of the logarithm of a member's time for a layer from the mean of all, over the measured launches.
+  struct Deviation {
+    double sum = 0;
+    double squares = 0;
+  };
+
+  double standard_error() const;
   std::size_t member_of(DeviceId device) const;
   void index_members();
   void use_measurements(std::vector<Offer>& offers) const;
@@ -57,6 +64,7 @@ class Partition {
 
   std::vector<DeviceId> devices_;
   std::vector<double> ends_;
+  std::vector<Deviation> deviations_;
   std::unordered_map<DeviceId, std::size_t> members_;
   double seconds_ = 0;                // Of a launch, as forecast.
   std::vector<double> busy_seconds_;  // Sums since the last review.

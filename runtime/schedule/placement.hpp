@@ -22,6 +22,7 @@ struct Placement {
   std::vector<Reason> reasons;           ///< Why it stays on one device, if that is settled.
   double predicted_seconds = 0;          ///< 0 for unknown.
   double transfer_seconds = 0;           ///< The part of that which the model gives to copies.
+  double modelled_seconds = 0;           ///< Of a split that is handed out, to set its real time against.
   bool timed = true;                     ///< Its chunks report their times.
   bool steers = false;                   ///< Later decisions need them, so the head must not run far ahead.
   bool all_timed = false;                ///< Its repeats report them too, and not just now and then.

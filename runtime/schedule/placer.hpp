@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 
 #include "schedule/pace.hpp"
 #include "schedule/placement.hpp"
@@ -31,6 +32,14 @@ class Placer {
   /// Whether the devices of a placement may get more work now.
   bool admits(const Placement& placement);
 
+  /// Where the kernel's last launch ran whole, or else where it is fastest.
+  std::optional<DeviceId> usual_device(KernelId id, const KernelState& kernel) const;
+  /// How many of the latest launches in a row have run whole on the device.
+  std::uint64_t launches_in_a_row(DeviceId device) const { return device == last_device_ ? launches_in_a_row_ : 0; }
+  /// Whether the next launch of a kernel whose buffers lie on one device should be analysed. Most are not, once that
+  /// has kept leading to nothing.
+  bool wants_footprints(KernelId kernel);
+
   /// For each launch, repeats included.
   void planned(const Launch& launch, const Placement& placement, double now);
   void planned(const HostAccess& access);
@@ -53,7 +62,17 @@ class Placer {
   Timeline timeline;
 
  private:
+  // Where launches of about one size have run: on a device, or split.
+  struct Site {
+    int size = 0;
+    std::optional<DeviceId> device;
+    auto operator<=>(const Site&) const = default;
+  };
   struct Record {
+    std::map<int, std::optional<DeviceId>> last_sites;
+    // What a launch had to fetch although the one before had run in the same way, since other kernels take the data
+    // away.
+    std::map<Site, double> refetch_seconds;
     bool in_trial = false;
     bool auditioned = false;
     double most_items = 0;  // Of a launch that was timed.
@@ -65,6 +84,10 @@ class Placer {
     std::uint64_t move = 0;  // The last that it has followed, and for how many launches it still does.
     std::uint64_t settling = 0;
     double sample_share = 0;
+    std::uint32_t uneven_splits = 0;  // In a row.
+    std::uint32_t uneven_left = 0;
+    std::uint32_t stays = 0;  // Decisions in a row that had exact footprints and no use for them.
+    std::uint64_t coarse_launches = 0;
   };
   struct Option {
     DeviceId device{};
@@ -73,8 +96,11 @@ class Placer {
     double steady_end = HUGE_VAL;          // With the data in place.
     double end = HUGE_VAL;
     double transfer_seconds = 0;
+    double overhead_seconds = 0;  // Of a split.
   };
 
+  static Site site_of(const Launch& launch, const Option& option);
+  static void note_refetch(const Launch& launch, const Option& chosen, Record& record);
   bool able(const Launch& launch, const KernelState& kernel, DeviceId device) const;
   std::optional<DeviceId> untried_rival(const KernelState& kernel, const Record& record) const;
   bool needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const;
@@ -104,10 +130,12 @@ class Placer {
   Layout layout_;
   Partitions partitions_;
   std::shared_ptr<Partition> last_partition_;
-  std::vector<BufferId> latest_split_writes_;  // Empty unless the latest launch followed a partition.
+  std::vector<std::pair<BufferId, ByteRange>> latest_writes_;  // If it ran whole, or followed a partition.
+  bool latest_was_split_ = false;
   RecurringTraffic recurring_;
   std::unordered_map<KernelId, Record> records_;
   DeviceId last_device_{};
+  std::uint64_t launches_in_a_row_ = 0;
   Pace pace_;
   bool backed_up_ = false;
   std::pair<DeviceId, std::size_t> refused_by_;  // The device that had no room for a split, and its runs then.

@@ -17,6 +17,7 @@ struct Candidate {
   double prior = 1;                 ///< Kernel time relative to the other candidates, from the probe.
   double learned_seconds = 0;       ///< For a layer, from earlier launches. 0 for unknown.
   double launch_seconds = 0;        ///< What any chunk costs the device.
+  double private_seconds = 0;       ///< The part of that which goes into private copies.
   double round_trip_seconds = 0;    ///< From a result to the next chunk, which prefetching hides.
   double start_seconds = 0;         ///< Start-up and compiling that are still to come.
   double copy_seconds = 0;          ///< A layer's bytes between the device and its host.

@@ -24,7 +24,8 @@ void copy_region(std::span<std::byte> to, std::span<const std::byte> from, const
 }  // namespace
 
 std::span<std::byte> Contents::copy(MemoryId memory, BufferRef buffer) {
-  return copies_.try_emplace({memory, buffer.id}, buffer.bytes, garbage).first->second;
+  const bool zeros = !is_card(memory) && blank.contains(buffer.id);
+  return copies_.try_emplace({memory, buffer.id}, buffer.bytes, zeros ? std::byte{} : garbage).first->second;
 }
 
 std::span<std::byte> Contents::program(BufferRef buffer) {
@@ -37,7 +38,9 @@ void Contents::allocate(DeviceId device, const Place& place) {
   require(place.window.size() <= facts.max_allocation_bytes, "an allocation is too large");
   if (place.residence != Residence::resident) return;
   auto& windows = windows_[index(device)];
-  require(windows.try_emplace(place.buffer.id, place.window).first->second == place.window, "a window has moved");
+  const auto [kept, fresh] = windows.try_emplace(place.buffer.id, place.window);
+  require(kept->second == place.window, "a window has moved");
+  if (fresh && place.zeroed) std::ranges::fill(copy(card_of(device), place.buffer), std::byte{});
   std::uint64_t bytes = 0;
   for (const auto& [buffer, window] : windows) bytes += window.size();
   require(bytes <= facts.memory_bytes, "a device's memory has overflowed");
@@ -64,14 +67,8 @@ std::vector<std::string> Contents::run(const Launch& launch, const Run& run, boo
     const auto* buffer = std::get_if<BufferArgument>(&argument);
     arguments.push_back(buffer != nullptr ? view_of(buffer->buffer) : std::span<std::byte>{});
   }
-  // Calls `visit(const BufferArgument&, const Region& written)`.
-  const auto for_each_private = [&](const auto& visit) {
-    for_each_buffer(launch, [&](const BufferArgument& argument) {
-      if (argument.writes() && run.places[position_of(run.places, argument.buffer.id)].residence == Residence::partial)
-        visit(argument, footprint(argument, launch.range, run.chunk).writes);
-    });
-  };
-  for_each_private([&](const BufferArgument& argument, const Region& written) {
+  for_each_private(launch, run.places, [&](const BufferArgument& argument, std::size_t) {
+    const Region written = footprint(argument, launch.range, run.chunk).writes;
     if (!argument.starts_from_identity()) return;
     const std::string filled = identities(argument, written.size());
     unpack(reinterpret_cast<const std::byte*>(filled.data()), view_of(argument.buffer).data(), written);
@@ -84,7 +81,8 @@ std::vector<std::string> Contents::run(const Launch& launch, const Run& run, boo
 
   for (const auto& [buffer, region] : run.downloads) copy_region(copy(ram, buffer), view_of(buffer), region);
   std::vector<std::string> partials;
-  for_each_private([&](const BufferArgument& argument, const Region& written) {
+  for_each_private(launch, run.places, [&](const BufferArgument& argument, std::size_t) {
+    const Region written = footprint(argument, launch.range, run.chunk).writes;
     const std::byte* after = view_of(argument.buffer).data();
     std::string& partial = partials.emplace_back(argument.merges() ? "" : pack(after, written));
     if (!argument.merges()) return;
@@ -143,8 +141,9 @@ void Contents::work_on_host(const HostWork& work) {
   const auto restore = [&](const Restore& wish) {
     require(wish.snapshot->taken, "a snapshot was never taken");
     const auto& [buffer, region] = wish.snapshot->extent;
-    unpack(reinterpret_cast<const std::byte*>(static_cast<std::string*>(wish.snapshot->storage.get())->data()),
-           head(buffer).data(), region);
+    const auto* saved = static_cast<std::string*>(wish.snapshot->storage.get());
+    const std::string bytes = saved != nullptr ? *saved : std::string(region.size(), '\0');
+    unpack(reinterpret_cast<const std::byte*>(bytes.data()), head(buffer).data(), region);
   };
   const auto relocate = [&](const Relocate& wish) {
     programs_.try_emplace(wish.buffer.id, head(wish.buffer).begin(), head(wish.buffer).end());

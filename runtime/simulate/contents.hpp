@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 
 #include "model/device_table.hpp"
@@ -31,6 +32,8 @@ class Contents {
   void free(const Free& free);
   void forget(ExecutorId executor, BufferId buffer);
   void work_on_host(const HostWork& work);
+
+  std::set<BufferId> blank;  ///< They start with zeros in every RAM, and others with garbage.
 
  private:
   void allocate(DeviceId device, const Place& place);

@@ -68,9 +68,10 @@ void Simulation::on_head(Work&& work) {
   }
 }
 
-BufferRef Simulation::add_buffer(std::uint64_t bytes) {
+BufferRef Simulation::add_buffer(std::uint64_t bytes, bool blank) {
   const BufferRef buffer{BufferId{++last_id_}, bytes};
-  engine_.add_buffer(buffer, {});
+  if (blank && contents_) contents_->blank.insert(buffer.id);
+  engine_.add_buffer(buffer, {.blank = blank});
   return buffer;
 }
 

@@ -46,7 +46,7 @@ class Simulation {
   /// events, plan, and encode its commands.
   std::function<double()> head_clock;
 
-  BufferRef add_buffer(std::uint64_t bytes);
+  BufferRef add_buffer(std::uint64_t bytes, bool blank = false);
   /// A kernel that takes any `parameter_count` arguments. Returns once it is built.
   KernelId add_kernel(std::size_t parameter_count, KernelHistory history = {});
   void launch(Launch launch, Completion* completion = nullptr);
@@ -54,6 +54,9 @@ class Simulation {
   void read(BufferRef buffer);
   /// The buffer as the program sees it.
   std::span<std::byte> program(BufferRef buffer) { return contents_->program(buffer); }
+
+  /// The head notices a little later.
+  void kill(std::int32_t rank);
 
   /// Runs until `done`, or else until nothing is left to happen. Returns whether it is done.
   bool run_until(const std::function<bool()>& done);
@@ -113,7 +116,6 @@ class Simulation {
   void end_job(DeviceId device, ChunkTiming timing);
   ChunkTiming time_job(DeviceId device, const Job& job);
   bool shows(DeviceId device, SimulatedDevice::Fault fault) const;
-  void kill(std::int32_t rank);
 
   std::vector<SimulatedDevice> devices_;
   Engine engine_;

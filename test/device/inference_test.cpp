@@ -191,8 +191,20 @@ class Generator {
     }
   }
 
+  std::string flagged(int depth, bool writes, bool shares) {
+    const std::string form = pick({"{{ {0} f = 0; if ({1}) {{ sum += in[7]; f = 1; }} if ({4}f) {{ {3} }} }}\n",
+                                   "{{ {0} f = {2}; if ({1}) {{ sum += in[7]; f = 0; }} if ({4}f) {{ {3} }} }}\n",
+                                   "{{ {0} f = 1; for (int r = 0; r < m / 8; ++r) {{ f = 0; if ({1} && l >= r) {{ sum "
+                                   "+= in[r]; f = 1; }} if (r == "
+                                   "n / 8 - 1) break; }} if ({4}f) {{ {3} }} }}\n"});
+    const std::array parts{pick({"bool", "int"}), condition(), condition(), statement(depth - 1, writes, shares),
+                           pick({"", "", "!"})};
+    return fmt::format(fmt::runtime(form), parts[0], parts[1], parts[2], parts[3], parts[4]);
+  }
+
   std::string statement(int depth, bool writes, bool shares = false) {
-    const int kind = depth > 0 ? below(5) : 4;
+    const int kind = depth > 0 ? below(6) : 4;
+    if (kind == 5) return flagged(depth, writes, shares);
     if (kind == 0) return loop(depth, writes, shares);
     if (kind <= 2) {
       const std::string test = condition();
@@ -260,7 +272,7 @@ std::optional<Arrays> run(Session& session, KernelId kernel, Launch launch, bool
   launch.kernel = kernel;
   rebind(launch, buffers);
   const Launch prepared = session.prepare(launch);
-  const bool runs = !must_split || (!why_whole(prepared) && !may_race(prepared, buffers[1].id));
+  const bool runs = !must_split || (reasons_whole(prepared).empty() && !may_race(prepared, buffers[1].id));
   if (runs) session.launch(launch);
   session.request_all();
   session.wait();

@@ -29,9 +29,9 @@ class RealRuntime final : public sequences::Runtime {
   explicit RealRuntime(Session& session) : session_(session) {}
   ~RealRuntime() override { session_.drain(); }
 
-  BufferRef add_buffer(std::uint64_t bytes) override {
+  BufferRef add_buffer(std::uint64_t bytes, bool blank) override {
     const std::shared_ptr<std::byte> pages = allocate_pages(bytes);
-    const BufferRef buffer = session_.add_buffer(pages.get(), bytes, pages);
+    const BufferRef buffer = session_.add_buffer(pages.get(), bytes, pages, {.blank = blank});
     const std::lock_guard lock(mutex_);
     pages_[buffer.id] = pages;
     return buffer;

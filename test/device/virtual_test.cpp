@@ -353,6 +353,19 @@ TEST_CASE_FIXTURE(Rig, "units are compiled apart with headers, linked, and come 
   CHECK(code_of([&] { cl::Program(context, {device}, cl::Program::Binaries{{1, 2, 3}}); }) == CL_INVALID_BINARY);
 }
 
+TEST_CASE_FIXTURE(Rig, "headers that are given by name serve a source that only the driver can read") {
+  const cl::Program header(context, "#define VALUE 7");
+  const cl::Program user(context,
+                         "#include \"value.h\"\n__kernel void k(__global int* x) {\n#ifdef POCL_DEVICE_ADDRESS_BITS\n"
+                         "dev_sampler_t unused;\n#endif\nx[get_global_id(0)] = VALUE; }");
+  const char* name = "value.h";
+  REQUIRE(clCompileProgram(user(), 0, nullptr, "", 1, &header(), &name, nullptr, nullptr) == CL_SUCCESS);
+  program = cl::linkProgram({user});
+  const cl::Buffer x = buffer(Ints(256));
+  launch(queue, "k", 256, {}, x);
+  CHECK(contents(x) == Ints(256, 7));
+}
+
 TEST_CASE_FIXTURE(Rig, "a broken source has a log, and what is not offered is not advertised") {
   const cl::Program broken(context, "\n__kernel void k() { nonsense; }");
   CHECK(code_of([&] { broken.build(); }) == CL_BUILD_PROGRAM_FAILURE);

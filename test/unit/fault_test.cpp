@@ -85,6 +85,27 @@ TEST_CASE("a device with wrong results is outvoted, and nothing of its work rema
   }
 }
 
+TEST_CASE("a launch that draws tickets runs again only if the program has seen none of its results") {
+  for (const auto& [tickets, seen] : {std::pair(true, true), {true, false}, {false, true}}) {
+    INFO("tickets ", tickets, ", seen ", seen);
+    Simulation simulation({simulated_device(0, 1e-6, 0), simulated_device(1, 1e-6, 1)}, {.scheduler = Scheduler::even});
+    const BufferRef data = simulation.add_buffer(1024);
+    Launch launch{simulation.add_kernel(1),
+                  {1, {1024, 1, 1}, {1, 1, 1}, {}, 0},
+                  {BufferArgument{.buffer = data, .access = Access::update, .slice = 1}}};
+    launch.findings = std::make_shared<const Launch::Findings>(Launch::Findings{.draws_tickets = tickets});
+    simulation.launch(launch);
+    simulation.launch(launch);
+    if (seen) simulation.submit(std::make_shared<const HostTask>(HostTask{{{{data, {0, 4}}, true, false}}}));
+    REQUIRE(simulation.run());
+    simulation.kill(1);
+    simulation.read(data);
+    simulation.run();
+    CHECK((simulation.engine().failure() != nullptr) == (tickets && seen));
+    CHECK(simulation.engine().summary().launches_replayed == (tickets && seen ? 0 : 2));
+  }
+}
+
 TEST_CASE("a hung device is given up soon, and one with heavy layers is not") {
   for (const Scheduler scheduler : {Scheduler::adaptive, Scheduler::even, Scheduler::greedy}) {
     for (const std::size_t hung : {0, 1}) {

@@ -85,6 +85,18 @@ TEST_CASE("footprints are inferred tightly") {
   CHECK(inferred("a[i] = b[i + 2000];", line, true) == own + "; a read 64i+[2000,2064) [2000,3024)");
 }
 
+TEST_CASE("a flag stands for the conditions under which it was set") {
+  const std::string inner = "a update 60i+[2,62) [2,962)";
+  CHECK(inferred("int inside = 0; if (l >= 2 && l < 62) { barrier(0); inside = 1; } if (inside) a[60 * g + l] = 1;") ==
+        inner);
+  CHECK(inferred("bool done; for (int k = 0; k < w / 50; ++k) { done = false; if (l > k && l < 63 - k) { barrier(0);"
+                 "done = true; } if (k == w / 50 - 1) break; } if (done) a[60 * g + l] = 1;") == inner);
+  check_says(inferred("int inside = l == 0; if (l >= 2 && l < 62) { barrier(0); inside = 1; }"
+                      "if (inside) a[60 * g + l] = 1;"),
+             "a merge4");
+  CHECK(inferred("if (l < min(64, n - 64 * g)) a[64 * g + l] = 1;") == "a update 64i+[0,64) [0,1000)");
+}
+
 TEST_CASE("strided sets fall into pieces, and planes are cut where they are written") {
   CHECK(inferred("for (size_t k = i; k < 2 * n; k += get_global_size(0)) a[k] = 1;") ==
         "a update 64i+[0,64) [0,2000) 0j, 2 rows of 1024");

@@ -33,7 +33,8 @@ TEST_CASE("a footprint follows global ids, and stops at the buffer's ends") {
 
 TEST_CASE("a launch stays whole when its chunks could touch each other's writes") {
   const auto reason = [](std::vector<Argument> arguments) {
-    return why_whole(launch_of(std::move(arguments))).value_or("split");
+    const std::vector<Reason> reasons = reasons_whole(launch_of(std::move(arguments)));
+    return reasons.empty() ? "split" : reasons.front().cause;
   };
   CHECK(reason({floats(1, Access::read, 0), floats(2, Access::write, 1)}) == "split");
   CHECK(reason({floats(1, Access::read, 1), floats(1, Access::write, 1)}) == "split");

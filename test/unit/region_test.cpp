@@ -65,7 +65,7 @@ TEST_CASE("the table of memories agrees with a model that tracks every byte, and
   const DeviceTable device_table(devices, false);
   const BufferRef buffer{BufferId{1}, bytes};
   MemoryTable table(device_table);
-  table.add(buffer.id);
+  table.add(buffer);
   std::map<MemoryId, Bits> held{{head_memory, ~Bits()}};
   std::mt19937 random(2);
   for (int step = 0; step < 5000; ++step) {

@@ -77,10 +77,10 @@ clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64
     made->type = c::element_type(type);
     if (count == 0 || count > std::uint64_t{1} << 50) reject("a buffer has 1 to 2^50 elements, not {}", count);
     const std::uint64_t bytes = count * std::max<std::uint64_t>(size_of(made->type), 1);
-    if (data == nullptr) made->owned = allocate_pages(bytes);
-    made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
     with_session(*made->shared, [&](Session& session) {
-      made->ref = session.add_buffer(made->data, bytes, made->owned, data == nullptr);
+      if (data == nullptr) made->owned = session.allocate(bytes);
+      made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
+      made->ref = session.add_buffer(made->data, bytes, made->owned, {.pinned = data == nullptr});
     });
     *buffer = made.release();
   });

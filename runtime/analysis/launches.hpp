@@ -1,0 +1,19 @@
+#pragma once
+
+// What inference asks about a launch's arguments.
+
+#include "analysis/infer.hpp"
+
+namespace clsel {
+
+/// Null unless the argument is a buffer.
+const BufferArgument* buffer_at(const Launch& launch, std::size_t position);
+/// The first argument that is the same buffer.
+std::size_t first_alias(const Launch& launch, std::size_t position);
+/// The arguments whose footprints are to be inferred. A buffer that has a declaration through one argument is left
+/// alone in all.
+std::vector<std::size_t> open_positions(const Launch& launch);
+/// Whether the kernel uses the result of an atomic.
+bool draws_tickets(const KernelOutline& outline);
+
+}  // namespace clsel
