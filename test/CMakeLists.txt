@@ -12,7 +12,7 @@ add_compile_options(-O0)
 include_directories(.)
 
 add_executable(test-unit unit/main.cpp unit/engine_test.cpp unit/fault_test.cpp unit/graph_test.cpp unit/inference_test.cpp
-                         unit/md_test.cpp unit/model_test.cpp unit/pace_test.cpp unit/predict_test.cpp
+                         unit/md_test.cpp unit/model_test.cpp unit/pace_test.cpp unit/placement_test.cpp unit/predict_test.cpp
                          unit/region_test.cpp unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp
                          unit/stored_test.cpp unit/translation_test.cpp)
 target_compile_definitions(test-unit PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

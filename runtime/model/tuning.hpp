@@ -120,6 +120,8 @@ constexpr double longest_fixed_seconds = 2;
 constexpr double uneven_ratio = 1.25;
 constexpr std::uint32_t uneven_splits = 3;
 constexpr std::uint32_t uneven_launches = 32;
+/// A kernel whose private copies cost more than this is timed whole before it is split.
+constexpr double most_trial_seconds = 0.05;
 /// A launch with this many times more work-items than any before is timed anew.
 constexpr double retrial_ratio = 4;
 /// Once a kernel has run this long in all, it pays to try devices whose rate is unknown.

@@ -102,8 +102,9 @@ double Partition::standard_error() const {
 }
 
 // The members' own times take the place of their rates. They cover all kernels that follow the partition, and show
-// work that is heavier in some places than in others. A time that differs by no more than noise is passed over.
-void Partition::use_measurements(std::vector<Offer>& offers) const {
+// work that is heavier in some places than in others. A time that differs by no more than noise is passed over. Noise
+// comes in spells, so a peer's must differ in two reviews in a row.
+void Partition::use_measurements(std::vector<Offer>& offers) {
   double offered = 0;
   double measured = 0;
   const auto own_seconds = [&](const Offer& offer) {
@@ -116,13 +117,23 @@ void Partition::use_measurements(std::vector<Offer>& offers) const {
     offered += own_seconds(offer) > 0 ? offer.cost.layer_seconds : 0;
     measured += own_seconds(offer);
   }
+  // Peers start from the mean of their offers, whose own rates rest on fewer launches than these times.
+  const auto is_measured_peer = [&](const Offer& offer) { return offer.peer && own_seconds(offer) > 0; };
+  const auto peers = static_cast<double>(std::ranges::count_if(offers, is_measured_peer));
+  double peer_seconds = 0;
+  for (const Offer& offer : offers) peer_seconds += is_measured_peer(offer) ? offer.cost.layer_seconds / peers : 0;
   const double noise = significant_errors * standard_error();
   for (std::size_t i = 0; i < offers.size() && measured > 0; ++i) {
     DeviceCost& cost = offers[i].cost;
+    if (is_measured_peer(offers[i])) cost.layer_seconds = peer_seconds;
     cost.layer_seconds *= measured / offered;
     cost.least_seconds *= measured / offered;
     const double own = own_seconds(offers[i]);
-    if (own > 0 && std::abs(std::log(own / cost.layer_seconds)) > noise) cost.layer_seconds = own;
+    if (own == 0) continue;
+    const double excess = std::log(own / cost.layer_seconds);
+    const double before = offers[i].peer ? std::exchange(last_excesses_[offers[i].device], excess) : excess;
+    const double agreed = std::clamp(excess, std::min(before, 0.0), std::max(before, 0.0));
+    if (std::abs(agreed) > noise) cost.layer_seconds *= std::exp(agreed);
   }
 }
 
@@ -147,7 +158,7 @@ bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_se
   Partition proposal = propose(offers, use_all, this);
 
   double current = 0;
-  for (const auto& [device, cost] : offers) {
+  for (const auto& [device, cost, peer] : offers) {
     if (const std::size_t member = member_of(device); member < devices_.size())
       current = std::max(current, cost.ready_seconds + share(member) * cost.layer_seconds);
   }
@@ -156,6 +167,7 @@ bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_se
   const bool pays = gain > tuning::least_partition_gain_share * current &&
                     gain * horizon > 2 * (1 - staying_share(proposal)) * moving_seconds;
   proposal.age_ = age_;
+  proposal.last_excesses_ = last_excesses_;
   if (must || pays) *this = std::move(proposal);
   std::ranges::fill(busy_seconds_, 0);
   std::ranges::fill(deviations_, Deviation{});

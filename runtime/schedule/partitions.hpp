@@ -24,6 +24,7 @@ class Partition {
   struct Offer {
     DeviceId device{};
     DeviceCost cost;
+    bool peer = false;  ///< It is of the same kind as the fastest, and taken to be as fast.
   };
 
   /// Among the offers that pay, or all. It may have a single device.
@@ -59,7 +60,7 @@ class Partition {
   double standard_error() const;
   std::size_t member_of(DeviceId device) const;
   void index_members();
-  void use_measurements(std::vector<Offer>& offers) const;
+  void use_measurements(std::vector<Offer>& offers);
   double staying_share(const Partition& other) const;
 
   std::vector<DeviceId> devices_;
@@ -68,6 +69,8 @@ class Partition {
   std::unordered_map<DeviceId, std::size_t> members_;
   double seconds_ = 0;                // Of a launch, as forecast.
   std::vector<double> busy_seconds_;  // Sums since the last review.
+  // The logarithm of each peer's own time over its offer's, at the last review.
+  std::unordered_map<DeviceId, double> last_excesses_;
   std::uint64_t measured_ = 0;
   std::uint64_t age_ = 0;
   bool urgent_ = false;

@@ -77,6 +77,11 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
 }
 
 bool Placer::needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const {
+  // Each chunk of a trial pays for its private copies, which may cost far more than the whole launch.
+  const DeviceId lead = kernel.fastest().value_or(device_at(0));
+  const double whole_seconds =
+      std::max(kernel.fastest() ? costs_.kernel_seconds(launch, kernel, lead) : 0, tuning::most_trial_seconds);
+  if (costs_.sharing_seconds(launch, {&lead, 1}) > whole_seconds) return false;
   if (!kernel.fastest()) return true;
   if (launch.range.work_items() > tuning::retrial_ratio * record.most_items &&
       costs_.kernel_seconds(launch, kernel, *kernel.fastest()) > tuning::longest_fixed_uneven_seconds)

@@ -62,15 +62,15 @@ class Placer {
   Timeline timeline;
 
  private:
-  // Where launches of about one size have run: on a device, or split.
+  // How launches of about one size have run.
   struct Site {
     int size = 0;
-    std::optional<DeviceId> device;
+    bool split = false;
     auto operator<=>(const Site&) const = default;
   };
   struct Record {
-    std::map<int, std::optional<DeviceId>> last_sites;
-    // What a launch had to fetch although the one before had run in the same way, since other kernels take the data
+    std::map<int, std::optional<DeviceId>> last_devices;  // By size; none for a split.
+    // What a launch had to fetch although the one before had run in the same place, since other kernels take the data
     // away.
     std::map<Site, double> refetch_seconds;
     bool in_trial = false;
@@ -143,6 +143,7 @@ class Placer {
   double reluctance_ = 1;
   double forgiven_at_ = 0;
   std::uint64_t moves_ = 0;
+  bool moved_to_split_ = true;
   std::uint64_t epoch_ = 0;
 };
 

@@ -23,21 +23,24 @@ double fill_share(const CostModel& costs, const Launch& launch, DeviceId device)
 
 std::vector<Partition::Offer> Placer::offers(const Launch& launch, const KernelState& kernel) const {
   // Equal devices differ by the noise of their timings, which must not move data or skew a partition.
-  const auto is_peer = [&, lead = kernel.fastest()](DeviceId device) {
-    return options_.scheduler == Scheduler::adaptive && lead && alike(devices_.facts(device), devices_.facts(*lead)) &&
-           costs_.ratio(kernel, device, *lead) < tuning::noise_ratio;
+  const std::optional<DeviceId> lead = kernel.fastest();
+  const auto is_peer = [&](DeviceId device) {
+    return options_.scheduler == Scheduler::adaptive && lead && alike(devices_.facts(device), devices_.facts(*lead));
+  };
+  const auto keeps_up = [&](DeviceId device) {
+    return is_peer(device) && costs_.ratio(kernel, device, *lead) < tuning::noise_ratio;
   };
   double peer_seconds = 0;
   double timed_peers = 0;
   for (const DeviceId device : devices_.ids()) {
-    if (!is_peer(device) || kernel.learned_rate(device) == 0) continue;
+    if (!keeps_up(device) || kernel.learned_rate(device) == 0) continue;
     peer_seconds += costs_.kernel_seconds(launch, kernel, device);
     ++timed_peers;
   }
   std::vector<Partition::Offer> found;
   for (const DeviceId device : devices_.ids()) {
     if (!able(launch, kernel, device)) continue;
-    const double timed = is_peer(device) ? peer_seconds / timed_peers : costs_.kernel_seconds(launch, kernel, device);
+    const double timed = keeps_up(device) ? peer_seconds / timed_peers : costs_.kernel_seconds(launch, kernel, device);
     const double seconds =
         timed > 0 ? timed : tuning::untimed_launch_seconds * costs_.ratio(kernel, device, device_at(0));
     const double fill = fill_share(costs_, launch, device);
@@ -46,7 +49,8 @@ std::vector<Partition::Offer> Placer::offers(const Launch& launch, const KernelS
                       .ready_seconds = costs_.launch_seconds(device),
                       .least_seconds = fill * seconds,
                       .core_pool = devices_[device].cores.pool,
-                      .core_share = devices_[device].cores.kernel_share}});
+                      .core_share = devices_[device].cores.kernel_share},
+                     is_peer(device)});
   }
   return found;
 }
@@ -161,13 +165,18 @@ double Placer::ready_at(const Launch& launch, double now) const {
 }
 
 Placer::Site Placer::site_of(const Launch& launch, const Option& option) {
-  return {std::ilogb(launch.range.work_items()) / 2, option.partition ? std::nullopt : std::optional(option.device)};
+  return {std::ilogb(launch.range.work_items()) / 2, option.partition != nullptr};
 }
 
 void Placer::note_refetch(const Launch& launch, const Option& chosen, Record& record) {
   const Site site = site_of(launch, chosen);
-  const auto [last, fresh] = record.last_sites.try_emplace(site.size, site.device);
-  if (fresh || std::exchange(last->second, site.device) != site.device || chosen.end == HUGE_VAL) return;
+  // What was found of the other ways fades, so that they get another chance.
+  const double since_seconds = chosen.seconds * static_cast<double>(record.launches_since_decision);
+  for (auto& [other, seconds] : record.refetch_seconds)
+    seconds *= other == site ? 1 : std::exp(-since_seconds / tuning::slow_split_memory_seconds);
+  const std::optional<DeviceId> device = chosen.partition ? std::nullopt : std::optional(chosen.device);
+  const auto [last, fresh] = record.last_devices.try_emplace(site.size, device);
+  if (fresh || std::exchange(last->second, device) != device || chosen.end == HUGE_VAL) return;
   // The mean fades, since a boundary that moves costs only once.
   double& seconds = record.refetch_seconds[site];
   seconds = (seconds + chosen.transfer_seconds) / 2;
@@ -175,7 +184,8 @@ void Placer::note_refetch(const Launch& launch, const Option& chosen, Record& re
 
 std::optional<Placement> Placer::decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut,
                                         std::uint64_t queued, double now) {
-  if (const auto usual = record.device; usual && kernel.learned_rate(*usual) > 0 && able(launch, kernel, *usual) &&
+  if (const auto usual = record.device; usual && !devices_.remote(*usual) && kernel.learned_rate(*usual) > 0 &&
+                                        able(launch, kernel, *usual) &&
                                         costs_.kernel_seconds(launch, kernel, *usual) < tuning::least_shared_seconds) {
     Option stay{*usual, nullptr, 0, 0};
     add_price(launch, kernel, record, cut, stay);
@@ -186,7 +196,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   const double ready = ready_at(launch, now);
   const RecurringTraffic::Bytes bytes = recurring_.of(launch);
   std::vector<Option> options;
-  for (const auto& [device, cost] : offered) {
+  for (const auto& [device, cost, peer] : offered) {
     const double inward = host_seconds(device, bytes.from_host);
     const double start = std::max(ready, start_at(device, now));
     const double end = start + cost.ready_seconds + costs_.round_trip_seconds(device) + cost.layer_seconds + inward +
@@ -200,6 +210,9 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
     if (auto partition = partition_for(launch, offered, queued); partition->devices().size() > 1)
       options.push_back(split_option(launch, kernel, std::move(partition), ready, now));
   }
+  // While all kernels run in one place, none takes data from another, and they would move together.
+  if (launches_in_a_row_ >= tuning::launches_before_gathering)
+    std::erase_if(record.refetch_seconds, [](const auto& entry) { return !entry.first.split; });
   for (Option& option : options) {
     const auto seen = record.refetch_seconds.find(site_of(launch, option));
     const double more = seen != record.refetch_seconds.end() ? seen->second - option.transfer_seconds : 0;
@@ -224,7 +237,9 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   const double price = (steady.end - best->end + gain) * (now < forgiven_at_ ? reluctance_ : 1);
   const double regret =
       regret_seconds_ + gain * static_cast<double>(std::max<std::uint64_t>(record.launches_since_decision, 1));
-  const bool settles = record.move != moves_ || record.settling > 0;
+  // A kernel follows another's move without asking the price, but only in the same direction.
+  const bool settles =
+      (record.move != moves_ || record.settling > 0) && (steady.partition != nullptr) == moved_to_split_;
   const bool moves = gain > 0 && !settles && regret + gain * static_cast<double>(queued) >= price;
   const Option& chosen = moves || (settles && gain > 0) ? steady : *best;
 
@@ -248,6 +263,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
     reluctance_ = 2 * (now < forgiven_at_ ? reluctance_ : 1);
     forgiven_at_ = now + tuning::forgiving_ratio * price;
     ++moves_;
+    moved_to_split_ = chosen.partition != nullptr;
     ++epoch_;
   }
   if (std::exchange(record.move, moves_) != moves_)
@@ -257,8 +273,9 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   if (&chosen == best && gain > 0)
     placement->repeats =
         static_cast<std::uint32_t>(std::clamp<double>((price - regret) / gain / 2, 0, placement->repeats));
+  // A trial does not leave the data where the chosen way would.
+  placement->trial ? record.last_devices.clear() : note_refetch(launch, chosen, record);
   record.launches_since_decision = 0;
-  note_refetch(launch, chosen, record);
   if (examined(launch)) {
     const bool stays = !chosen.partition && gain == 0 && !beside && placement->at_once() && record.streak > 1;
     record.stays = stays ? record.stays + 1 : 0;

@@ -1,5 +1,8 @@
 """Inferred footprints in jobs, and plain OpenCL programs under `clsel exec --split`."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -70,6 +73,15 @@ def test_the_platform(node, options):
     kernels = node.read_json("summary.json")["kernels"]
     if not options:
         assert all(kernels[name]["launches_split"] > 0 for name in ("add", "hidden", "linked", "count", "clsel_copy"))
+
+
+def test_the_device_gives_the_answers_by_which_programs_tune(node):
+    vendor_id, preferred_int_width, cache_line, vendor, native_float_width = 0x1001, 0x1008, 0x101D, 0x102C, 0x103A
+    queries = [vendor_id, preferred_int_width, cache_line, vendor, native_float_width]
+    ask = [sys.executable, Path(__file__).with_name("device_info.py"), *queries]
+    assert node.run(*SPLIT, "--", *ask, ranks=2).stdout == node.run(*ask).stdout
+    node.fake("name=Card;vendor=Other")
+    assert b"clsel\0".hex() in node.run(*SPLIT, "--", *ask).stdout
 
 
 def test_a_card_takes_every_rectangle(node):

@@ -1,0 +1,78 @@
+// Where launches run when a program has several kernels and its devices' speeds are noisy.
+
+#include <doctest/doctest.h>
+
+#include <random>
+
+#include "simulate/simulation.hpp"
+
+using namespace clsel;
+
+namespace {
+
+constexpr std::uint64_t image_bytes = 16 << 20;
+constexpr std::uint64_t image_groups = 16384;
+
+// Devices of one kind. Each runs at half its speed in a quarter of all spells of 20 ms.
+std::vector<SimulatedDevice> noisy_peers(double launch_seconds, unsigned seed) {
+  const double item_seconds = launch_seconds / (256 * image_groups);
+  std::vector<SimulatedDevice> devices;
+  for (unsigned rank = 0; rank < 8; ++rank) {
+    SimulatedDevice& simulated = devices.emplace_back(simulated_device(rank, item_seconds, static_cast<int>(rank)));
+    simulated.device.facts.name = "peer";
+    simulated.item_seconds = [=](double now) {
+      std::seed_seq spell{seed, rank, static_cast<unsigned>(now / 0.02)};
+      return std::mt19937(spell)() % 4 == 0 ? 2 * item_seconds : item_seconds;
+    };
+  }
+  return devices;
+}
+
+NdRange line_of(std::uint64_t groups) { return {1, {256 * groups, 1, 1}, {256, 1, 1}, {}, 0}; }
+
+BufferArgument sliced(BufferRef buffer, Access access, std::uint64_t groups) {
+  return {.buffer = buffer, .access = access, .slice = image_bytes / groups / 256};
+}
+
+}  // namespace
+
+TEST_CASE("neither noise nor a short kernel between long ones moves the data of equal devices") {
+  constexpr int steps = 100;
+  constexpr double launch_seconds = 0.04;
+  for (unsigned seed = 0; seed < 5; ++seed) {
+    INFO("seed ", seed);
+    Simulation simulation(noisy_peers(launch_seconds, seed), {});
+    const BufferRef image = simulation.add_buffer(image_bytes);
+    const BufferRef sums = simulation.add_buffer(image_bytes);
+    const KernelId prepare = simulation.add_kernel(2);
+    const KernelId gather = simulation.add_kernel(1);
+    const KernelId update = simulation.add_kernel(1);
+    for (int step = 0; step < steps; ++step) {
+      simulation.launch({prepare,
+                         line_of(image_groups),
+                         {sliced(image, Access::read, image_groups), sliced(sums, Access::update, image_groups)}});
+      simulation.run();
+      simulation.launch({gather, line_of(64), {sliced(sums, Access::update, 64)}});
+      simulation.run();
+      simulation.launch({update, line_of(image_groups), {sliced(image, Access::update, image_groups)}});
+      simulation.run();
+    }
+    const Summary summary = simulation.engine().summary();
+    CHECK(summary.bytes_moved < 20 * image_bytes);
+    // An even split nearly always waits for a device at half speed.
+    CHECK(summary.seconds < 1.25 * steps * 2 * (2 * launch_seconds / 8));
+  }
+}
+
+TEST_CASE("a new kernel whose private copies would be large is timed whole") {
+  Simulation simulation(noisy_peers(1, 0), {});
+  const BufferArgument target{.buffer = simulation.add_buffer(16 * image_bytes), .access = Access::merge, .unit = 4};
+  Launch launch{simulation.add_kernel(1), line_of(64), {target}};
+  std::get<BufferArgument>(launch.arguments[0]).access = Access::inferred;
+  launch.pieces = {target};
+  REQUIRE(reasons_whole(launch).empty());
+  simulation.launch(launch);
+  simulation.run();
+  CHECK(simulation.engine().summary().launches == 1);
+  CHECK(simulation.engine().summary().launches_split == 0);
+}
