@@ -48,6 +48,11 @@ std::vector<std::string> describe_inferences(const Job& job) {
           fmt::format("inferred: {} {}", job.workload.kernels[static_cast<std::size_t>(launch.kernel)].name,
                       describe(piece, job.buffers[static_cast<std::size_t>(piece.buffer.id)].name, launch.range)));
     }
+    for (const Reason& risk : launch.speculative ? launch.findings->risks : std::vector<Reason>{}) {
+      lines.push_back(fmt::format("inferred: {} gains nothing from further devices if {}",
+                                  job.workload.kernels[static_cast<std::size_t>(launch.kernel)].name,
+                                  clsel::describe(risk)));
+    }
   }
   return lines;
 }

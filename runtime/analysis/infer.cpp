@@ -260,8 +260,9 @@ class Inference {
     for (const Touch* touch : atomics) {
       watched_marks_.insert(touch->line % atomic_marks);
       add_new(found_.risks,
-              {analysis::reason_at(*touch, "several chunks reach an atomic on argument {} that is no reduction",
-                                   "leave its result unused, and use one operation on those bytes")});
+              {analysis::reason_at(
+                  *touch, "several chunks reach an atomic on argument {} that is no reduction",
+                  "leave its result unused, and keep plain accesses and other operations out of that buffer")});
     }
     std::set<std::size_t> harmless;
     for (const Touch& touch : outline_.touches) {

@@ -87,7 +87,10 @@ bool Evaluator::follow(const Path& path) {
 
 bool Evaluator::follow(Step step) {
   if (step.kind != Step::Kind::loop) return assume(step.subject, step.kind == Step::Kind::when);
-  if (trial_depth_ == 0) enter(outline_.loops.at(step.subject));
+  // A flag and a value that the same loop has set both lead here. All that is known so far speaks of one last round.
+  const Loop& loop = outline_.loops.at(step.subject);
+  const auto is_bound = [&](const Counter& counter) { return values_.at(counter.node)[as_bits].has_value(); };
+  if (trial_depth_ == 0 && std::ranges::none_of(loop.counters, is_bound)) enter(loop);
   return true;
 }
 

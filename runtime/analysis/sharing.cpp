@@ -76,7 +76,9 @@ class Sharer {
         if (!intersect(load.bytes, cluster.bytes).empty()) all.sites.push_back(load.sites.front());
       }
       if (const Touch* touch = all.find([](const Touch& own) { return own.polls; })) {
-        refuse(*touch, "work-groups may wait for each other at argument {}", "end the launch where they wait");
+        refuse(*touch, "work-groups may wait for each other at argument {}, whose value decides when a loop ends",
+               "in place of a lock or a queue, use a reduction or two launches; in a search, guard the store and let "
+               "the loop go on");
       } else if (cluster.find([](const Touch& own) { return own.is_atomic(); }) != nullptr) {
         if (!reduce(all)) speculate(all);
       } else {

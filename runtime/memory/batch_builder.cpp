@@ -132,7 +132,7 @@ void BatchBuilder::run(const Launch& launch, DeviceId device, Chunk chunk, std::
   const ExecutorId executor = devices_[device].executor;
   Run run{device, static_cast<std::uint32_t>(plan_.runs.size()), chunk, std::move(places)};
   for (Place& place : run.places)
-    place.zeroed = place.residence == Residence::resident && table_.has_blanks(place.buffer.id);
+    place.zeroed = place.residence == Residence::resident && table_.started_blank(place.buffer.id);
   std::vector<Extent> for_head;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const Footprint bytes = footprint(argument, launch.range, chunk);

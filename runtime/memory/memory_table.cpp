@@ -16,12 +16,15 @@ bool among(const MemoryTable::Holders& holders, MemoryId memory) {
 
 void MemoryTable::add(BufferRef buffer, bool blank) {
   buffers_[buffer.id] = std::make_shared<Copies>(Holders{head_memory});
-  if (blank) blanks_[buffer.id].set(buffer.whole(), true);
+  if (!blank) return;
+  blanks_[buffer.id].set(buffer.whole(), true);
+  started_blank_.insert(buffer.id);
 }
 
 void MemoryTable::remove(BufferId buffer) {
   buffers_.erase(buffer);
   blanks_.erase(buffer);
+  started_blank_.erase(buffer);
 }
 
 Region MemoryTable::blank(const Extent& extent) const {

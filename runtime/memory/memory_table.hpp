@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "model/device_table.hpp"
@@ -44,6 +45,8 @@ class MemoryTable {
   /// need no copy.
   Region blank(const Extent& extent) const;
   bool has_blanks(BufferId buffer) const { return blanks_.contains(buffer); }
+  /// Any Run may be the first to reach a device, so each must ask for zeros, also once no blanks are left.
+  bool started_blank(BufferId buffer) const { return started_blank_.contains(buffer); }
 
   const Copies& copies(BufferId buffer) const { return *buffers_.at(buffer); }
   State state(BufferId buffer) const { return buffers_.at(buffer); }
@@ -74,6 +77,7 @@ class MemoryTable {
   const DeviceTable& devices_;
   std::unordered_map<BufferId, State> buffers_;
   std::unordered_map<BufferId, RegionMap<bool>> blanks_;
+  std::unordered_set<BufferId> started_blank_;
 };
 
 }  // namespace clsel

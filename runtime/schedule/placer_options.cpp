@@ -206,7 +206,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   const double least_seconds = std::ranges::min(options, {}, &Option::seconds).seconds;
   const auto contenders = std::ranges::count_if(
       options, [&](const Option& option) { return option.seconds <= tuning::contest_ratio * least_seconds; });
-  if (cut && offered.size() > 1) {
+  if (cut && offered.size() > 1 && kernel.fastest()) {
     if (auto partition = partition_for(launch, offered, queued); partition->devices().size() > 1)
       options.push_back(split_option(launch, kernel, std::move(partition), ready, now));
   }

@@ -202,8 +202,22 @@ class Generator {
     return fmt::format(fmt::runtime(form), parts[0], parts[1], parts[2], parts[3], parts[4]);
   }
 
+  // A flag, and the place where a search has set it.
+  std::string searched(int depth, bool writes, bool shares) {
+    const std::string at = fmt::format("k{}", depth);
+    const std::string guard = condition();
+    names_.push_back(at);
+    const std::string body = statement(depth - 1, writes, shares);
+    names_.pop_back();
+    return fmt::format(
+        "{{ {0} f = 0; int {1} = 0; if ({2}) for (int r = 0; r < 6; ++r) if (in[x % 512 * 6 + r] % 4 == 0) "
+        "{{ f = 1; {1} = r; break; }} if (f) {{ {3} }} }}\n",
+        pick({"bool", "int"}), at, guard, body);
+  }
+
   std::string statement(int depth, bool writes, bool shares = false) {
-    const int kind = depth > 0 ? below(6) : 4;
+    const int kind = depth > 0 ? below(7) : 4;
+    if (kind == 6) return searched(depth, writes, shares);
     if (kind == 5) return flagged(depth, writes, shares);
     if (kind == 0) return loop(depth, writes, shares);
     if (kind <= 2) {

@@ -215,6 +215,13 @@ def test_the_lines_of_all_ranks_reach_the_heads_output_in_the_order_of_launches(
     assert node.read_json("summary.json")["launches_split"] == 3
 
 
+def test_the_plan_names_what_would_end_a_speculation(node):
+    source = "kernel void k(global int* list) { list[1 + atomic_inc(list) % 8] = 1; }"
+    node.write_job(source, {"list": {"type": "int32", "shape": [N]}}, launch("k", "list"))
+    plan = node.run("clsel", "plan", "job.json", "--nodes", 2).stdout
+    assert "k gains nothing from further devices if several chunks reach an atomic on argument 0" in plan
+
+
 def test_the_summary_and_the_plan_give_every_cause(node):
     source = """kernel void k(global int* lock, volatile global int* news) {
         if (get_local_id(0) == 0) while (atomic_cmpxchg(lock, 0, 0) != 0) {}

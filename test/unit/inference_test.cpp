@@ -97,6 +97,13 @@ TEST_CASE("a flag stands for the conditions under which it was set") {
   CHECK(inferred("if (l < min(64, n - 64 * g)) a[64 * g + l] = 1;") == "a update 64i+[0,64) [0,1000)");
 }
 
+TEST_CASE("a flag that a search has set says nothing of where the search ended") {
+  const std::string search =
+      "int at = 0; if (x < n) for (int k = 0; k < 8; ++k) if (b[8 * x + k] == 7) { found = 1; at = k; break; }";
+  for (const char* type : {"int", "bool"})
+    check_says(inferred(fmt::format("{} found = 0; {} if (found) a[at * n + x] = 1;", type, search)), "8000)");
+}
+
 TEST_CASE("strided sets fall into pieces, and planes are cut where they are written") {
   CHECK(inferred("for (size_t k = i; k < 2 * n; k += get_global_size(0)) a[k] = 1;") ==
         "a update 64i+[0,64) [0,2000) 0j, 2 rows of 1024");
