@@ -8,6 +8,10 @@
 namespace clsel {
 namespace {
 
+// A trial cannot tell whether the work is even, and a fixed split of uneven work may take twice as long. So after a
+// trial, so many launches are handed out if that costs little.
+constexpr std::uint32_t launches_taken_for_uneven = 8;
+
 bool unexamined(const Launch& launch) {
   bool undeclared = false;
   for_each_buffer(launch, [&](const BufferArgument& argument) { undeclared |= argument.access == Access::undeclared; });
@@ -172,6 +176,7 @@ void Placer::planned(const Launch& launch, const Placement& placement, double no
   ++record.launches_since_decision;
   if (record.launches_until_timed > 0) --record.launches_until_timed;
   if (record.uneven_left > 0) --record.uneven_left;
+  if (placement.trial) record.uneven_left = std::max(record.uneven_left, launches_taken_for_uneven);
   recurring_.note(launch, placement.reasons.empty());
   if (placement.partition) partitions_.bind(launch, last_partition_ = placement.partition);
   latest_was_split_ = placement.partition != nullptr;

@@ -64,6 +64,31 @@ TEST_CASE("neither noise nor a short kernel between long ones moves the data of 
   }
 }
 
+TEST_CASE("the first launches of a compute-bound kernel do not count on its work being even") {
+  constexpr double launch_seconds = 0.7;
+  std::vector<SimulatedDevice> devices = noisy_peers(launch_seconds, 0);
+  for (SimulatedDevice& device : devices)
+    device.item_seconds = [](double) { return launch_seconds / (256 * image_groups); };
+  Simulation simulation(std::move(devices), {});
+  // It grows from nothing to twice the mean.
+  simulation.weight = [](const Launch&, Chunk chunk) {
+    return static_cast<double>(chunk.first + chunk.end()) / image_groups;
+  };
+  const BufferArgument out{
+      .buffer = simulation.add_buffer(image_groups * 64), .access = Access::update, .group_slice = 64};
+  const KernelId kernel = simulation.add_kernel(1);
+  const auto seconds_of = [&](int launches) {
+    const double before = simulation.engine().summary().seconds;
+    for (int i = 0; i < launches; ++i) {
+      simulation.launch({kernel, line_of(image_groups), {out}});
+      simulation.run();
+    }
+    return (simulation.engine().summary().seconds - before) / launches;
+  };
+  seconds_of(2);
+  CHECK(seconds_of(3) < launch_seconds / 7);
+}
+
 TEST_CASE("a new kernel whose private copies would be large is timed whole") {
   Simulation simulation(noisy_peers(1, 0), {});
   const BufferArgument target{.buffer = simulation.add_buffer(16 * image_bytes), .access = Access::merge, .unit = 4};
