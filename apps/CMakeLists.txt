@@ -9,7 +9,7 @@ clsel_module(files files SOURCES array.cpp io.cpp npy.cpp png.cpp pnm.cpp USES c
 clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_files Boost::program_options)
 
 clsel_module(command clsel SOURCES checkpoint.cpp source_identity.cpp commands.cpp declarations.cpp devices.cpp examine.cpp exec.cpp
-  exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
+  exec_each.cpp exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
   report.cpp report_html.cpp report_json.cpp report_table.cpp run.cpp trace.cpp
   USES clsel_affinity clsel_api clsel_common clsel_simulate)
 clsel_embed(clsel_command clsel/report.css)

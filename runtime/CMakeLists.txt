@@ -25,7 +25,7 @@ set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLS
 
 # Effects.
 clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp device_queries.cpp parallel_memcpy.cpp drivers.cpp events.cpp
-  facts.cpp prelude.cpp programs.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
+  facts.cpp images.cpp prelude.cpp programs.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
   task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
@@ -33,7 +33,7 @@ target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_U
   CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
 clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
-  gemm.cpp host_memory.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp worker.cpp
+  gemm.cpp host_memory.cpp image_copies.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
 clsel_embed(clsel_executor executor/changes.cl)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
@@ -98,12 +98,12 @@ if(CLSEL_APPS)
   target_link_options(clsel-leased PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/platform/icd/exports.map)
   clsel_helper(clsel-leased)
 
-  clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp device.cpp event.cpp kernel.cpp memory.cpp platform.cpp
-    program.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
+  clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp device.cpp event.cpp image.cpp image_transfers.cpp kernel.cpp
+    memory.cpp pixels.cpp platform.cpp program.cpp sampler.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
   clsel_embed(clsel_platform platform/words.cl)
   add_library(clsel-virtual MODULE platform/icd/virtual.cpp)
   target_link_libraries(clsel-virtual PRIVATE clsel_platform)
-  target_link_options(clsel-virtual PRIVATE LINKER:-z,nodelete
+  target_link_options(clsel-virtual PRIVATE LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/platform/icd/exports.map)
   clsel_helper(clsel-virtual)
 endif()

@@ -6,6 +6,7 @@
 #include "api/leasing.hpp"
 #include "api/local_node.hpp"
 #include "api/summary_text.hpp"
+#include "command/exec_each.hpp"
 #include "command/exec_ranks.hpp"
 #include "files/io.hpp"
 #include "node/affinity.hpp"
@@ -71,6 +72,8 @@ int exec(const Arguments& arguments) {
   bool split = false;
   SplitSettings settings{.scheduler = ""};
   command_line.flag("split", split, "show it one device instead, which spreads its kernels over all selected ones");
+  bool each = false;
+  command_line.flag("each", each, "run one copy of it for each selected device, with CLSEL_INDEX and CLSEL_COUNT");
   add_split_flags(command_line, settings);
   const SelectionFlags selection(command_line);
   const auto dashes = std::ranges::find(arguments, "--");
@@ -80,6 +83,8 @@ int exec(const Arguments& arguments) {
                  settings.launch_timeout_seconds != 0 || !settings.summary.empty()))
     reject("--scheduler, --chunks, --isolate, --launch-timeout and --summary need --split");
   check({.launch_timeout_seconds = settings.launch_timeout_seconds});
+  if (each && split) reject("--each and --split exclude each other: the program divides its work, or clsel does");
+  if (each) return run_on_each({dashes + 1, arguments.end()}, selection.options(), request);
   const std::optional<long> rank = split ? launcher_rank() : std::nullopt;
   if (rank && (request.count > 0 || request.shared || request.wait_seconds > 0))
     reject("under mpirun, --split takes no lease; leave --count, --shared and --wait out");

@@ -21,6 +21,12 @@ std::vector<char*> words_of(Arguments& program) {
   return words;
 }
 
+int exit_code_of(pid_t child) {
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd) {
   Confinement confinement{"none"};
   for (const DeviceFacts& device : list_local_devices(false).devices)
@@ -35,11 +41,10 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
   pid_t child = 0;
   const std::vector<char*> words = words_of(program);
   const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ);
-  int status = 0;
-  while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  const int code = error == 0 ? exit_code_of(child) : 0;
   if (unlink(settings.token.c_str()) == 0) const Cluster dismissed(connect({}));
   if (error != 0) reject("cannot run {}: {}", program[0], std::strerror(error));
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return code;
 }
 
 }  // namespace clsel::command

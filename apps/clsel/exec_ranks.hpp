@@ -11,5 +11,7 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
 
 /// As execvp takes them.
 std::vector<char*> words_of(Arguments& program);
+/// Waits for the child, and gives its end as a shell would.
+int exit_code_of(pid_t child);
 
 }  // namespace clsel::command

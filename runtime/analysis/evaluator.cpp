@@ -190,8 +190,11 @@ Sum Evaluator::compute(NodeId id) {
 }
 
 Sum Evaluator::argument(const Node& node) {
-  const auto* scalar = std::get_if<ScalarArgument>(&launch_.arguments.at(node.a));
+  const Argument& given = launch_.arguments.at(node.a);
   const auto first = static_cast<std::size_t>(node.value);
+  if (const auto* buffer = std::get_if<BufferArgument>(&given); buffer != nullptr && buffer->image)
+    return buffer->image->numbers().at(first / sizeof(std::uint64_t));
+  const auto* scalar = std::get_if<ScalarArgument>(&given);
   const std::size_t size = node.bits / 8U;
   if (scalar == nullptr || size == 0 || first > scalar->bytes.size() || size > scalar->bytes.size() - first)
     return anything(node.bits);

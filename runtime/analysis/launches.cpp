@@ -62,8 +62,10 @@ std::string inference_key(const KernelOutline& outline, const Launch& launch) {
   put(launch.any_split);
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
     put(launch.arguments[i].index());
-    if (const BufferArgument* argument = buffer_at(launch, i))
-      put(first_alias(launch, i), argument->buffer.bytes, argument->bounds, argument->access, argument->sliced());
+    const BufferArgument* argument = buffer_at(launch, i);
+    if (argument == nullptr) continue;
+    put(first_alias(launch, i), argument->buffer.bytes, argument->bounds, argument->access, argument->sliced());
+    if (argument->image) put(argument->image->numbers());
   }
   // A time step or a coefficient has no part in any address.
   for (const Node& node : outline.nodes) {

@@ -65,6 +65,6 @@ std::uint64_t echo_checksum(std::span<const std::byte> bytes);
 
 /// The life of every rank but the head: drives its devices as the head says, until the head is done. Throws if the
 /// head is lost.
-void serve(std::unique_ptr<Fabric> fabric);
+void serve(std::unique_ptr<Fabric> fabric, const std::function<Copies(Copies)>& run_copies = {});
 
 }  // namespace clsel

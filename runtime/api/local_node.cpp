@@ -130,6 +130,24 @@ LocalInventory list_local_devices(bool use_stored) {
   return local;
 }
 
+Inventory list_leased_devices() {
+  std::vector<Inventory> parts;
+  for (const std::string& driver : installed_drivers().libraries) parts.push_back(list_driver(driver));
+  Inventory inventory = merge(parts);
+  apply_tenancy(inventory.devices);
+  return inventory;
+}
+
+ImageFormats local_image_formats(const DeviceFacts& device) {
+  const store::Key key = profile_key(device);
+  if (auto stored = store::load_image_formats(key)) return {std::move(*stored)};
+  auto answer = ask_child(ListImageFormats{device}, listing_patience_seconds, 2 * listing_patience_seconds);
+  if (std::holds_alternative<ChildLost>(answer)) return {};
+  ImageFormats found = std::get<ImageFormats>(std::get<Message>(std::move(answer)));
+  store::save_image_formats(key, found.formats);
+  return found;
+}
+
 Profile probe_local_device(const ProbeDevice& request) {
   const store::Key key = profile_key(request.device);
   const auto fallback = [&] { return store::load_profile(key).value_or(unmeasured(request.device)); };

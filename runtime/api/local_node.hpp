@@ -13,6 +13,12 @@ struct LocalInventory : Inventory {
 /// skipped for a driver that behaved before, since the last boot, as the same file and in the same environment.
 LocalInventory list_local_devices(bool use_stored);
 
+/// The devices of `clsel exec`'s lease. That command has met their drivers, so they are opened in this process.
+Inventory list_leased_devices();
+
+/// Stored, or from a child process.
+ImageFormats local_image_formats(const DeviceFacts& device);
+
 /// A stored profile, or a new one from a child process. Without either, it has no times.
 Profile probe_local_device(const ProbeDevice& request);
 

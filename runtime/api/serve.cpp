@@ -20,7 +20,7 @@ class Server {
                      [this](int, const std::string& reason) { lose_head(reason); }});
   }
 
-  void run() {
+  void run(const std::function<Copies(Copies)>& run_copies) {
     while (true) {
       std::unique_lock lock(mutex_);
       changed_.wait(lock, [&] { return !requests_.empty(); });
@@ -35,8 +35,15 @@ class Server {
         router_.send(std::move(*close));
         continue;
       }
-      const auto* probe = std::get_if<ProbeDevice>(&request);
-      answer(probe != nullptr ? Message(probe_device(*probe)) : Message(list_devices()));
+      if (const auto* probe = std::get_if<ProbeDevice>(&request)) {
+        answer(probe_device(*probe));
+      } else if (const auto* formats = std::get_if<ListImageFormats>(&request)) {
+        answer(local_image_formats(formats->device));
+      } else if (auto* copies = std::get_if<Copies>(&request)) {
+        answer(run_copies(std::move(*copies)));
+      } else {
+        answer(list_devices());
+      }
     }
     router_.close_all();
     answer(Goodbye{});
@@ -111,6 +118,8 @@ class Server {
 
 }  // namespace
 
-void serve(std::unique_ptr<Fabric> fabric) { Server(std::move(fabric)).run(); }
+void serve(std::unique_ptr<Fabric> fabric, const std::function<Copies(Copies)>& run_copies) {
+  Server(std::move(fabric)).run(run_copies);
+}
 
 }  // namespace clsel

@@ -76,6 +76,11 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
   watcher_ = std::thread([this] { watch(); });
 }
 
+void Session::wind_down() {
+  Lock lock(mutex_);
+  wind_down(lock);
+}
+
 void Session::wind_down(Lock& lock) {
   on_progress_ = {};
   await(lock, [this] { return engine_.idle(); });

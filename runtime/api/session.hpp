@@ -44,7 +44,7 @@ class Session {
 
   /// Returns once the kernel is built.
   KernelId add_kernel(const KernelSource& source);
-  /// The same source with copies of the files that it includes.
+  /// The same source with copies of the files that it includes. Rejects one with a variable at program scope.
   KernelSource with_included_files(KernelSource source) { return translator_.with_included_files(std::move(source)); }
   /// Waits for its launches.
   void remove_kernel(KernelId kernel);
@@ -66,6 +66,8 @@ class Session {
   void wait_for_requests();
   /// The same, but it throws nothing.
   void drain();
+  /// Also stores what was learned, for a process that ends without destroying the session.
+  void wind_down();
   void wait(const Completion& completion);
   /// The number of tasks that have ended, and a wait for it to pass `seen` or for `wake`.
   std::uint64_t tasks_ended();

@@ -208,6 +208,11 @@ KernelSource Translator::with_included_files(KernelSource source) {
   }
   std::vector<SourceUnit> units = units_of(source);
   for (const auto& translation : program) {
+    if (!translation->variable.empty())
+      reject(
+          "the variable {} is in global memory, but each device and each build would have its own; keep it in a "
+          "buffer, or make it __constant",
+          translation->variable);
     for (std::size_t i = 0; i < translation->units.size(); ++i) {
       Includes& includes = units[i].includes;
       for (const SourceFile& file : translation->units[i].includes.files) {

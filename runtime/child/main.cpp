@@ -4,7 +4,7 @@
 
 #include "executor/executor.hpp"
 #include "opencl/drivers.hpp"
-#include "opencl/facts.hpp"
+#include "opencl/images.hpp"
 #include "probes/probe.hpp"
 #include "transport/channel.hpp"
 #include "transport/child.hpp"
@@ -14,20 +14,14 @@ namespace {
 
 using namespace clsel;
 
-Inventory list(const std::string& driver) {
-  Inventory inventory;
-  try {
-    announce_step("the loading of the driver");
-    for (const OpenDevice& device : open_driver(driver)) inventory.devices.push_back(device.facts);
-  } catch (const Error& error) {
-    inventory.skipped.push_back({driver, error.what(), host_name()});
-  }
-  return inventory;
-}
-
 Message answer(const Message& request) {
-  if (const auto* wanted = std::get_if<ListDevices>(&request)) return list(wanted->driver);
+  if (const auto* wanted = std::get_if<ListDevices>(&request)) {
+    announce_step("the loading of the driver");
+    return list_driver(wanted->driver);
+  }
   if (const auto* wanted = std::get_if<Examine>(&request)) return examine(*wanted, announce_step);
+  if (const auto* wanted = std::get_if<ListImageFormats>(&request))
+    return ImageFormats{cl::image_formats(cl::Context(open_device(wanted->device)))};
   const auto& wanted = std::get<ProbeDevice>(request);
   return probe(wanted.device, wanted.depth, std::min(0.2, wanted.budget_seconds / 8), announce_step);
 }

@@ -20,7 +20,7 @@ Callee callee_of(LLVMValueRef call) {
   LLVMValueRef function = LLVMGetCalledValue(call);
   if (LLVMIsAFunction(function) == nullptr) reject("it has inline assembly or an indirect call");
   const std::string_view symbol = name_of(function);
-  if (symbol == "printf" || symbol.starts_with("llvm.")) return {symbol};
+  if (symbol == "printf" || symbol == "__translate_sampler_initializer" || symbol.starts_with("llvm.")) return {symbol};
   if (LLVMIsDeclaration(function) == 0 || !symbol.starts_with("_Z"))
     reject("its call of {} cannot be followed", symbol);
   std::size_t length = 0;

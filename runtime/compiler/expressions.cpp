@@ -253,6 +253,12 @@ NodeId Expressions::merged(LLVMValueRef phi, unsigned lane, unsigned bits) {
   return add(std::move(choice));
 }
 
+NodeId Expressions::number_of(LLVMValueRef image, ImageNumber number) {
+  const auto parameter = parameters_.find(image);
+  if (parameter == parameters_.end()) reject("it chooses among images");
+  return make(Op::argument, 64, parameter->second, 0, 8 * static_cast<std::int64_t>(number));
+}
+
 NodeId Expressions::call(LLVMValueRef value, unsigned lane, unsigned bits) {
   static const std::map<std::string_view, Op> work_item_functions{
       {"get_global_id", Op::global_id},        {"get_local_id", Op::local_id},     {"get_group_id", Op::group_id},
@@ -263,6 +269,15 @@ NodeId Expressions::call(LLVMValueRef value, unsigned lane, unsigned bits) {
   if (name == "get_work_dim") return make(Op::work_dim, bits, 0);
   if (const auto found = work_item_functions.find(name); found != work_item_functions.end())
     return make(found->second, bits, operand(0));
+  if (const int dimension = name == "get_image_dim"      ? static_cast<int>(lane)
+                            : name == "get_image_width"  ? 0
+                            : name == "get_image_height" ? 1
+                            : name == "get_image_depth"  ? 2
+                                                         : 3;
+      dimension < 3) {
+    const auto number = static_cast<ImageNumber>(static_cast<int>(ImageNumber::width) + dimension);
+    return resized(number_of(LLVMGetOperand(value, 0), number), bits, false);
+  }
   if (!is_integer) return unknown(bits);
   if (name == "min" || name == "max") return extreme(name == "max", operand(0), operand(1), is_signed);
   if (name == "clamp") return extreme(false, extreme(true, operand(0), operand(1), is_signed), operand(2), is_signed);

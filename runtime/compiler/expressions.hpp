@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "compiler/flow.hpp"
+#include "model/image.hpp"
 #include "model/outline.hpp"
 
 namespace clsel::compiler {
@@ -26,6 +27,8 @@ class Expressions {
   Path path_to(Block block) { return path_between(nullptr, block); }
   /// The buffer parameters into which a pointer may point. Rejects one that may point elsewhere.
   std::set<std::uint32_t> buffers_of(LLVMValueRef pointer) const;
+  /// Rejects an image that is not plainly one of the parameters.
+  NodeId number_of(LLVMValueRef image, ImageNumber number);
   std::int64_t size_of(LLVMTypeRef type) const { return static_cast<std::int64_t>(LLVMABISizeOfType(layout_, type)); }
 
   /// Call last: loops need only say how they go round if something asks for their counters.

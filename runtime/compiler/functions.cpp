@@ -77,6 +77,10 @@ class FunctionReader : public clang::ASTFrontendAction {
   }
 
   void read(const clang::Decl* declaration) {
+    if (const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+        variable != nullptr && variable->getType().getAddressSpace() == LangAS::opencl_global &&
+        !variable->getType().isConstant(context()) && !variable->getType()->isSamplerT())
+      syntax.variable = variable->getNameAsString();
     const auto* declared = llvm::dyn_cast<clang::FunctionDecl>(declaration);
     if (declared == nullptr || !in_text(declared)) return;
     Function function{declared->getNameAsString(), declared->hasAttr<clang::OpenCLKernelAttr>()};

@@ -49,6 +49,7 @@ struct Function {
 struct UnitSyntax {
   std::vector<Function> functions;
   bool editable = true;  ///< All places lie in the text.
+  std::string variable;  ///< As in Translation.
   /// Clang's own macros that stand for a number. A device's compiler may have other values.
   std::set<std::string> predefined;
 };

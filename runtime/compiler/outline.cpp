@@ -145,9 +145,29 @@ class Outliner {
                 size_of(type) / own * scalar);
   }
 
+  // A sampler may lead anywhere. A store counts for its whole row, and is never merged.
+  void image_access(bool writes) {
+    const auto number = [&](ImageNumber which) { return expressions_.number_of(operand(0), which); };
+    const auto along = [&](unsigned lane, ImageNumber step) {
+      const NodeId coordinate = expressions_.resized(expressions_.node_of(operand(1), lane), 64, true);
+      return expressions_.make(Op::multiply, 64, coordinate, number(step));
+    };
+    touch(operand(0), {.effect = writes ? Effect::store : Effect::load, .scalar = most_scalar_bytes}, [&] {
+      if (!writes) return std::pair(expressions_.constant(0), number(ImageNumber::bytes));
+      LLVMTypeRef place = LLVMTypeOf(operand(1));
+      if (LLVMGetTypeKind(place) != LLVMVectorTypeKind)
+        return std::pair(along(0, ImageNumber::pixel_bytes), number(ImageNumber::pixel_bytes));
+      const NodeId slice = LLVMGetVectorSize(place) > 2 ? along(2, ImageNumber::slice_bytes) : expressions_.constant(0);
+      return std::pair(expressions_.make(Op::add, 64, slice, along(1, ImageNumber::row_bytes)),
+                       number(ImageNumber::row_bytes));
+    });
+  }
+
   void call() {
     const std::string_view name = callee_of(at_).name;
-    if (name.find("image") != std::string_view::npos) reject("it uses images");
+    if (name.starts_with("get_image_")) return;
+    if (name.starts_with("read_image") || name.starts_with("write_image")) return image_access(name[0] == 'w');
+    if (name.find("image") != std::string_view::npos) reject("it uses images through {}", name);
     if (name.starts_with("vload") || name.starts_with("vstore")) return vector_access(name);
     if (LLVMIsAMemIntrinsic(at_) != nullptr) return block_copy();
     if (name.starts_with("async_work_group")) return group_copy(name.find("strided") != std::string_view::npos);

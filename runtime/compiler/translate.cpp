@@ -40,6 +40,7 @@ Translation translate_with(const KernelSource& source, const std::vector<Macro>&
   try {
     std::vector<UnitSyntax> syntax;
     for (const SourceUnit& unit : result.units) syntax.push_back(read_functions(unit));
+    for (const UnitSyntax& unit : syntax) result.variable = std::max(result.variable, unit.variable);
     for (const std::string& name : syntax.front().predefined) {
       const Macro question{name, true};
       if (names.contains(name) && std::ranges::none_of(macros, [&](const Macro& own) { return own.answers(question); }))

@@ -5,6 +5,29 @@
 #include "opencl/task_queue.hpp"
 
 namespace clsel {
+namespace {
+
+// The bytes of the allocation that a pointer argument gets. A device may refuse constant memory beyond its limit, even
+// if the kernel keeps to a small part.
+ByteRange bytes_for(const KernelCode& code, std::size_t position, const BufferArgument& argument, ByteRange window) {
+  const ByteRange used = intersect(argument.bounds, window);
+  const bool constant = position < code.parameters.size() && code.parameters[position].constant;
+  if (used == window || used.empty() || (!constant && (code.rewritten || argument.bounds.begin == 0))) return window;
+  if (!code.rewritten) return used;
+  const std::uint64_t alignment =
+      std::max(cl::number_from<cl_uint>(cl::about(code.context->device(), CL_DEVICE_MEM_BASE_ADDR_ALIGN)) / 8, 1U);
+  return {used.begin - (used.begin - window.begin) % alignment, used.end};
+}
+
+cl_sampler sampler_for(KernelCode& code, const ScalarArgument& argument) {
+  cl::Owned<cl_sampler>& sampler = code.samplers[argument.bytes];
+  SamplerModes modes;
+  argument.bytes.copy(reinterpret_cast<char*>(&modes), sizeof modes);
+  if (!sampler) sampler = cl::create_sampler(code.context->get(), modes);
+  return sampler.get();
+}
+
+}  // namespace
 
 KernelCode& code_for(DeviceKernel& kernel, const BoundRun& run, bool one_piece) {
   const auto starts_within = [](const Argument& argument) {
@@ -39,9 +62,20 @@ BoundKernel::BoundKernel(KernelCode& code, const KernelSource& source, const Bou
   boost::container::small_vector<cl_ulong, 24> added;
   const auto set_buffer = [&](const BufferArgument& argument) {
     Allocation& view = *views[position_of(run.places, argument.buffer.id)];
-    cl_mem memory = code.rewritten || argument.bounds.begin == 0 ? view.memory.get() : view.part(argument.bounds);
+    if (argument.image) {
+      cl_mem image = view.image(argument).get();
+      return set(sizeof(cl_mem), &image);
+    }
+    const ByteRange bytes = bytes_for(code, position, argument, view.window);
+    cl_mem memory = bytes == view.window ? view.memory.get()
+                                         : view.part({bytes.begin - view.window.begin, bytes.end - view.window.begin});
     set(sizeof(cl_mem), &memory);
-    added.push_back(view.window.begin - argument.bounds.begin);
+    added.push_back(bytes.begin - argument.bounds.begin);
+  };
+  const auto set_scalar = [&](const ScalarArgument& scalar) {
+    if (!scalar.is_sampler) return set(scalar.bytes.size(), scalar.bytes.data());
+    cl_sampler sampler = sampler_for(code, scalar);
+    set(sizeof(cl_sampler), &sampler);
   };
   const auto set_null = [&](const NullArgument&) {
     cl_mem none = nullptr;
@@ -49,10 +83,9 @@ BoundKernel::BoundKernel(KernelCode& code, const KernelSource& source, const Bou
     added.push_back(0);
   };
   for (const Argument& argument : run.launch.arguments) {
-    std::visit(Overloaded{set_buffer, set_null,
-                          [&](const ScalarArgument& scalar) { set(scalar.bytes.size(), scalar.bytes.data()); },
-                          [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
-               argument);
+    std::visit(
+        Overloaded{set_buffer, set_null, set_scalar, [&](const LocalArgument& local) { set(local.bytes, nullptr); }},
+        argument);
   }
   if (!code.rewritten) return;
 

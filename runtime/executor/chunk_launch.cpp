@@ -38,7 +38,8 @@ ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views&
       one_piece_(run.chunk == run.launch.range.whole() && boxes_.size() == 1),
       // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
       driver_picks_local_(run.launch.driver_picks_local && one_piece_),
-      kernel_(code_for(kernel, run, one_piece_), kernel.source(), run, views, marks) {}
+      kernel_(code_for(kernel, run, one_piece_), kernel.source(), run, views, marks),
+      images_(run, views) {}
 
 void ChunkLaunch::enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event,
                           std::span<const cl_event> after) const {

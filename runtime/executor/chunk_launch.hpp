@@ -3,6 +3,7 @@
 // From a chunk to OpenCL's terms: which build of the kernel, which arguments, which NDRanges.
 
 #include "executor/arguments.hpp"
+#include "executor/image_copies.hpp"
 
 namespace clsel {
 
@@ -24,6 +25,8 @@ class ChunkLaunch {
   /// Where the local size does not divide the global one, which the kernel then cannot tell, the rest forms boxes
   /// with smaller work-groups.
   const NdBoxes& boxes() const { return boxes_; }
+  /// They must be loaded before the first box, and stored after the last.
+  const ImageCopies& images() const { return images_; }
   void enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event = nullptr,
                std::span<const cl_event> after = {}) const;
 
@@ -33,6 +36,7 @@ class ChunkLaunch {
   bool one_piece_;
   bool driver_picks_local_;
   BoundKernel kernel_;
+  ImageCopies images_;
 };
 
 }  // namespace clsel

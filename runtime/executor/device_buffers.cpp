@@ -15,6 +15,15 @@ cl_mem Allocation::part(ByteRange range) {
   return known.get();
 }
 
+const cl::Image& Allocation::image(const BufferArgument& argument) {
+  const std::pair key(argument.bounds.begin, *argument.image);
+  if (const auto known = images.find(key); known != images.end()) return known->second;
+  const auto context = cl::number_from<std::array<cl_context, 1>>([&](std::size_t size, void* value, std::size_t* out) {
+    return cl::api(memory.get()).clGetMemObjectInfo(memory.get(), CL_MEM_CONTEXT, size, value, out);
+  });
+  return images.try_emplace(key, context[0], key.second).first->second;
+}
+
 std::unique_ptr<Allocation> DeviceBuffers::allocate(ByteRange window, std::byte* host) const {
   // A chunk may lie beyond the end of a buffer, and OpenCL has no empty ones.
   if (window.empty()) return std::make_unique<Allocation>(Allocation{context_.buffer(1), 1, window, host});

@@ -5,7 +5,7 @@
 
 #include "executor/bound_run.hpp"
 #include "executor/host_memory.hpp"
-#include "opencl/cl.hpp"
+#include "opencl/images.hpp"
 
 namespace clsel {
 
@@ -16,9 +16,12 @@ struct Allocation {
   ByteRange window;
   const std::byte* host = nullptr;  ///< The host memory that it wraps, if it is in place.
   std::map<std::pair<std::uint64_t, std::uint64_t>, cl::Owned<cl_mem>> parts;
+  std::map<std::pair<std::uint64_t, ImageShape>, cl::Image> images;  ///< By their first byte too.
 
-  /// A sub-buffer, for a kernel that cannot move its pointers. The window must be the whole buffer.
+  /// A sub-buffer. The range counts from the window's start.
   cl_mem part(ByteRange range);
+  /// What a kernel gets for an image argument. It has storage of its own.
+  const cl::Image& image(const BufferArgument& argument);
 };
 
 /// What a chunk works on: an allocation for each place, in their order.

@@ -144,6 +144,7 @@ cl::Events DeviceDriver::enqueue(const ChunkLaunch& launch, InFlightChunk& fligh
   for (cl_event earlier : {last_upload_.get(), fence.get()}) {
     if (earlier != nullptr) after.push_back(earlier);
   }
+  launch.images().load(queues_[turn_], {after.data(), after.size()});
   cl::Events events;
   for (const NdBox& box : launch.boxes()) {
     cl_event event = nullptr;
@@ -151,6 +152,7 @@ cl::Events DeviceDriver::enqueue(const ChunkLaunch& launch, InFlightChunk& fligh
     events.emplace_back(event, cl::Release{});
     flight.started = true;
   }
+  if (cl::Event stored = launch.images().store(queues_[turn_])) events.push_back(std::move(stored));
   return events;
 }
 
@@ -178,9 +180,9 @@ void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
   if (!leaves) settle();
   const double start = now();
   flight.waiting_seconds = start - built;
-  // Only the chunks of one launch may overlap, and only on a GPU.
+  // Only the chunks of one launch may overlap, and only on a GPU. They would share their images.
   if (!same_task) fences_ = {last_kernels_[1], last_kernels_[0]};
-  if (same_task && leaves && !is_cpu_) turn_ = 1 - turn_;
+  if (same_task && leaves && !is_cpu_ && launch.images().empty()) turn_ = 1 - turn_;
   const cl::Queue& queue = queues_[turn_];
   cl::Events events;
   try {
@@ -221,7 +223,9 @@ void DeviceDriver::enqueue(const BoundRun& command) {
 }
 
 void DeviceDriver::enqueue_again() {
+  last_streamed_->images().load(short_queue_);
   for (const NdBox& box : last_streamed_->boxes()) last_streamed_->enqueue(short_queue_, box);
+  last_streamed_->images().store(short_queue_);
   if (!starts_unflushed_) short_queue_.flush();
 }
 

@@ -115,7 +115,7 @@ inline std::string program_text(const KernelSource& kernel) {
   return kernel.unlinked ? text + '\0' : text;
 }
 
-enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, unsupported };
+enum class ParameterKind : std::uint8_t { unknown, scalar, buffer, local, image, sampler };
 
 struct Parameter {
   ParameterKind kind = ParameterKind::unknown;
@@ -123,7 +123,8 @@ struct Parameter {
   std::string type;              ///< As in "float4*".
   bool constant = false;         ///< A buffer in the `__constant` address space.
   std::uint64_t qualifiers = 0;  ///< OpenCL's bits for const, restrict and volatile.
-  CLSEL_FIELDS(kind, name, type, constant, qualifiers)
+  std::uint32_t access = 0;      ///< OpenCL's number for read_only or the like.
+  CLSEL_FIELDS(kind, name, type, constant, qualifiers, access)
 };
 
 /// What one device's compiler found out about a kernel.

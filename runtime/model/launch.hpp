@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/buffer.hpp"
+#include "model/image.hpp"
 #include "model/reason.hpp"
 
 namespace clsel {
@@ -114,7 +115,8 @@ struct BufferArgument {
   Band band;
   std::uint8_t unit = 0;  ///< The bytes that a merge takes together. Footprints are multiples of it.
   std::shared_ptr<const LayerBounds> by_layer;  ///< In place of a band, in a launch with one strip.
-  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit, by_layer)
+  std::shared_ptr<const ImageShape> image;      ///< If the kernel sees the bytes within `bounds` as an image.
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit, by_layer, image)
 
   bool sliced() const { return slice != 0 || group_slice != 0 || band.moves() || by_layer; }
   bool writes() const { return access != Access::read; }
@@ -133,7 +135,8 @@ constexpr std::uint64_t most_reduced_bytes = std::uint64_t{64} << 20;
 struct ScalarArgument {
   ElementType type = ElementType::opaque;  ///< Of one lane, for a vector.
   std::string bytes;
-  CLSEL_FIELDS(type, bytes)
+  bool is_sampler = false;  ///< The bytes are SamplerModes.
+  CLSEL_FIELDS(type, bytes, is_sampler)
 };
 
 template <class Number>

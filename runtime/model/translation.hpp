@@ -37,7 +37,8 @@ struct Translation {
   std::string error;              ///< Clang's, if it cannot preprocess or parse. There are no kernels then.
   std::vector<KernelTraits> kernels;
   std::vector<std::string> rewritten;
-  CLSEL_FIELDS(questions, macros, units, uses_disk, code_fingerprint, error, kernels, rewritten)
+  std::string variable;  ///< One in global memory that may change, if there is any.
+  CLSEL_FIELDS(questions, macros, units, uses_disk, code_fingerprint, error, kernels, rewritten, variable)
 };
 
 }  // namespace clsel

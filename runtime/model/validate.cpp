@@ -1,5 +1,6 @@
 #include "model/validate.hpp"
 
+#include <array>
 #include <bit>
 
 #include "model/error.hpp"
@@ -78,16 +79,18 @@ bool compatible(ElementType given, ElementType wanted) {
 }
 
 std::string_view name_of(ParameterKind kind) {
-  return kind == ParameterKind::buffer ? "a buffer" : kind == ParameterKind::local ? "local memory" : "a scalar";
+  constexpr std::array names{"unknown", "a scalar", "a buffer", "local memory", "an image", "a sampler"};
+  return names.at(static_cast<std::size_t>(kind));
 }
 
 // What the argument is, if the parameter cannot take it.
 std::optional<std::string> contradiction(const Argument& argument, const Parameter& parameter) {
   const auto* buffer = std::get_if<BufferArgument>(&argument);
   const auto* scalar = std::get_if<ScalarArgument>(&argument);
-  const ParameterKind kind = buffer || std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
-                             : scalar                                                 ? ParameterKind::scalar
-                                                                                      : ParameterKind::local;
+  const ParameterKind kind = buffer   ? (buffer->image ? ParameterKind::image : ParameterKind::buffer)
+                             : scalar ? (scalar->is_sampler ? ParameterKind::sampler : ParameterKind::scalar)
+                             : std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
+                                                                              : ParameterKind::local;
   if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
   // The sign decides which of two numbers is the smaller.
@@ -133,10 +136,12 @@ void check_arguments(const Launch& launch, const KernelSignature& signature) {
   }
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
-    if (parameter.kind == ParameterKind::unsupported) {
-      reject("parameter {} is `{} {}`; images and samplers are not supported", i, parameter.type, parameter.name);
-    }
     if (const auto given = contradiction(launch.arguments[i], parameter)) {
+      if (parameter.kind == ParameterKind::image || parameter.kind == ParameterKind::sampler)
+        reject(
+            "parameter {} is `{} {}`; images and samplers are not supported in jobs or the library, only under "
+            "`clsel exec --split`",
+            i, parameter.type, parameter.name);
       reject("argument {} is {}, but the parameter is {}, `{} {}`", i, *given, name_of(parameter.kind), parameter.type,
              parameter.name);
     }

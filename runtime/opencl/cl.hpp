@@ -36,6 +36,7 @@ struct Release {
   void operator()(cl_mem object) const { api(object).clReleaseMemObject(object); }
   void operator()(cl_program object) const { api(object).clReleaseProgram(object); }
   void operator()(cl_kernel object) const { api(object).clReleaseKernel(object); }
+  void operator()(cl_sampler object) const { api(object).clReleaseSampler(object); }
   void operator()(cl_event object) const { api(object).clReleaseEvent(object); }
 };
 
@@ -97,6 +98,7 @@ class Queue {
 class Context {
  public:
   explicit Context(cl_device_id device);
+  cl_context get() const { return context_.get(); }
   cl_device_id device() const { return device_; }
 
   Queue queue(cl_command_queue_properties properties = 0) const;

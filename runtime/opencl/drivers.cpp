@@ -87,6 +87,15 @@ std::string real_path(void* handle, const std::string& library) {
   return error ? library : path.string();
 }
 
+// Loaders start drivers one at a time, and drivers rely on that.
+std::mutex starting;
+
+void* load(const std::string& library) {
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle == nullptr) fail(Fault::no_device, "it cannot be loaded: {}", dlerror());
+  return handle;
+}
+
 std::vector<cl_platform_id> platforms_of(void* handle) {
   using Lookup = void*(CL_API_CALL*)(const char*);
   const auto lookup = reinterpret_cast<Lookup>(dlsym(handle, "clGetExtensionFunctionAddress"));
@@ -138,12 +147,14 @@ DriverList installed_drivers() {
   return list;
 }
 
-std::vector<OpenDevice> open_driver(const std::string& library) {
-  // Loaders start drivers one at a time, and drivers rely on that.
-  static std::mutex starting;
+std::vector<cl_platform_id> open_platforms(const std::string& library) {
   const std::lock_guard lock(starting);
-  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (handle == nullptr) fail(Fault::no_device, "it cannot be loaded: {}", dlerror());
+  return platforms_of(load(library));
+}
+
+std::vector<OpenDevice> open_driver(const std::string& library) {
+  const std::lock_guard lock(starting);
+  void* handle = load(library);
   std::vector<cl_device_id> handles;
   std::vector<std::string> names;
   for (cl_platform_id platform : platforms_of(handle)) {
@@ -155,6 +166,16 @@ std::vector<OpenDevice> open_driver(const std::string& library) {
   std::vector<OpenDevice> devices;
   for (std::size_t i = 0; i < handles.size(); ++i) devices.push_back({facts[i], handles[i]});
   return devices;
+}
+
+Inventory list_driver(const std::string& library) {
+  Inventory inventory;
+  try {
+    for (const OpenDevice& device : open_driver(library)) inventory.devices.push_back(device.facts);
+  } catch (const Error& error) {
+    inventory.skipped.push_back({library, error.what(), host_name()});
+  }
+  return inventory;
 }
 
 cl_device_id open_device(const DeviceFacts& facts) {

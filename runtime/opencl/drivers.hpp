@@ -22,8 +22,12 @@ struct OpenDevice {
   cl_device_id handle = nullptr;
 };
 
-/// Loads one driver into this process, for good, and lists its devices. Throws when it has none.
+/// Loads one driver into this process, for good. Unlike the next, it starts no device, so the process may still fork.
+std::vector<cl_platform_id> open_platforms(const std::string& library);
+/// Also lists its devices. Throws when it has none.
 std::vector<OpenDevice> open_driver(const std::string& library);
+/// The same, with the cause in place of an exception.
+Inventory list_driver(const std::string& library);
 
 /// The handle of a device that an earlier `open_driver`, perhaps in another process, described.
 cl_device_id open_device(const DeviceFacts& facts);

@@ -29,9 +29,14 @@ Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
     default: break;
   }
   const std::string& type = parameter.type;
-  if (type == "sampler_t" || type.starts_with("image1d_") || type.starts_with("image2d_") || type == "image3d_t") {
-    parameter.kind = ParameterKind::unsupported;
-  }
+  // Only images have an access qualifier, whatever a typedef calls them.
+  parameter.access = cl::number_from<cl_kernel_arg_access_qualifier>(about(CL_KERNEL_ARG_ACCESS_QUALIFIER));
+  const bool qualified = parameter.access != 0 && parameter.access != CL_KERNEL_ARG_ACCESS_NONE;
+  if (qualified && parameter.kind != ParameterKind::scalar && !type.ends_with('*'))
+    parameter.kind = ParameterKind::image;
+  if (type.starts_with("image") && type.ends_with("_t") && type.find_first_of("123") == 5)
+    parameter.kind = ParameterKind::image;
+  if (type == "sampler_t") parameter.kind = ParameterKind::sampler;
   return parameter;
 }
 
@@ -72,7 +77,9 @@ KernelCode DeviceKernel::build(bool rewritten, const NdRange* range) {
   set_units(complete, std::move(units));
   auto program = programs_.get(complete);
   auto kernel = source_.name.empty() ? nullptr : cl::create_kernel(program.get(), source_.name);
-  return {std::move(program), std::move(kernel), rewritten};
+  KernelCode code{&programs_.context(), std::move(program), std::move(kernel), rewritten};
+  if (code.kernel) code.parameters = parameters_of(code);
+  return code;
 }
 
 std::optional<KernelCode> DeviceKernel::try_rewritten() {
@@ -91,12 +98,12 @@ KernelCode* DeviceKernel::rewritten() {
   return rewritten_ ? &*rewritten_ : nullptr;
 }
 
-std::vector<Parameter> DeviceKernel::parameters() const {
-  cl_kernel kernel = first_.kernel.get();
+std::vector<Parameter> DeviceKernel::parameters_of(const KernelCode& code) const {
+  cl_kernel kernel = code.kernel.get();
   cl_uint count = 0;
   cl::check(cl::api(kernel).clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, nullptr),
             "clGetKernelInfo");
-  if (const KernelTraits& traits = source_.traits; first_.rewritten)
+  if (const KernelTraits& traits = source_.traits; code.rewritten)
     count -= traits.buffers + 3 * static_cast<cl_uint>(std::popcount(traits.geometry)) + (traits.marks_atomics ? 1 : 0);
   std::vector<Parameter> found;
   for (cl_uint i = 0; i < count; ++i) found.push_back(describe_parameter(kernel, i));
@@ -116,7 +123,7 @@ KernelSignature DeviceKernel::signature() const {
       return driver.clGetKernelWorkGroupInfo(kernel, programs_.context().device(), what, size, value, out);
     };
   };
-  KernelSignature signature{parameters()};
+  KernelSignature signature{first_.parameters};
   signature.shiftable = !source_.rewritten.empty();
   signature.required_local = cl::number_from<Sizes>(about(CL_KERNEL_COMPILE_WORK_GROUP_SIZE));
   signature.max_group_size = cl::number_from<std::size_t>(about(CL_KERNEL_WORK_GROUP_SIZE));

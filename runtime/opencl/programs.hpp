@@ -29,10 +29,13 @@ class ProgramCache {
 
 /// One build of a user's kernel.
 struct KernelCode {
+  const cl::Context* context = nullptr;
   std::shared_ptr<_cl_program> program;
   cl::Owned<cl_kernel> kernel;
   bool rewritten = false;
-  std::vector<cl_ulong> added_values;  ///< What the added numbers were last set to.
+  std::vector<Parameter> parameters;                      ///< The user's.
+  std::map<std::string, cl::Owned<cl_sampler>> samplers;  ///< By the bytes of their modes.
+  std::vector<cl_ulong> added_values;                     ///< What the added numbers were last set to.
 };
 
 /// A user's kernel on one device. Chunks use the rewritten text, or where that does not build, a prelude for each size.
@@ -51,7 +54,7 @@ class DeviceKernel {
  private:
   KernelCode build(bool rewritten, const NdRange* range = nullptr);
   std::optional<KernelCode> try_rewritten();
-  std::vector<Parameter> parameters() const;
+  std::vector<Parameter> parameters_of(const KernelCode& code) const;
 
   ProgramCache& programs_;
   KernelSource source_;

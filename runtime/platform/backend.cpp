@@ -6,12 +6,20 @@
 #include <filesystem>
 #include <fstream>
 
+#include "api/local_node.hpp"
 #include "api/summary_text.hpp"
 #include "api/survey.hpp"
+#include "opencl/confinement.hpp"
+#include "platform/pixels.hpp"
 #include "store/store.hpp"
 
 namespace clsel::icd {
 namespace {
+
+std::atomic<Backend*> open_backend = nullptr;
+
+// The dynamic linker calls this after all of the program's exit handlers and destructors.
+__attribute__((destructor)) void unload() { Backend::close(); }
 
 // A link, a pipe or a terminal is written where it is.
 bool write_text(const std::string& path, const std::string& text) {
@@ -26,7 +34,8 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   const bool has_ranks = !settings_.token.empty() && unlink(settings_.token.c_str()) == 0;
   Cluster& cluster = cluster_.emplace(has_ranks ? connect({}) : nullptr);
   const SelectionOptions selection = settings_.selection();
-  Survey survey = discover(cluster);
+  const bool leased = settings_.token.empty() && !settings_.isolate && find_confinement();
+  Survey survey = leased ? survey_of(list_leased_devices()) : discover(cluster);
   measure(cluster, survey, selection, Measuring::when_needed);
   Choice choice = choose(survey, selection);
   warnings_ = std::move(choice.warnings);
@@ -34,6 +43,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   for (std::size_t i = 0; i < warnings_.size() && has_ranks; ++i)
     fmt::print(stderr, "clsel: warning: {}\n", warnings_[i]);
   device = VirtualDevice(choice.devices);
+  for (const Device& member : choice.devices) members_.push_back(member.facts);
   page_size = page_size_for({&choice.devices.front().facts, 1});
   const EngineOptions options{.scheduler = parse_scheduler(settings_.scheduler),
                               .chunks = settings_.chunks,
@@ -52,8 +62,8 @@ Backend* Backend::find() {
     opening = true;
     Backend* opened = nullptr;
     try {
-      opened = new Backend;
-      close_at_exit();
+      open_backend = opened = new Backend;
+      rest_at_exit();
     } catch (const std::exception& error) {
       // OpenCL has no other way to say why there is no device.
       fmt::print(stderr, "clsel: {}\n", error.what());
@@ -70,9 +80,36 @@ Backend& Backend::get() {
   return *backend;
 }
 
-void Backend::close_at_exit() {
+bool Backend::offer_as(cl_device_type wanted) {
+  const bool has_cpu = std::ranges::count(members_, DeviceType::cpu, &DeviceFacts::type) > 0;
+  const bool wants_gpu = (wanted & CL_DEVICE_TYPE_GPU) != 0;
+  const bool gets_cpu = (wanted & CL_DEVICE_TYPE_CPU) != 0 && has_cpu;
+  if (wants_gpu != gets_cpu) type = wants_gpu ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU;
+  return wants_gpu || gets_cpu || (wanted & CL_DEVICE_TYPE_DEFAULT) != 0;
+}
+
+const std::vector<ImageFormat>& Backend::image_formats() {
+  std::call_once(formats_asked_, [&] {
+    std::set<std::string> kinds;
+    for (std::size_t i = 0; i < members_.size() && device.has_images() && cluster_; ++i) {
+      const DeviceFacts& member = members_[i];
+      if (!kinds.insert(join({member.platform, member.name, member.driver_version}, "\n")).second) continue;
+      const ImageFormats own = member.rank == 0
+                                   ? local_image_formats(member)
+                                   : std::get<ImageFormats>(cluster_->ask(member.rank, ListImageFormats{member}).get());
+      if (i == 0) formats_ = own.formats;
+      std::erase_if(formats_, [&](const ImageFormat& format) {
+        return pixel_bytes({format.channel_order, format.channel_type}) == 0 ||
+               !std::ranges::binary_search(own.formats, format);
+      });
+    }
+  });
+  return formats_;
+}
+
+void Backend::rest_at_exit() {
   static std::atomic<int> handlers = 0;
-  if (handlers < 16 && ++handlers > 0) std::atexit([] { find()->close(); });
+  if (handlers < 16 && ++handlers > 0) on_exit([](int, void*) { find()->rest(); }, nullptr);
 }
 
 void Backend::write_summary() {
@@ -83,15 +120,22 @@ void Backend::write_summary() {
   });
 }
 
-void Backend::close() {
+void Backend::rest() {
   // A forked child has none of the threads.
-  if (getpid() != process_) return;
-  sequencer.if_open([&](Session& session) {
-    session.drain();
-    write_summary();
-    sequencer.close();
-    session_.reset();
-    cluster_.reset();
+  if (getpid() == process_) sequencer.if_open([](Session& session) { session.drain(); });
+}
+
+void Backend::close() {
+  Backend* backend = open_backend;
+  if (backend == nullptr || getpid() != backend->process_) return;
+  backend->sequencer.if_open([&](Session& session) {
+    session.wind_down();
+    backend->write_summary();
+    // Only other processes need to hear of the end. Giving a card's memory back would just take time.
+    if (backend->cluster_->ranks() == 1 && !backend->settings_.isolate) return;
+    backend->sequencer.close();
+    backend->session_.reset();
+    backend->cluster_.reset();
   });
 }
 

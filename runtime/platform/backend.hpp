@@ -16,22 +16,33 @@ class Backend {
   /// Refuses with CL_INVALID_DEVICE instead.
   static Backend& get();
 
-  /// Drivers are loaded as they are needed, and their exit handlers must not run before the session closes. So call
-  /// this after a build.
-  static void close_at_exit();
+  /// No kernel may be running when its driver's exit handlers are called. Drivers add those as they load their parts,
+  /// so call this after a build.
+  static void rest_at_exit();
+  /// After the program's own destructors, which may still use the device.
+  static void close();
   void write_summary();
 
+  /// Whether the device answers a request for that type. It then has the type, if the request tells a CPU from a GPU.
+  bool offer_as(cl_device_type wanted);
+  /// Those that all members have, ascending. They are asked at the first call.
+  const std::vector<ImageFormat>& image_formats();
+
   VirtualDevice device;
+  std::atomic<cl_device_type> type = CL_DEVICE_TYPE_GPU;
   PageSize page_size = PageSize::huge;
   Sequencer sequencer;
 
  private:
   Backend();
-  void close();
+  void rest();
 
   SplitSettings settings_;
   pid_t process_;
   std::vector<std::string> warnings_;
+  std::vector<DeviceFacts> members_;
+  std::once_flag formats_asked_;
+  std::vector<ImageFormat> formats_;
   std::optional<Cluster> cluster_;
   std::optional<Session> session_;
 };

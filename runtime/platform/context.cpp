@@ -58,21 +58,31 @@ void context_info(cl_context handle, cl_context_info what, std::size_t room, voi
   }
 }
 
+void set_context_destructor(cl_context handle, void(CL_CALLBACK* function)(cl_context, void*), void* user_data) {
+  Context& context = Context::of(handle);
+  require(function != nullptr);
+  const std::lock_guard lock(context.mutex);
+  context.destructors.emplace_back(function, user_data);
+}
+
 cl_command_queue create_queue(cl_context context, cl_device_id device, cl_command_queue_properties properties) {
   const auto queue = std::make_shared<Queue>();
   queue->context = Context::share(context);
   require(device == the_device(), CL_INVALID_DEVICE);
   require((properties & ~cl_ulong{CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE}) == 0);
-  require((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0, CL_INVALID_QUEUE_PROPERTIES);
   queue->properties = properties;
   return queue->publish();
 }
 
-// Many programs call this without asking for the platform's version.
 cl_command_queue queue_with_properties(cl_context context, cl_device_id device, const cl_ulong* list) {
-  const bool any = list != nullptr && list[0] != 0;
-  require(!any || (list[0] == CL_QUEUE_PROPERTIES && list[2] == 0));
-  return create_queue(context, device, any ? list[1] : 0);
+  const std::vector<cl_ulong> given = property_list(list);
+  const bool any = given.size() > 1;
+  const bool on_device = any && given[0] == CL_QUEUE_PROPERTIES && (given[1] & CL_QUEUE_ON_DEVICE) != 0;
+  require(!on_device, CL_INVALID_QUEUE_PROPERTIES);
+  require(!any || (given[0] == CL_QUEUE_PROPERTIES && given.size() == 3));
+  cl_command_queue queue = create_queue(context, device, any ? given[1] : 0);
+  Queue::of(queue).property_list = given;
+  return queue;
 }
 
 void queue_info(cl_command_queue handle, cl_command_queue_info what, std::size_t room, void* value, std::size_t* size) {
@@ -83,6 +93,9 @@ void queue_info(cl_command_queue handle, cl_command_queue_info what, std::size_t
     case CL_QUEUE_DEVICE: return answer.as<cl_device_id>(the_device());
     case CL_QUEUE_REFERENCE_COUNT: return answer.as<cl_uint>(queue.references());
     case CL_QUEUE_PROPERTIES: return answer.as<cl_command_queue_properties>(queue.properties);
+    case CL_QUEUE_PROPERTIES_ARRAY: return answer.list(queue.property_list);
+    case CL_QUEUE_DEVICE_DEFAULT: return answer.as<cl_command_queue>(nullptr);
+    case CL_QUEUE_SIZE: throw Refusal{CL_INVALID_COMMAND_QUEUE};
     default: throw Refusal{CL_INVALID_VALUE};
   }
 }
@@ -90,9 +103,13 @@ void queue_info(cl_command_queue handle, cl_command_queue_info what, std::size_t
 // Commands start as soon as they can.
 void flush(cl_command_queue queue) { Queue::of(queue); }
 
-void finish(cl_command_queue queue) { require(Backend::get().sequencer.finish(Queue::of(queue)), CL_OUT_OF_RESOURCES); }
+void finish(cl_command_queue queue) { require(finish_commands(Queue::of(queue)), CL_OUT_OF_RESOURCES); }
 
 }  // namespace
+
+Context::~Context() {
+  for (auto next = destructors.rbegin(); next != destructors.rend(); ++next) next->first(handle(), next->second);
+}
 
 void Context::report(const std::string& message) const {
   notify != nullptr ? notify(message.c_str(), nullptr, 0, user_data) : fmt::print(stderr, "clsel: {}\n", message);
@@ -105,8 +122,8 @@ void add_context_entries(cl_icd_dispatch& table) {
   table.clReleaseContext = entry<release_context>;
   table.clGetContextInfo = entry<context_info>;
   table.clCreateCommandQueue = entry<create_queue>;
-  table.clCreateCommandQueueWithProperties =
-      reinterpret_cast<decltype(table.clCreateCommandQueueWithProperties)>(entry<queue_with_properties>);
+  table.clCreateCommandQueueWithProperties = entry<queue_with_properties>;
+  table.clSetContextDestructorCallback = entry<set_context_destructor>;
   table.clRetainCommandQueue = entry<Queue::retain>;
   table.clReleaseCommandQueue = entry<Queue::release>;
   table.clGetCommandQueueInfo = entry<queue_info>;

@@ -17,9 +17,13 @@ namespace clsel::icd {
 struct Context : Object<Context, cl_context, CL_INVALID_CONTEXT> {
   using Notify = void(CL_CALLBACK*)(const char*, const void*, std::size_t, void*);
 
+  ~Context();
+
   std::vector<cl_context_properties> properties;
   Notify notify = nullptr;
   void* user_data = nullptr;
+  std::mutex mutex;  ///< For the next.
+  std::vector<std::pair<void(CL_CALLBACK*)(cl_context, void*), void*>> destructors;
 
   /// Tells the program's callback, or else standard error. OpenCL's codes alone would hide the cause.
   void report(const std::string& message) const;
@@ -27,9 +31,16 @@ struct Context : Object<Context, cl_context, CL_INVALID_CONTEXT> {
 
 struct Event;
 
+/// The sequencer knows only queues that are in order. So each command of any other gets a hidden one for itself.
 struct Queue : Object<Queue, cl_command_queue, CL_INVALID_COMMAND_QUEUE> {
   std::shared_ptr<Context> context;
   cl_command_queue_properties properties = 0;
+  std::vector<cl_ulong> property_list;
+  bool in_order() const { return (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0; }
+
+  // A queue that is out of order uses these two, in the sequencer's turn.
+  std::vector<std::weak_ptr<Event>> since_barrier;  ///< The commands from the last barrier on.
+  std::weak_ptr<Event> barrier;
 
   // The rest is the sequencer's.
   std::deque<std::shared_ptr<Event>> commands;  // That have not settled.
@@ -50,6 +61,9 @@ struct Waits {
 
 /// Submits a command's one task. It holds the objects that the task needs.
 using Action = std::function<void(Session&, const Submission&)>;
+
+/// Waits for all commands so far. Returns false if one has failed since the last call.
+bool finish_commands(Queue& queue);
 
 /// Checks the waits and queues a command. One without an action only marks its place.
 void enqueue(Queue& queue, cl_command_type type, const Waits& waits, Action action, bool blocking = false);

@@ -30,7 +30,7 @@ void event_info(cl_event handle, cl_event_info what, std::size_t room, void* val
   Event& event = Event::of(handle);
   const Answer answer{room, value, size};
   switch (what) {
-    case CL_EVENT_COMMAND_QUEUE: return answer.as<cl_command_queue>(event.queue ? event.queue->handle() : nullptr);
+    case CL_EVENT_COMMAND_QUEUE: return answer.as<cl_command_queue>(event.owner ? event.owner->handle() : nullptr);
     case CL_EVENT_CONTEXT: return answer.as<cl_context>(event.context->handle());
     case CL_EVENT_COMMAND_TYPE: return answer.as<cl_command_type>(event.type);
     case CL_EVENT_REFERENCE_COUNT: return answer.as<cl_uint>(event.references());
@@ -44,8 +44,9 @@ void event_info(cl_event handle, cl_event_info what, std::size_t room, void* val
 void profiling_info(cl_event handle, cl_profiling_info what, std::size_t room, void* value, std::size_t* size) {
   const Event& event = Event::of(handle);
   require(event.timed && event.status == CL_COMPLETE, CL_PROFILING_INFO_NOT_AVAILABLE);
-  require(what >= CL_PROFILING_COMMAND_QUEUED && what <= CL_PROFILING_COMMAND_END);
-  Answer{room, value, size}.as<cl_ulong>(event.times[what - CL_PROFILING_COMMAND_QUEUED]);
+  require(what >= CL_PROFILING_COMMAND_QUEUED && what <= CL_PROFILING_COMMAND_COMPLETE);
+  Answer{room, value, size}.as<cl_ulong>(
+      event.times[std::min<cl_uint>(what, CL_PROFILING_COMMAND_END) - CL_PROFILING_COMMAND_QUEUED]);
 }
 
 cl_event create_user_event(cl_context context) {
@@ -69,7 +70,30 @@ void set_callback(cl_event handle, cl_int status, void(CL_CALLBACK* function)(cl
   sequencer().add_callback(event, {status, function, user_data});
 }
 
-// Queues are in order, so a barrier is a marker.
+std::vector<std::shared_ptr<Event>> living_commands(const Queue& queue) {
+  std::vector<std::shared_ptr<Event>> commands;
+  for (const std::weak_ptr<Event>& entry : queue.since_barrier) {
+    if (std::shared_ptr<Event> command = entry.lock()) commands.push_back(std::move(command));
+  }
+  return commands;
+}
+
+// In a queue that is out of order, only barriers and markers without a list add to a command's waits.
+void place_out_of_order(Queue& queue, const std::shared_ptr<Event>& event) {
+  event->queue = std::make_shared<Queue>();
+  const bool is_barrier = event->type == CL_COMMAND_BARRIER;
+  if ((is_barrier || event->type == CL_COMMAND_MARKER) && event->waits.empty()) {
+    event->waits = living_commands(queue);
+    if (is_barrier) queue.since_barrier.clear();
+  } else if (std::shared_ptr<Event> barrier = queue.barrier.lock()) {
+    event->waits.push_back(std::move(barrier));
+  }
+  if (is_barrier) queue.barrier = event;
+  if (queue.since_barrier.size() == queue.since_barrier.capacity())
+    std::erase_if(queue.since_barrier, [](const std::weak_ptr<Event>& entry) { return entry.expired(); });
+  queue.since_barrier.push_back(event);
+}
+
 template <cl_command_type Type>
 void mark(cl_command_queue queue, cl_uint count, const cl_event* list, cl_event* event) {
   enqueue(Queue::of(queue), Type, {count, list, event}, {});
@@ -80,7 +104,7 @@ void old_marker(cl_command_queue queue, cl_event* event) {
   mark<CL_COMMAND_MARKER>(queue, 0, nullptr, event);
 }
 
-void old_barrier(cl_command_queue queue) { Queue::of(queue); }
+void old_barrier(cl_command_queue queue) { mark<CL_COMMAND_BARRIER>(queue, 0, nullptr, nullptr); }
 
 void old_wait(cl_command_queue queue, cl_uint count, const cl_event* list) {
   require(count > 0 && list != nullptr);
@@ -89,16 +113,33 @@ void old_wait(cl_command_queue queue, cl_uint count, const cl_event* list) {
 
 }  // namespace
 
+bool finish_commands(Queue& queue) {
+  std::vector<std::shared_ptr<Event>> commands;
+  if (!queue.in_order()) sequencer().in_turn([&] { commands = living_commands(queue); });
+  for (const std::shared_ptr<Event>& command : commands) sequencer().wait(*command);
+  sequencer().wait(queue);
+  return !queue.failed.exchange(false);
+}
+
 void enqueue(Queue& queue, cl_command_type type, const Waits& waits, Action action, bool blocking) {
   require((waits.count == 0) == (waits.list == nullptr), CL_INVALID_EVENT_WAIT_LIST);
   const auto event = std::make_shared<Event>();
   event->waits = events_of(waits.count, waits.list, queue.context.get(), CL_INVALID_EVENT_WAIT_LIST);
   event->context = queue.context;
-  event->queue = queue.shared_from_this();
+  event->named_waits = event->waits.size();
+  event->queue = event->owner = queue.shared_from_this();
   event->type = type;
   event->timed = waits.event != nullptr && (queue.properties & CL_QUEUE_PROFILING_ENABLE) != 0;
   event->action = std::move(action);
-  sequencer().submit(event);
+  if (queue.in_order()) {
+    sequencer().submit(event);
+  } else {
+    // Another thread's command may name this one only once the sequencer has it.
+    sequencer().in_turn([&] {
+      place_out_of_order(queue, event);
+      sequencer().submit(event);
+    });
+  }
   if (blocking) sequencer().wait(*event);
   const cl_int status = blocking ? event->status : event->refusal;
   require(status != CL_OUT_OF_RESOURCES && (status >= CL_COMPLETE || !blocking), status);

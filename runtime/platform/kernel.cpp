@@ -4,6 +4,7 @@
 #include "platform/backend.hpp"
 #include "platform/memory.hpp"
 #include "platform/program.hpp"
+#include "platform/sampler.hpp"
 
 namespace clsel::icd {
 namespace {
@@ -58,28 +59,48 @@ void create_kernels(cl_program handle, cl_uint room, cl_kernel* kernels, cl_uint
   if (count != nullptr) *count = static_cast<cl_uint>(names.size());
 }
 
+cl_kernel clone_kernel(cl_kernel handle) {
+  const Kernel& original = Kernel::of(handle);
+  const auto clone = std::make_shared<Kernel>(*original.program, original.name);
+  clone->settings = original.settings;
+  return clone->publish();
+}
+
 Kernel::Setting setting_for(const Parameter& parameter, const Context& context, std::size_t size, const void* value) {
   cl_mem handle = nullptr;
   if (value != nullptr && size == sizeof(cl_mem)) std::memcpy(&handle, value, size);
   // Drivers need not describe the parameters of a linked program. A null buffer is then set like local memory.
   const ParameterKind kind = parameter.kind != ParameterKind::unknown ? parameter.kind
                              : value == nullptr                       ? ParameterKind::local
-                             : Memory::exists(handle)                 ? ParameterKind::buffer
-                                                                      : ParameterKind::scalar;
+                             : Sampler::exists(handle)                ? ParameterKind::sampler
+                             : !Memory::exists(handle)                ? ParameterKind::scalar
+                             : Memory::of(handle).image               ? ParameterKind::image
+                                                                      : ParameterKind::buffer;
   if (kind == ParameterKind::local) {
     require(value == nullptr, CL_INVALID_ARG_VALUE);
     require(size > 0, CL_INVALID_ARG_SIZE);
     return LocalArgument{size};
   }
-  if (kind == ParameterKind::buffer) {
-    require(size == sizeof(cl_mem), CL_INVALID_ARG_SIZE);
-    if (handle == nullptr) return NullArgument{};
-    require(Memory::exists(handle) && Memory::of(handle).context.get() == &context, CL_INVALID_MEM_OBJECT);
-    return Memory::share(handle);
+  if (kind != ParameterKind::scalar) require(size == sizeof(cl_mem), CL_INVALID_ARG_SIZE);
+  if (kind == ParameterKind::sampler) {
+    require(Sampler::exists(handle), CL_INVALID_SAMPLER);
+    const Sampler& sampler = Sampler::of(reinterpret_cast<cl_sampler>(handle));
+    require(sampler.context.get() == &context, CL_INVALID_SAMPLER);
+    ScalarArgument modes = scalar_argument(sampler.modes);
+    modes.is_sampler = true;
+    return modes;
   }
-  // Images and samplers are handles, and none can exist.
-  require(kind == ParameterKind::scalar || size == sizeof(cl_sampler), CL_INVALID_ARG_SIZE);
-  require(kind == ParameterKind::scalar, parameter.type == "sampler_t" ? CL_INVALID_SAMPLER : CL_INVALID_MEM_OBJECT);
+  if (kind != ParameterKind::scalar) {
+    if (handle == nullptr && kind == ParameterKind::buffer) return NullArgument{};
+    require(Memory::exists(handle), CL_INVALID_MEM_OBJECT);
+    Memory& memory = Memory::of(handle);
+    require(memory.context.get() == &context && (memory.image != nullptr) == (kind == ParameterKind::image),
+            CL_INVALID_MEM_OBJECT);
+    const cl_mem_flags barred =
+        parameter.access == CL_KERNEL_ARG_ACCESS_READ_ONLY ? CL_MEM_WRITE_ONLY : CL_MEM_READ_ONLY;
+    require(parameter.kind != ParameterKind::image || (memory.flags & barred) == 0, CL_INVALID_ARG_VALUE);
+    return memory.shared_from_this();
+  }
   require(value != nullptr, CL_INVALID_ARG_VALUE);
   const std::uint64_t wanted = scalar_bytes(parameter);
   require(wanted != 0 ? size == wanted : size > 0 && size <= Backend::get().device.limits.parameter_bytes,
@@ -118,11 +139,13 @@ void argument_info(cl_kernel handle, cl_uint position, cl_kernel_arg_info what, 
   const Answer answer{room, value, size};
   switch (what) {
     case CL_KERNEL_ARG_ADDRESS_QUALIFIER:
-      return answer.as<cl_uint>(parameter.constant                        ? CL_KERNEL_ARG_ADDRESS_CONSTANT
-                                : parameter.kind == ParameterKind::buffer ? CL_KERNEL_ARG_ADDRESS_GLOBAL
-                                : parameter.kind == ParameterKind::local  ? CL_KERNEL_ARG_ADDRESS_LOCAL
-                                                                          : CL_KERNEL_ARG_ADDRESS_PRIVATE);
-    case CL_KERNEL_ARG_ACCESS_QUALIFIER: return answer.as<cl_uint>(CL_KERNEL_ARG_ACCESS_NONE);
+      return answer.as<cl_uint>(parameter.constant ? CL_KERNEL_ARG_ADDRESS_CONSTANT
+                                : parameter.kind == ParameterKind::buffer || parameter.kind == ParameterKind::image
+                                    ? CL_KERNEL_ARG_ADDRESS_GLOBAL
+                                : parameter.kind == ParameterKind::local ? CL_KERNEL_ARG_ADDRESS_LOCAL
+                                                                         : CL_KERNEL_ARG_ADDRESS_PRIVATE);
+    case CL_KERNEL_ARG_ACCESS_QUALIFIER:
+      return answer.as<cl_uint>(parameter.kind == ParameterKind::image ? parameter.access : CL_KERNEL_ARG_ACCESS_NONE);
     case CL_KERNEL_ARG_TYPE_NAME: return answer.text(parameter.type);
     case CL_KERNEL_ARG_TYPE_QUALIFIER: return answer.as<cl_kernel_arg_type_qualifier>(parameter.qualifiers);
     case CL_KERNEL_ARG_NAME: return answer.text(parameter.name);
@@ -151,18 +174,16 @@ NdRange range_of(const Kernel& kernel, cl_uint dimensions, const std::size_t* of
                  const std::size_t* local) {
   const DeviceFacts& device = Backend::get().device;
   require(dimensions >= 1 && dimensions <= 3, CL_INVALID_WORK_DIMENSION);
-  require(global != nullptr, CL_INVALID_GLOBAL_WORK_SIZE);
   NdRange range{.dimensions = dimensions, .split = dimensions - 1};
   const Sizes& required = kernel.function.signature.required_local;
   if (local != nullptr) range.local = {1, 1, 1};
   for (cl_uint d = 0; d < dimensions; ++d) {
-    require(global[d] > 0, CL_INVALID_GLOBAL_WORK_SIZE);
-    range.global[d] = global[d];
+    range.global[d] = global != nullptr ? global[d] : 0;
     range.offset[d] = offset != nullptr ? offset[d] : 0;
-    require(range.offset[d] <= SIZE_MAX - global[d], CL_INVALID_GLOBAL_OFFSET);
+    require(range.offset[d] <= SIZE_MAX - range.global[d], CL_INVALID_GLOBAL_OFFSET);
     if (local == nullptr) continue;
     require(local[d] <= device.max_local[d], CL_INVALID_WORK_ITEM_SIZE);
-    require(local[d] > 0 && global[d] % local[d] == 0, CL_INVALID_WORK_GROUP_SIZE);
+    require(local[d] > 0 && range.global[d] % local[d] == 0, CL_INVALID_WORK_GROUP_SIZE);
     range.local[d] = local[d];
   }
   require(range.group_size() <= device.max_group_size && (required[0] == 0 || range.local == required),
@@ -188,10 +209,17 @@ void launch(Queue& queue, cl_command_type type, Kernel& kernel, const NdRange& r
             CL_MISALIGNED_SUB_BUFFER_OFFSET);
     launch.arguments.push_back(memory != nullptr ? Argument{} : std::get<Argument>(setting));
   }
-  auto action = [launch = std::move(launch), buffers = std::move(buffers), program = kernel.program](
-                    Session& session, const Submission& terms) mutable {
-    for (const auto& [position, memory] : buffers)
-      launch.arguments[position] = memory->argument(session, {0, memory->size});
+  if (range.work_items() == 0) return enqueue(queue, type, waits, {});
+  auto action = [launch = std::move(launch), buffers = std::move(buffers), program = kernel.program,
+                 parameters = &kernel.function.signature.parameters](Session& session,
+                                                                     const Submission& terms) mutable {
+    for (const auto& [position, memory] : buffers) {
+      BufferArgument argument = memory->argument(session, {0, memory->size});
+      argument.image = memory->image;
+      if (argument.image && (*parameters)[position].access == CL_KERNEL_ARG_ACCESS_READ_ONLY)
+        argument.access = Access::read;
+      launch.arguments[position] = std::move(argument);
+    }
     session.launch(std::move(launch), terms);
   };
   enqueue(queue, type, waits, std::move(action));
@@ -217,6 +245,7 @@ void enqueue_task(cl_command_queue handle, cl_kernel kernel, cl_uint count, cons
 void add_kernel_entries(cl_icd_dispatch& table) {
   table.clCreateKernel = entry<create_kernel>;
   table.clCreateKernelsInProgram = entry<create_kernels>;
+  table.clCloneKernel = entry<clone_kernel>;
   table.clRetainKernel = entry<Kernel::retain>;
   table.clReleaseKernel = entry<Kernel::release>;
   table.clSetKernelArg = entry<set_argument>;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 namespace clsel::icd {
@@ -65,6 +66,9 @@ void add_context_entries(cl_icd_dispatch& table);
 void add_event_entries(cl_icd_dispatch& table);
 void add_memory_entries(cl_icd_dispatch& table);
 void add_transfer_entries(cl_icd_dispatch& table);
+void add_image_entries(cl_icd_dispatch& table);
+void add_image_transfer_entries(cl_icd_dispatch& table);
+void add_sampler_entries(cl_icd_dispatch& table);
 void add_program_entries(cl_icd_dispatch& table);
 void add_kernel_entries(cl_icd_dispatch& table);
 
@@ -123,6 +127,46 @@ class Object : public std::enable_shared_from_this<Self> {
   cl_uint references_ = 0;
   std::shared_ptr<Self> held_;
 };
+
+/// An object whose handle can be recognised among any bytes, as a kernel's argument may need.
+template <class Self, class Handle, cl_int Invalid>
+class ListedObject : public Object<Self, Handle, Invalid> {
+ public:
+  ListedObject() {
+    const std::lock_guard lock(living().mutex);
+    living().handles.insert(this->handle());
+  }
+  ListedObject(const ListedObject&) = delete;
+  ListedObject& operator=(const ListedObject&) = delete;
+  ~ListedObject() {
+    const std::lock_guard lock(living().mutex);
+    living().handles.erase(this->handle());
+  }
+
+  /// Unlike `of`, it does not follow the pointer.
+  static bool exists(const void* handle) {
+    const std::lock_guard lock(living().mutex);
+    return living().handles.contains(handle);
+  }
+
+ private:
+  struct Living {
+    std::mutex mutex;
+    std::unordered_set<const void*> handles;
+  };
+  static Living& living() {
+    static Living all;
+    return all;
+  }
+};
+
+/// The names and values of a list with its closing 0, or nothing for null.
+inline std::vector<cl_ulong> property_list(const cl_ulong* list) {
+  if (list == nullptr) return {};
+  const cl_ulong* end = list;
+  while (*end != 0) end += 2;
+  return {list, end + 1};
+}
 
 /// Where the answer to a query goes.
 struct Answer {

@@ -24,6 +24,9 @@ void platform_info(cl_platform_id platform, cl_platform_info what, std::size_t r
     case CL_PLATFORM_VENDOR:
     case CL_PLATFORM_ICD_SUFFIX_KHR: return answer.text("clsel");
     case CL_PLATFORM_EXTENSIONS: return answer.text("cl_khr_icd");
+    case CL_PLATFORM_EXTENSIONS_WITH_VERSION: return answer.list(with_versions({"cl_khr_icd"}));
+    case CL_PLATFORM_NUMERIC_VERSION: return answer.as<cl_version>(opencl_version);
+    case CL_PLATFORM_HOST_TIMER_RESOLUTION: return answer.as<cl_ulong>(0);
     default: throw Refusal{CL_INVALID_VALUE};
   }
 }
@@ -34,7 +37,8 @@ void device_ids(cl_platform_id platform, cl_device_type type, cl_uint room, cl_d
                                    CL_DEVICE_TYPE_ACCELERATOR | CL_DEVICE_TYPE_CUSTOM;
   require(type == CL_DEVICE_TYPE_ALL || (type != 0 && (type & ~kinds) == 0), CL_INVALID_DEVICE_TYPE);
   require(devices != nullptr ? room > 0 : count != nullptr);
-  const bool found = (type & (CL_DEVICE_TYPE_DEFAULT | CL_DEVICE_TYPE_GPU)) != 0 && Backend::find() != nullptr;
+  const bool may_find = (type & (CL_DEVICE_TYPE_DEFAULT | CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU)) != 0;
+  const bool found = may_find && Backend::find() != nullptr && Backend::get().offer_as(type);
   if (count != nullptr) *count = found ? 1 : 0;
   require(found, CL_DEVICE_NOT_FOUND);
   if (devices != nullptr) *devices = the_device();
@@ -42,6 +46,7 @@ void device_ids(cl_platform_id platform, cl_device_type type, cl_uint room, cl_d
 
 void device_info(cl_device_id device, cl_device_info what, std::size_t room, void* value, std::size_t* size) {
   check_device(device);
+  if (what == CL_DEVICE_TYPE) return Answer{room, value, size}.as<cl_device_type>(Backend::get().type);
   Backend::get().device.answer(what, {room, value, size});
 }
 

@@ -91,7 +91,7 @@ bool build(Program& program, const std::string& options, const std::function<Cod
   }
   const bool built = program.status == CL_BUILD_SUCCESS;
   lock.unlock();
-  Backend::close_at_exit();
+  Backend::rest_at_exit();
   if (notify != nullptr) notify(program.handle(), user_data);
   return built;
 }
@@ -202,6 +202,9 @@ void program_info(cl_program handle, cl_program_info what, std::size_t room, voi
     }
     case CL_PROGRAM_NUM_KERNELS: return answer.as<std::size_t>(kernel_names().size());
     case CL_PROGRAM_KERNEL_NAMES: return answer.text(join(kernel_names(), ";"));
+    case CL_PROGRAM_IL: return answer.bytes(nullptr, 0);
+    case CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT:
+    case CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT: return answer.as<cl_bool>(CL_FALSE);
     default: throw Refusal{CL_INVALID_VALUE};
   }
 }
@@ -217,6 +220,7 @@ void build_info(cl_program handle, cl_device_id device, cl_program_build_info wh
     case CL_PROGRAM_BUILD_OPTIONS: return answer.text(program.options);
     case CL_PROGRAM_BUILD_LOG: return answer.text(program.log);
     case CL_PROGRAM_BINARY_TYPE: return answer.as<cl_program_binary_type>(program.code.type);
+    case CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: return answer.as<std::size_t>(0);
     default: throw Refusal{CL_INVALID_VALUE};
   }
 }

@@ -17,6 +17,10 @@ bool has_failed(const std::shared_ptr<Event>& event) {
   return event->status < 0 || event->refusal < 0 || (event->completion.done && event->completion.error);
 }
 
+bool follows_failure(const Event& event) {
+  return std::ranges::any_of(std::span(event.waits).first(event.named_waits), has_failed);
+}
+
 }  // namespace
 
 void Sequencer::open(Session& session) {
@@ -64,7 +68,7 @@ bool Sequencer::issue(Lock& lock, Queue& queue) {
     event.status = CL_RUNNING;
     bool started = false;
     try {
-      if (std::ranges::any_of(event.waits, has_failed)) {
+      if (follows_failure(event)) {
         event.refusal = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
       } else if (session_ == nullptr) {
         event.refusal = CL_OUT_OF_RESOURCES;
@@ -132,10 +136,10 @@ void Sequencer::settle(Lock& lock, Queue& queue, const Event* until) {
     }
     queue.settling = true;
     const ErrorPtr& error = event->completion.error;
-    const cl_int status = event->refusal < 0                              ? event->refusal.load()
-                          : error                                         ? CL_OUT_OF_RESOURCES
-                          : std::ranges::any_of(event->waits, has_failed) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-                                                                          : CL_COMPLETE;
+    const cl_int status = event->refusal < 0        ? event->refusal.load()
+                          : error                   ? CL_OUT_OF_RESOURCES
+                          : follows_failure(*event) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+                                                    : CL_COMPLETE;
     // Tasks may overlap, but a queue's commands seem to follow each other.
     auto& [queued, submitted, started, ended] = event->times;
     started = std::max(submitted, queue.last_end);
@@ -147,7 +151,7 @@ void Sequencer::settle(Lock& lock, Queue& queue, const Event* until) {
     // The program may free a buffer's memory once it sees the end, so commands let go of their objects first.
     event->action = {};
     waits.clear();
-    if (status == CL_OUT_OF_RESOURCES) queue.failed = true;
+    if (status == CL_OUT_OF_RESOURCES) event->owner->failed = true;
     lock.lock();
     end(lock, *event, status);
     queue.commands.pop_front();
@@ -189,12 +193,11 @@ void Sequencer::wait(Event& event) {
   call_helper(lock);
 }
 
-bool Sequencer::finish(Queue& queue) {
+void Sequencer::wait(Queue& queue) {
   Lock lock(mutex_);
   const std::shared_ptr<Event> last = queue.commands.empty() ? nullptr : queue.commands.back();
   lock.unlock();
   if (last) wait(*last);
-  return !queue.failed.exchange(false);
 }
 
 void Sequencer::poll(Event& event) {

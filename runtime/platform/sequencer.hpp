@@ -19,7 +19,8 @@ struct Event : Object<Event, cl_event, CL_INVALID_EVENT> {
   };
 
   std::shared_ptr<Context> context;
-  std::shared_ptr<Queue> queue;
+  std::shared_ptr<Queue> owner;  ///< As the program sees it.
+  std::shared_ptr<Queue> queue;  ///< The same, unless that is out of order.
   cl_command_type type = CL_COMMAND_USER;
   bool timed = false;
   std::atomic<cl_int> status = CL_QUEUED;
@@ -30,6 +31,7 @@ struct Event : Object<Event, cl_event, CL_INVALID_EVENT> {
   Action action;
   Completion completion;
   std::vector<std::shared_ptr<Event>> waits;
+  std::size_t named_waits = 0;  // The first ones. The rest come from barriers and markers, and may fail without harm.
   std::vector<Callback> callbacks;
   bool issued = false;   // Whatever the session gets from now on comes after it.
   bool settled = false;  // It has ended, and its callbacks have returned.
@@ -49,10 +51,16 @@ class Sequencer {
   /// Calls `use` while no command is being issued, unless the session is closed. Returns whether it has.
   bool if_open(const std::function<void(Session&)>& use);
 
+  /// The same whether or not it is closed.
+  template <class Use>
+  void in_turn(Use&& use) {
+    const std::lock_guard turn(issuing_);
+    use();
+  }
+
   void submit(const std::shared_ptr<Event>& event);
   void wait(Event& event);
-  /// Returns false if a command of the queue has failed since the last call.
-  bool finish(Queue& queue);
+  void wait(Queue& queue);
   /// Brings the event's status up to date, without waiting.
   void poll(Event& event);
   void add_callback(Event& event, Event::Callback callback);

@@ -32,12 +32,6 @@ cl_icd_dispatch make_table() {
   std::array<cl_int (*)(), sizeof(cl_icd_dispatch) / sizeof(void*)> slots{};
   slots.fill(not_offered);
   auto made = std::bit_cast<cl_icd_dispatch>(slots);
-  refuse_to_make<6>(made.clCreateImage);
-  refuse_to_make<8>(made.clCreateImage2D);
-  refuse_to_make<10>(made.clCreateImage3D);
-  refuse_to_make<12>(made.clEnqueueMapImage);
-  refuse_to_make<5>(made.clCreateSampler);
-  refuse_to_make<3>(made.clCreateSamplerWithProperties);
   refuse_to_make<4>(made.clCreateFromGLBuffer);
   refuse_to_make<4>(made.clCreateFromGLRenderbuffer);
   refuse_to_make<6>(made.clCreateFromGLTexture);
@@ -46,12 +40,10 @@ cl_icd_dispatch make_table() {
   refuse_to_make<3>(made.clCreateEventFromGLsyncKHR);
   refuse_to_make<6>(made.clCreatePipe);
   refuse_to_make<4>(made.clCreateProgramWithIL);
-  refuse_to_make<2>(made.clCloneKernel);
-  refuse_to_make<6>(made.clCreateBufferWithProperties);
-  refuse_to_make<7>(made.clCreateImageWithProperties);
   made.clSVMAlloc = [](auto...) -> void* { return nullptr; };
-  for (const auto add : {add_platform_entries, add_context_entries, add_event_entries, add_memory_entries,
-                         add_transfer_entries, add_program_entries, add_kernel_entries})
+  for (const auto add :
+       {add_platform_entries, add_context_entries, add_event_entries, add_memory_entries, add_transfer_entries,
+        add_image_entries, add_image_transfer_entries, add_sampler_entries, add_program_entries, add_kernel_entries})
     add(made);
   return made;
 }

@@ -1,5 +1,7 @@
 // Reads, writes, copies, fills and maps.
 
+#include "platform/transfers.hpp"
+
 #include <algorithm>
 #include <bit>
 
@@ -12,136 +14,52 @@ namespace {
 constexpr cl_mem_flags bars_reading = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS;
 constexpr cl_mem_flags bars_writing = CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 
-std::shared_ptr<Memory> memory_for(const Queue& queue, cl_mem handle, cl_mem_flags barred = 0) {
-  Memory& memory = Memory::of(handle);
-  require(memory.context == queue.context, CL_INVALID_CONTEXT);
-  require((memory.flags & barred) == 0, CL_INVALID_OPERATION);
-  return memory.shared_from_this();
-}
-
 ByteRange range_in(const Memory& memory, std::size_t offset, std::size_t size) {
   require(size > 0 && offset <= memory.size && size <= memory.size - offset);
   return {offset, offset + size};
 }
 
-const Memory* root_of(const Memory& memory) { return memory.parent ? memory.parent.get() : &memory; }
-
-// Rows of equal length, in slices.
-class Box {
- public:
-  Box(const std::size_t* origin, const std::size_t* region, std::size_t row_pitch, std::size_t slice_pitch) {
-    require(origin != nullptr && region != nullptr);
-    std::copy_n(region, 3, region_.begin());
-    require(std::ranges::count(region_, 0) == 0);
-    row_pitch_ = row_pitch != 0 ? row_pitch : region[0];
-    const std::size_t slice = offset_of(0, region[1], 0);
-    slice_pitch_ = slice_pitch != 0 ? slice_pitch : slice;
-    require(row_pitch_ >= region[0] && slice_pitch_ >= slice && slice_pitch_ % row_pitch_ == 0);
-    hull.begin = offset_of(origin[0], origin[1], origin[2]);
-    require(!__builtin_add_overflow(hull.begin, offset_of(region[0], region[1] - 1, region[2] - 1), &hull.end));
-  }
-
-  std::size_t rows() const { return region_[1] * region_[2]; }
-  ByteRange row(std::size_t i) const {
-    const std::size_t begin = hull.begin + i % region_[1] * row_pitch_ + i / region_[1] * slice_pitch_;
-    return {begin, begin + region_[0]};
-  }
-  Region bytes() const {
-    Region all;
-    for (std::size_t i = 0; i < rows(); ++i) all.append(row(i));
-    return all;
-  }
-  ByteRange addresses_in(const void* host) const {
-    const auto start = reinterpret_cast<std::uintptr_t>(host);
-    return {start + hull.begin, start + hull.end};
-  }
-
-  ByteRange hull;
-
- private:
-  std::size_t offset_of(std::size_t x, std::size_t y, std::size_t z) const {
-    std::size_t rows = 0;
-    std::size_t slices = 0;
-    require(!__builtin_mul_overflow(y, row_pitch_, &rows) && !__builtin_mul_overflow(z, slice_pitch_, &slices) &&
-            !__builtin_add_overflow(x, rows, &x) && !__builtin_add_overflow(x, slices, &x));
-    return x;
-  }
-
-  std::array<std::size_t, 3> region_{};
-  std::size_t row_pitch_ = 0;
-  std::size_t slice_pitch_ = 0;
-};
+const Memory* root_of(const Memory& memory) { return memory.parent ? root_of(*memory.parent) : &memory; }
+std::uint64_t start_of(const Memory& memory) { return static_cast<std::uint64_t>(memory.data - root_of(memory)->data); }
 
 Box line(std::size_t offset, std::size_t size) {
   return {std::array{offset, 0UL, 0UL}.data(), std::array{size, 1UL, 1UL}.data(), 0, 0};
 }
 
-void copy_rows(void* to, const Box& target, const void* from, const Box& source) {
-  for (std::size_t i = 0; i < target.rows(); ++i)
-    copy_bytes(static_cast<std::byte*>(to) + target.row(i).begin,
-               static_cast<const std::byte*>(from) + source.row(i).begin, target.row(i).size());
+Box rectangle(const std::size_t* origin, const std::size_t* region, std::size_t row_pitch, std::size_t slice_pitch) {
+  const Box box(origin, region, row_pitch, slice_pitch);
+  require(box.slices_are_whole_rows());
+  return box;
 }
 
-void read_box(Queue& queue, cl_command_type type, cl_mem handle, bool blocking, const Box& source, void* host,
-              const Box& target, const Waits& waits) {
-  const auto memory = memory_for(queue, handle, bars_reading);
-  require(host != nullptr && source.hull.end <= memory->size);
-  const auto action = [=](Session& session, const Submission& terms) {
-    session.run({.accesses = {{memory->extent(session, source.bytes()), true, false}},
-                 .function = [=, from = memory->data] { copy_rows(host, target, from, source); },
-                 .writes_addresses = target.addresses_in(host)},
-                terms.completion);
+// The program's own memory of an image is brought up to date at a map, and read at the unmap.
+HostTask mapping_task(Session& session, Memory& memory, const Memory::Mapping& mapping, bool reads, bool writes) {
+  HostTask task{.accesses = {{memory.extent(session, mapping.box.bytes()), reads, writes}}};
+  task.acquires = memory.host == nullptr;
+  if (task.acquires) return task;
+  (reads ? task.writes_addresses : task.reads_addresses) = mapping.seen.addresses_in(memory.host);
+  task.function = [reads, mapping, own = memory.data, host = memory.host] {
+    reads ? copy_rows(host, mapping.seen, own, mapping.box) : copy_rows(own, mapping.box, host, mapping.seen);
   };
-  enqueue(queue, type, waits, action, blocking);
-}
-
-void write_box(Queue& queue, cl_command_type type, cl_mem handle, bool blocking, const Box& target, const void* host,
-               const Box& source, const Waits& waits) {
-  const auto memory = memory_for(queue, handle, bars_writing);
-  require(host != nullptr && target.hull.end <= memory->size);
-  const auto action = [=](Session& session, const Submission& terms) {
-    session.run({.accesses = {{memory->extent(session, target.bytes()), false, true}},
-                 .function = [=, to = memory->data] { copy_rows(to, target, host, source); },
-                 .reads_addresses = source.addresses_in(host)},
-                terms.completion);
-  };
-  enqueue(queue, type, waits, action, blocking);
-}
-
-void copy_box(Queue& queue, cl_command_type type, cl_mem source_handle, const Box& source, cl_mem target_handle,
-              const Box& target, const Waits& waits) {
-  const auto from = memory_for(queue, source_handle);
-  const auto to = memory_for(queue, target_handle);
-  require(source.hull.end <= from->size && target.hull.end <= to->size);
-  const bool same = root_of(*from) == root_of(*to);
-  require(!same || !overlap(shifted(source.bytes(), from->origin), shifted(target.bytes(), to->origin)),
-          CL_MEM_COPY_OVERLAP);
-  const bool launches = !same && source.rows() == 1 && suits_a_launch(*from, source.hull) && target.hull.begin % 4 == 0;
-  enqueue(queue, type, waits, [=](Session& session, const Submission& terms) {
-    if (launches) return launch_copy(session, terms, *to, target.hull, *from, source.hull);
-    session.run(
-        {{{from->extent(session, source.bytes()), true, false}, {to->extent(session, target.bytes()), false, true}},
-         [=, into = to->data, bytes = from->data] { copy_rows(into, target, bytes, source); }},
-        terms.completion);
-  });
+  return task;
 }
 
 void read(cl_command_queue queue, cl_mem memory, cl_bool blocking, std::size_t offset, std::size_t size, void* host,
           cl_uint count, const cl_event* list, cl_event* event) {
-  read_box(Queue::of(queue), CL_COMMAND_READ_BUFFER, memory, blocking != 0, line(offset, size), host, line(0, size),
-           {count, list, event});
+  read_box(Queue::of(queue), CL_COMMAND_READ_BUFFER, buffer_for(Queue::of(queue), memory), blocking != 0,
+           line(offset, size), host, line(0, size), {count, list, event});
 }
 
 void write(cl_command_queue queue, cl_mem memory, cl_bool blocking, std::size_t offset, std::size_t size,
            const void* host, cl_uint count, const cl_event* list, cl_event* event) {
-  write_box(Queue::of(queue), CL_COMMAND_WRITE_BUFFER, memory, blocking != 0, line(offset, size), host, line(0, size),
-            {count, list, event});
+  write_box(Queue::of(queue), CL_COMMAND_WRITE_BUFFER, buffer_for(Queue::of(queue), memory), blocking != 0,
+            line(offset, size), host, line(0, size), {count, list, event});
 }
 
 void copy(cl_command_queue queue, cl_mem from, cl_mem to, std::size_t source, std::size_t target, std::size_t size,
           cl_uint count, const cl_event* list, cl_event* event) {
-  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER, from, line(source, size), to, line(target, size),
-           {count, list, event});
+  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER, buffer_for(Queue::of(queue), from), line(source, size),
+           buffer_for(Queue::of(queue), to), line(target, size), {count, list, event});
 }
 
 template <auto Transfer, cl_command_type Type, class Pointer>
@@ -149,22 +67,24 @@ void transfer_rectangle(cl_command_queue queue, cl_mem memory, cl_bool blocking,
                         const std::size_t* host_origin, const std::size_t* region, std::size_t row, std::size_t slice,
                         std::size_t host_row, std::size_t host_slice, Pointer host, cl_uint count, const cl_event* list,
                         cl_event* event) {
-  Transfer(Queue::of(queue), Type, memory, blocking != 0, {origin, region, row, slice}, host,
-           {host_origin, region, host_row, host_slice}, {count, list, event});
+  Transfer(Queue::of(queue), Type, buffer_for(Queue::of(queue), memory), blocking != 0,
+           rectangle(origin, region, row, slice), host, rectangle(host_origin, region, host_row, host_slice),
+           {count, list, event});
 }
 
 void copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to, const std::size_t* source,
                     const std::size_t* target, const std::size_t* region, std::size_t source_row,
                     std::size_t source_slice, std::size_t target_row, std::size_t target_slice, cl_uint count,
                     const cl_event* list, cl_event* event) {
-  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER_RECT, from, {source, region, source_row, source_slice}, to,
-           {target, region, target_row, target_slice}, {count, list, event});
+  copy_box(Queue::of(queue), CL_COMMAND_COPY_BUFFER_RECT, buffer_for(Queue::of(queue), from),
+           rectangle(source, region, source_row, source_slice), buffer_for(Queue::of(queue), to),
+           rectangle(target, region, target_row, target_slice), {count, list, event});
 }
 
 void fill(cl_command_queue handle, cl_mem target, const void* pattern, std::size_t pattern_size, std::size_t offset,
           std::size_t size, cl_uint count, const cl_event* list, cl_event* event) {
   Queue& queue = Queue::of(handle);
-  const auto memory = memory_for(queue, target);
+  const auto memory = buffer_for(queue, target);
   require(pattern != nullptr && std::has_single_bit(pattern_size) && pattern_size <= 128 &&
           (offset | size) % pattern_size == 0);
   if (size == 0) return enqueue(queue, CL_COMMAND_FILL_BUFFER, {count, list, event}, {});
@@ -186,20 +106,9 @@ void fill(cl_command_queue handle, cl_mem target, const void* pattern, std::size
 void* map(cl_command_queue handle, cl_mem target, cl_bool blocking, cl_map_flags flags, std::size_t offset,
           std::size_t size, cl_uint count, const cl_event* list, cl_event* event) {
   Queue& queue = Queue::of(handle);
-  const bool discards = flags == CL_MAP_WRITE_INVALIDATE_REGION;
-  require(discards || (flags & ~cl_map_flags{CL_MAP_READ | CL_MAP_WRITE}) == 0);
-  const bool writes = flags != CL_MAP_READ;
-  const auto memory = memory_for(
-      queue, target, ((flags & CL_MAP_READ) != 0 ? bars_reading : 0) | (writes && flags != 0 ? bars_writing : 0));
-  const ByteRange range = range_in(*memory, offset, size);
-  const auto action = [=](Session& session, const Submission& terms) {
-    session.run({.accesses = {{memory->extent(session, range), !discards, writes}}, .acquires = true},
-                terms.completion);
-  };
-  enqueue(queue, CL_COMMAND_MAP_BUFFER, {count, list, event}, action, blocking != 0);
-  const std::lock_guard lock(memory->mutex);
-  memory->mappings.push_back({memory->data + offset, range, writes});
-  return memory->data + offset;
+  const auto memory = buffer_for(queue, target);
+  const Box box = line(range_in(*memory, offset, size).begin, size);
+  return map_box(queue, CL_COMMAND_MAP_BUFFER, memory, blocking != 0, flags, box, box, {count, list, event});
 }
 
 void unmap(cl_command_queue handle, cl_mem target, void* pointer, cl_uint count, const cl_event* list,
@@ -213,11 +122,10 @@ void unmap(cl_command_queue handle, cl_mem target, void* pointer, cl_uint count,
   memory->mappings.erase(found);
   lock.unlock();
   // Commands that use the mapped memory come before it, and launches on the bytes after.
-  const auto action = [=](Session& session, const Submission& terms) {
-    session.run(
-        {.accesses = {{memory->extent(session, mapping.range), !mapping.writes, mapping.writes}}, .acquires = true},
-        terms.completion);
+  Action action = [=](Session& session, const Submission& terms) {
+    session.run(mapping_task(session, *memory, mapping, !mapping.writes, mapping.writes), terms.completion);
   };
+  if (memory->host != nullptr && !mapping.writes) action = {};
   try {
     enqueue(queue, CL_COMMAND_UNMAP_MEM_OBJECT, {count, list, event}, action);
   } catch (const Refusal&) {
@@ -238,6 +146,85 @@ void migrate(cl_command_queue handle, cl_uint objects, const cl_mem* memories, c
 }
 
 }  // namespace
+
+MemoryPtr memory_for(const Queue& queue, cl_mem handle) {
+  Memory& memory = Memory::of(handle);
+  require(memory.context == queue.context, CL_INVALID_CONTEXT);
+  return memory.shared_from_this();
+}
+
+MemoryPtr buffer_for(const Queue& queue, cl_mem handle) {
+  require(!Memory::of(handle).image, CL_INVALID_MEM_OBJECT);
+  return memory_for(queue, handle);
+}
+
+void copy_rows(void* to, const Box& target, const void* from, const Box& source) {
+  for (std::size_t i = 0; i < target.rows(); ++i)
+    copy_bytes(static_cast<std::byte*>(to) + target.row(i).begin,
+               static_cast<const std::byte*>(from) + source.row(i).begin, target.row(i).size());
+}
+
+void read_box(Queue& queue, cl_command_type type, const MemoryPtr& memory, bool blocking, const Box& source, void* host,
+              const Box& target, const Waits& waits) {
+  require((memory->flags & bars_reading) == 0, CL_INVALID_OPERATION);
+  require(host != nullptr && source.hull.end <= memory->size);
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run({.accesses = {{memory->extent(session, source.bytes()), true, false}},
+                 .function = [=, from = memory->data] { copy_rows(host, target, from, source); },
+                 .writes_addresses = target.addresses_in(host)},
+                terms.completion);
+  };
+  enqueue(queue, type, waits, action, blocking);
+}
+
+void write_box(Queue& queue, cl_command_type type, const MemoryPtr& memory, bool blocking, const Box& target,
+               const void* host, const Box& source, const Waits& waits) {
+  require((memory->flags & bars_writing) == 0, CL_INVALID_OPERATION);
+  require(host != nullptr && target.hull.end <= memory->size);
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run({.accesses = {{memory->extent(session, target.bytes()), false, true}},
+                 .function = [=, to = memory->data] { copy_rows(to, target, host, source); },
+                 .reads_addresses = source.addresses_in(host)},
+                terms.completion);
+  };
+  enqueue(queue, type, waits, action, blocking);
+}
+
+void copy_box(Queue& queue, cl_command_type type, const MemoryPtr& from, const Box& source, const MemoryPtr& to,
+              const Box& target, const Waits& waits) {
+  require(source.hull.end <= from->size && target.hull.end <= to->size);
+  const bool same = root_of(*from) == root_of(*to);
+  require(!same || !overlap(shifted(source.bytes(), start_of(*from)), shifted(target.bytes(), start_of(*to))),
+          CL_MEM_COPY_OVERLAP);
+  const bool launches = !same && source.rows() == 1 && suits_a_launch(*from, source.hull) && target.hull.begin % 4 == 0;
+  enqueue(queue, type, waits, [=](Session& session, const Submission& terms) {
+    if (launches) return launch_copy(session, terms, *to, target.hull, *from, source.hull);
+    session.run(
+        {{{from->extent(session, source.bytes()), true, false}, {to->extent(session, target.bytes()), false, true}},
+         [=, into = to->data, bytes = from->data] { copy_rows(into, target, bytes, source); }},
+        terms.completion);
+  });
+}
+
+void* map_box(Queue& queue, cl_command_type type, const MemoryPtr& memory, bool blocking, cl_map_flags flags,
+              const Box& box, const Box& seen, const Waits& waits) {
+  const bool discards = flags == CL_MAP_WRITE_INVALIDATE_REGION;
+  require(discards || (flags & ~cl_map_flags{CL_MAP_READ | CL_MAP_WRITE}) == 0);
+  const bool writes = flags != CL_MAP_READ;
+  const cl_mem_flags barred =
+      ((flags & CL_MAP_READ) != 0 ? bars_reading : 0) | (writes && flags != 0 ? bars_writing : 0);
+  require((memory->flags & barred) == 0, CL_INVALID_OPERATION);
+  const bool direct = memory->host == nullptr;
+  const Memory::Mapping mapping{(direct ? memory->data : static_cast<std::byte*>(memory->host)) + seen.hull.begin, box,
+                                seen, writes};
+  const auto action = [=](Session& session, const Submission& terms) {
+    session.run(mapping_task(session, *memory, mapping, !discards || !direct, writes && direct), terms.completion);
+  };
+  enqueue(queue, type, waits, action, blocking);
+  const std::lock_guard lock(memory->mutex);
+  memory->mappings.push_back(mapping);
+  return mapping.pointer;
+}
 
 void add_transfer_entries(cl_icd_dispatch& table) {
   table.clEnqueueReadBuffer = entry<read>;

@@ -174,6 +174,31 @@ struct ProbeDevice {
   CLSEL_FIELDS(device, depth, use_stored, budget_seconds)
 };
 
+/// The answer is ImageFormats.
+struct ListImageFormats {
+  DeviceFacts device;
+  CLSEL_FIELDS(device)
+};
+
+struct ImageFormats {
+  std::vector<ImageFormat> formats;  ///< Ascending. None if the device cannot be asked.
+  CLSEL_FIELDS(formats)
+};
+
+/// What `clsel exec --each` runs on one rank. The answer is the same message with the exit codes.
+struct Copies {
+  struct Copy {
+    DeviceFacts device;
+    std::uint64_t index = 0;
+    bool shared = false;  ///< Other ranks of its host have the same device.
+    std::int32_t exit_code = 0;
+    CLSEL_FIELDS(device, index, shared, exit_code)
+  };
+  std::vector<Copy> copies;
+  std::uint64_t count = 0;  ///< On all ranks.
+  CLSEL_FIELDS(copies, count)
+};
+
 /// Followed by `bytes` bytes. The answer is an Echo without bytes that carries their checksum.
 struct Echo {
   std::uint64_t bytes = 0;
@@ -205,7 +230,8 @@ struct Goodbye {
 };
 
 using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToExecutor, FromExecutor, Goodbye,
-                             Examine, Findings, Translate, Translation, KernelSource, ProgramOutline>;
+                             Examine, Findings, Translate, Translation, KernelSource, ProgramOutline, ListImageFormats,
+                             ImageFormats, Copies>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

@@ -150,6 +150,14 @@ std::vector<Macro> load_macros(const Key& key) {
 
 void save_macros(const Key& key, const std::vector<Macro>& macros) { save_checked("macros", key, macros); }
 
+std::optional<std::vector<ImageFormat>> load_image_formats(const Key& key) {
+  return load_checked<std::vector<ImageFormat>>("formats", key);
+}
+
+void save_image_formats(const Key& key, const std::vector<ImageFormat>& formats) {
+  save_checked("formats", key, formats);
+}
+
 KernelHistory load_history(const std::string& kernel_key) {
   return load<KernelHistory>("rates", {kernel_key, ""}).value_or(KernelHistory{});
 }

@@ -9,6 +9,7 @@
 
 #include "model/device.hpp"
 #include "model/history.hpp"
+#include "model/image.hpp"
 #include "model/outline.hpp"
 #include "model/translation.hpp"
 
@@ -53,6 +54,9 @@ void save_translation(const Key& key, const Translation& translation);
 /// What one compiler has answered so far.
 std::vector<Macro> load_macros(const Key& key);
 void save_macros(const Key& key, const std::vector<Macro>& macros);
+
+std::optional<std::vector<ImageFormat>> load_image_formats(const Key& key);
+void save_image_formats(const Key& key, const std::vector<ImageFormat>& formats);
 
 KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.

@@ -1,4 +1,4 @@
-// What OpenCL 1.2 promises of a device, through the loader. It runs under `clsel exec --split`.
+// What OpenCL promises of a device, through the loader. It runs under `clsel exec --split`.
 
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #define CL_HPP_TARGET_OPENCL_VERSION 120
@@ -11,6 +11,7 @@
 #include <CL/opencl.hpp>
 #include <deque>
 #include <future>
+#include <numeric>
 #include <random>
 #include <span>
 #include <thread>
@@ -23,6 +24,7 @@ constexpr const char* source = R"(
   HEAD { x[get_global_id(0)] += get_group_id(0); }
   __kernel void fold(__global uint* x, uint amount) { x[get_global_id(0)] = 3 * x[get_global_id(0)] + amount; }
   __kernel void count(__global int* x) { atomic_inc(x); }
+  __kernel void look_up(__global int* x, __constant int* table) { x[get_global_id(0)] = table[get_global_id(0)]; }
 )";
 
 using Ints = std::vector<int>;
@@ -370,8 +372,58 @@ TEST_CASE_FIXTURE(Rig, "a broken source has a log, and what is not offered is no
   const cl::Program broken(context, "\n__kernel void k() { nonsense; }");
   CHECK(code_of([&] { broken.build(); }) == CL_BUILD_PROGRAM_FAILURE);
   CHECK(broken.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).find("nonsense") != std::string::npos);
-  CHECK(device.getInfo<CL_DEVICE_IMAGE_SUPPORT>() == CL_FALSE);
-  CHECK(code_of([&] { cl::Image2D(context, 0, {CL_R, CL_FLOAT}, 4, 4); }) == CL_INVALID_OPERATION);
-  CHECK(code_of([&] { cl::CommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE); }) ==
-        CL_INVALID_QUEUE_PROPERTIES);
+  CHECK(device.getInfo<CL_DEVICE_EXECUTION_CAPABILITIES>() == CL_EXEC_KERNEL);
+  CHECK(code_of([&] { cl::Image2D(context, 0, {CL_RGB, CL_FLOAT}, 4, 4); }) == CL_INVALID_IMAGE_FORMAT_DESCRIPTOR);
+  CHECK(code_of([&] { cl::Image2D(context, 0, {CL_RGBA, CL_FLOAT}, 0, 4); }) == CL_INVALID_IMAGE_SIZE);
+}
+
+TEST_CASE_FIXTURE(Rig, "a variable at program scope is refused, since each device would have its own") {
+  for (const char* text :
+       {"global int total; kernel void k() { ++total; }", "kernel void k() { static global int total; ++total; }"}) {
+    const cl::Program counting(context, text);
+    CHECK(code_of([&] { counting.build("-cl-std=CL2.0"); }) == CL_BUILD_PROGRAM_FAILURE);
+    CHECK(counting.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device).find("the variable total") != std::string::npos);
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a small part of a large buffer serves as constant memory") {
+  Ints numbers(1 << 20);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  cl::Buffer all = buffer(numbers);
+  const cl::Buffer out = buffer(Ints(256));
+  for (const std::size_t first : {0, 1 << 19}) {
+    const cl_buffer_region region{4 * first, 1024};
+    launch(queue, "look_up", 256, {}, out, all.createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &region));
+    CHECK(std::ranges::equal(contents(out), std::span(numbers).subspan(first, 256)));
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a new buffer holds zeros, also when a later launch reaches the device first") {
+  const Ints ones(4096, 1);
+  const std::size_t bytes = 4 * ones.size();
+  const cl::Buffer source_of_late = buffer(ones);
+  const cl::Buffer late = buffer(ones);
+  const cl::Buffer other = buffer(ones);
+  for (int round = 2; round < 6; ++round) {
+    cl::Buffer fresh(context, 0, 2 * bytes);
+    const cl_buffer_region upper{bytes, bytes};
+    Ints passing(ones.size());
+    launch(queue, "add", ones.size(), {}, source_of_late, cl::Buffer(), 1);
+    queue.enqueueReadBuffer(source_of_late, CL_FALSE, 0, bytes, passing.data());
+    queue.enqueueWriteBuffer(late, CL_FALSE, 0, bytes, passing.data());
+    launch(queue, "add", ones.size(), {}, fresh, late, 0);
+    queue.enqueueWriteBuffer(fresh, CL_FALSE, bytes, bytes, ones.data());
+    launch(queue, "add", ones.size(), {}, other, fresh.createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &upper), 0);
+    CHECK(std::ranges::count(contents(fresh), round) == ones.size());
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a finish waits for the launch before a cancelled command") {
+  const cl::Buffer x = buffer(Ints(1 << 20));
+  cl::UserEvent gate(context);
+  const cl::Event first = launch(queue, "fold", 1 << 20, {}, x, 1);
+  launch(queue, "fold", 1 << 20, {gate}, x, 1);
+  gate.setStatus(-1);
+  queue.finish();
+  CHECK(first.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() == CL_COMPLETE);
 }

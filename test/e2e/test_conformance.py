@@ -14,9 +14,12 @@ PIGLIT = next((ROOT / "build/piglit/usr/lib").glob("*/piglit"), Path("/missing")
 PROGRAMS = PIGLIT / "tests/cl/program/execute"
 SPLIT = ["clsel", "exec", "--split", "--rule", "all", "--scheduler", "even", "--summary", "summary.json", "--"]
 EVERYTHING = os.environ.get("CLSEL_CONFORMANCE") == "all"
-QUICK = "enqueue-read|map-buffer|link-program|set-kernel-arg|sub-buffer|get-group-id|local-memory|atomic_add-local"
+QUICK = (
+    "enqueue-read|map-buffer|link-program|set-kernel-arg|sub-buffer|create-image|get-group-id|local-memory"
+    "|atomic_add-local"
+)
 # These skip themselves, since the device does not offer the feature.
-NOT_OFFERED = {"image": "images", "sampler": "images", "atomic_int64": "64-bit atomics, which rusticl lacks"}
+NOT_OFFERED = {"atomic_int64": "64-bit atomics, which rusticl lacks"}
 # PoCL 3.1 passes each of these, so another result means that the baseline did not run.
 POCL_PASSES = "enqueue-read|get-group-id|local-memory|atomic_add-local"
 

@@ -1,8 +1,5 @@
 """Inferred footprints in jobs, and plain OpenCL programs under `clsel exec --split`."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -75,13 +72,16 @@ def test_the_platform(node, options):
         assert all(kernels[name]["launches_split"] > 0 for name in ("add", "hidden", "linked", "count", "clsel_copy"))
 
 
-def test_the_device_gives_the_answers_by_which_programs_tune(node):
-    vendor_id, preferred_int_width, cache_line, vendor, native_float_width = 0x1001, 0x1008, 0x101D, 0x102C, 0x103A
-    queries = [vendor_id, preferred_int_width, cache_line, vendor, native_float_width]
-    ask = [sys.executable, Path(__file__).with_name("device_info.py"), *queries]
-    assert node.run(*SPLIT, "--", *ask, ranks=2).stdout == node.run(*ask).stdout
-    node.fake("name=Card;vendor=Other")
-    assert b"clsel\0".hex() in node.run(*SPLIT, "--", *ask).stdout
+def test_a_card_gets_no_more_constant_memory_than_the_argument_has(node):
+    node.drivers()
+    node.fake("name=Card;constant=65536")
+    assert "1 passed" in node.run(*SPLIT, "--", "test-virtual", "-tc=a small part*").stdout
+
+
+def test_a_card_zeroes_a_new_buffer_whichever_launch_comes_first(node):
+    node.drivers()
+    node.fake("name=A", "name=B")
+    assert "1 passed" in node.run(*SPLIT, "--", "test-virtual", "-tc=a new buffer*", MALLOC_PERTURB_="85").stdout
 
 
 def test_a_card_takes_every_rectangle(node):

@@ -9,6 +9,7 @@
 //   pace=N       a paced card: each work-item takes N picoseconds, if PoCL is quicker than that
 //   link=N       its copies move N megabytes a second in each direction, beside its kernels
 //   refuse=N     launches with N work-items in a work-group are called invalid
+//   constant=N   a __constant argument of more than N bytes is refused
 //   fail=N       launch N and all later ones return an error
 //   fail_late=N  the same, but after the kernel has run
 //   wrong=1      reads return a flipped bit
@@ -231,6 +232,17 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   return status;
 }
 
+cl_int set_argument(cl_kernel kernel, cl_uint position, std::size_t size, const void* value) {
+  cl_kernel_arg_address_qualifier space = 0;
+  std::size_t bytes = 0;
+  const std::uint64_t limit = owner_of(kernel).number("constant");
+  if (limit > 0)
+    pocl->clGetKernelArgInfo(kernel, position, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr);
+  if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
+    pocl->clGetMemObjectInfo(*static_cast<const cl_mem*>(value), CL_MEM_SIZE, sizeof bytes, &bytes, nullptr);
+  return bytes > limit ? CL_OUT_OF_RESOURCES : pocl->clSetKernelArg(kernel, position, size, value);
+}
+
 cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t bytes, void* host, cl_int* status) {
   Card& card = owner_of(context);
   if (card.has("full")) {
@@ -318,6 +330,7 @@ void fill_table() {
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
   table.clCreateBuffer = create_buffer;
+  table.clSetKernelArg = set_argument;
   table.clCreateProgramWithSource = create_program;
   table.clCompileProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
     return pocl->clCompileProgram(program, 1, &pocl_device, rest...);

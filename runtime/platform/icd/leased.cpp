@@ -19,7 +19,7 @@ namespace {
 
 struct Shown {
   std::vector<cl_platform_id> platforms;
-  std::vector<cl_device_id> devices;
+  Confinement confinement;
   std::map<const cl_icd_dispatch*, cl_icd_dispatch> originals;
   std::optional<node::Turnstile> turnstile;
 };
@@ -33,9 +33,30 @@ const cl_icd_dispatch& original(Object* object) {
   return found != shown.originals.end() ? found->second : cl::api(object);
 }
 
+// While it is set, the drivers' own lists are wanted.
+thread_local bool opening = false;
+
+// A driver starts its threads when it lists devices, and a program may fork until it asks for one.
+const std::vector<cl_device_id>& leased_devices() {
+  static const auto& devices = *new auto([] {
+    std::vector<cl_device_id> opened;
+    opening = true;
+    try {
+      for (const auto& [id, driver] : shown.confinement.devices)
+        opened.push_back(open_device({.id = id, .driver = driver}));
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "clsel exec: {}\n", error.what());
+      opened.clear();
+    }
+    opening = false;
+    return opened;
+  }());
+  return devices;
+}
+
 std::vector<cl_device_id> devices_of(cl_platform_id platform, cl_device_type type) {
   std::vector<cl_device_id> found;
-  for (cl_device_id device : shown.devices) {
+  for (cl_device_id device : leased_devices()) {
     const cl_device_type own = cl::number_from<cl_device_type>(cl::about(device, CL_DEVICE_TYPE));
     const bool is_default = (type & CL_DEVICE_TYPE_DEFAULT) != 0 && found.empty();
     if (cl::platform_of(device) == platform && (is_default || (type & own & ~CL_DEVICE_TYPE_DEFAULT) != 0))
@@ -47,7 +68,7 @@ std::vector<cl_device_id> devices_of(cl_platform_id platform, cl_device_type typ
 cl_int device_ids(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* devices, cl_uint* count) {
   if (platform == nullptr) platform = shown.platforms.front();
   const auto list = original(platform).clGetDeviceIDs;
-  if (type == hidden_devices_too) return list(platform, CL_DEVICE_TYPE_ALL, room, devices, count);
+  if (type == hidden_devices_too || opening) return list(platform, CL_DEVICE_TYPE_ALL, room, devices, count);
   // The driver judges the arguments.
   std::vector<cl_device_id> scratch(std::clamp(room, 1U, 1024U));
   cl_uint all = 0;
@@ -97,12 +118,12 @@ void replace(const Entry& entry, std::type_identity_t<Entry> replacement) {
 }
 
 void start() {
-  const Confinement confinement = find_confinement().value_or(Confinement{});
-  for (const auto& [id, driver] : confinement.devices) {
-    shown.devices.push_back(open_device({.id = id, .driver = driver}));
-    cl_platform_id platform = cl::platform_of(shown.devices.back());
-    if (std::ranges::count(shown.platforms, platform) == 0) shown.platforms.push_back(platform);
-    shown.originals.try_emplace(&cl::api(platform), cl::api(platform));
+  const Confinement& confinement = shown.confinement = find_confinement().value_or(Confinement{});
+  for (const std::string& driver : confinement.drivers()) {
+    for (cl_platform_id platform : open_platforms(driver)) {
+      shown.platforms.push_back(platform);
+      shown.originals.try_emplace(&cl::api(platform), cl::api(platform));
+    }
   }
   if (confinement.shared) shown.turnstile.emplace(confinement.ids());
   for (const auto& [table, before] : shown.originals) {
