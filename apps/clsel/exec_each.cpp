@@ -44,6 +44,8 @@ Copies run_here(Copies own, const Arguments& program, const node::LeaseRequest& 
   std::vector<DeviceFacts> devices;
   for (const Copies::Copy& copy : own.copies) devices.push_back(copy.device);
   const std::vector<std::vector<std::int32_t>> cores = node::divide_cores(devices);
+  // While it is ignored, exit codes are thrown away.
+  std::signal(SIGCHLD, SIG_DFL);
   std::vector<pid_t> children;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     Arguments command{"clsel",     "exec",

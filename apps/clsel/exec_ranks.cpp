@@ -23,7 +23,9 @@ std::vector<char*> words_of(Arguments& program) {
 
 int exit_code_of(pid_t child) {
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) fail(Fault::failed, "cannot learn how the program has ended: {}", std::strerror(errno));
+  }
   return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
@@ -38,6 +40,7 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
   export_split_settings(settings);
 
   std::signal(SIGXFSZ, SIG_DFL);
+  std::signal(SIGCHLD, SIG_DFL);
   pid_t child = 0;
   const std::vector<char*> words = words_of(program);
   const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ);

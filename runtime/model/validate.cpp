@@ -91,6 +91,8 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
                              : scalar ? (scalar->is_sampler ? ParameterKind::sampler : ParameterKind::scalar)
                              : std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
                                                                               : ParameterKind::local;
+  // Through a typedef.
+  if (kind == ParameterKind::sampler && parameter.kind == ParameterKind::scalar) return std::nullopt;
   if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
   // The sign decides which of two numbers is the smaller.

@@ -70,12 +70,15 @@ Kernel::Setting setting_for(const Parameter& parameter, const Context& context, 
   cl_mem handle = nullptr;
   if (value != nullptr && size == sizeof(cl_mem)) std::memcpy(&handle, value, size);
   // Drivers need not describe the parameters of a linked program. A null buffer is then set like local memory.
-  const ParameterKind kind = parameter.kind != ParameterKind::unknown ? parameter.kind
-                             : value == nullptr                       ? ParameterKind::local
-                             : Sampler::exists(handle)                ? ParameterKind::sampler
-                             : !Memory::exists(handle)                ? ParameterKind::scalar
-                             : Memory::of(handle).image               ? ParameterKind::image
-                                                                      : ParameterKind::buffer;
+  // A sampler behind a typedef looks like a struct.
+  const ParameterKind kind =
+      parameter.kind <= ParameterKind::scalar && scalar_bytes(parameter) == 0 && Sampler::exists(handle)
+          ? ParameterKind::sampler
+      : parameter.kind != ParameterKind::unknown ? parameter.kind
+      : value == nullptr                         ? ParameterKind::local
+      : !Memory::exists(handle)                  ? ParameterKind::scalar
+      : Memory::of(handle).image                 ? ParameterKind::image
+                                                 : ParameterKind::buffer;
   if (kind == ParameterKind::local) {
     require(value == nullptr, CL_INVALID_ARG_VALUE);
     require(size > 0, CL_INVALID_ARG_SIZE);

@@ -17,6 +17,12 @@ bool has_failed(const std::shared_ptr<Event>& event) {
   return event->status < 0 || event->refusal < 0 || (event->completion.done && event->completion.error);
 }
 
+// The first that has not ended, or null.
+std::shared_ptr<Event> open_wait(const Event& event) {
+  const auto open = std::ranges::find_if_not(event.waits, has_ended);
+  return open != event.waits.end() ? *open : nullptr;
+}
+
 bool follows_failure(const Event& event) {
   return std::ranges::any_of(std::span(event.waits).first(event.named_waits), has_failed);
 }
@@ -90,9 +96,22 @@ bool Sequencer::issue(Lock& lock, Queue& queue) {
   return any;
 }
 
+// A queue comes after those that it waits for, so that one pass frees a whole chain of them.
 void Sequencer::issue_stalled(Lock& lock) {
   for (bool any = true; std::exchange(any, false);) {
-    for (const std::shared_ptr<Queue>& queue : std::exchange(stalled_, {})) any = issue(lock, *queue) || any;
+    std::vector<std::shared_ptr<Queue>> stack(stalled_.begin(), stalled_.end());
+    stalled_.clear();
+    for (std::set<std::shared_ptr<Queue>> seen; !stack.empty();) {
+      const std::shared_ptr<Queue> queue = stack.back();
+      if (!seen.insert(queue).second || queue->issued == queue->commands.size()) {
+        stack.pop_back();
+        any = issue(lock, *queue) || any;
+        continue;
+      }
+      for (const std::shared_ptr<Event>& other : queue->commands[queue->issued]->waits) {
+        if (!other->issued && other->queue && !seen.contains(other->queue)) stack.push_back(other->queue);
+      }
+    }
   }
   changed_.notify_all();
 }
@@ -106,8 +125,9 @@ void Sequencer::submit(const std::shared_ptr<Event>& event) {
   queue.commands.push_back(event);
   issue(lock, queue);
   turn.unlock();
-  // Callbacks are left to the helper, since the caller may hold a lock that they take.
-  if (callbacks_ == 0) settle(lock, queue, nullptr);
+  // Callbacks are left to the helper, since the caller may hold a lock that they take. For a queue that is out of
+  // order, it still has the turn, under which no destructor may be called.
+  if (callbacks_ == 0 && event->queue == event->owner) settle(lock, queue, nullptr);
   call_helper(lock);
 }
 
@@ -128,12 +148,14 @@ void Sequencer::settle(Lock& lock, Queue& queue, const Event* until) {
   while (!queue.settling && queue.issued > 0 && queue.commands.front()->completion.done &&
          !(until != nullptr && until->settled)) {
     std::shared_ptr<Event> event = queue.commands.front();
-    if (const auto open = std::ranges::find_if_not(event->waits, has_ended); open != event->waits.end()) {
-      const std::shared_ptr<Event> other = *open;
-      settle(lock, *other->queue, other.get());
-      if (!has_ended(other)) return;
-      continue;
+    // From the far end of a chain of events, which may be too long for recursion.
+    std::vector<std::shared_ptr<Event>> chain;
+    for (std::shared_ptr<Event> other = open_wait(*event); other; other = open_wait(*other)) chain.push_back(other);
+    for (auto other = chain.rbegin(); other != chain.rend(); ++other) {
+      if ((*other)->queue) settle(lock, *(*other)->queue, other->get());
+      if (!has_ended(*other)) return;
     }
+    if (!chain.empty()) continue;
     queue.settling = true;
     const ErrorPtr& error = event->completion.error;
     const cl_int status = event->refusal < 0        ? event->refusal.load()
@@ -165,9 +187,9 @@ std::shared_ptr<Event> Sequencer::holding_up(Event& event) {
   std::shared_ptr<Event> next = event.shared_from_this();
   while (next->queue && !next->queue->commands.empty()) {
     next = next->queue->commands.front();
-    const auto open = std::ranges::find_if_not(next->waits, has_ended);
-    if (open == next->waits.end()) break;
-    next = *open;
+    std::shared_ptr<Event> open = open_wait(*next);
+    if (!open) break;
+    next = std::move(open);
   }
   return next;
 }

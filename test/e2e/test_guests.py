@@ -90,7 +90,7 @@ def test_each_across_ranks(node):
 def test_each_ends_with_the_first_code_that_is_not_0_and_holds_leases(node):
     node.fake("name=A;uuid=1", "name=B;uuid=2")
     script = "clsel lease list --json > leases$CLSEL_INDEX; [ $CLSEL_INDEX = 0 ] || exit $((10 + CLSEL_INDEX))"
-    node.run(*EACH, "--", "sh", "-c", script, code=11)
+    node.run("env", "--ignore-signal=CHLD", *EACH, "--", "sh", "-c", script, code=11)
     assert all(node.read_json(f"leases{index}")["leases"] for index in range(3))
     assert node.json("lease", "list")["leases"] == []
 

@@ -52,6 +52,14 @@ gate.set_status(-1)
 queue.finish()
 assert cancelled.command_execution_status < 0 and values(a, after) == {48}
 
+# A long chain is freed in one go.
+last = gate = cl.UserEvent(context)
+for _ in range(50_000):
+    last = cl.enqueue_marker(queue, [last])
+gate.set_status(COMPLETE)
+last.wait()
+assert last.command_execution_status == COMPLETE
+
 assert device.version.startswith("OpenCL 3.0") and device.svm_capabilities == 0 and device.il_version == ""
 assert "__opencl_c_program_scope_global_variables" not in [feature.name for feature in device.opencl_c_features]
 assert [extension.name for extension in device.extensions_with_version] == device.extensions.split()
