@@ -66,7 +66,7 @@ class Placer {
   struct Site {
     int size = 0;
     bool split = false;
-    auto operator<=>(const Site&) const = default;
+    auto operator<=>(const Site&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   struct Record {
     std::map<int, std::optional<DeviceId>> last_devices;  // By size; none for a split.

@@ -145,9 +145,16 @@ def test_a_suspended_job_loses_no_device(node):
 
 
 def test_an_overdue_device_without_a_substitute_is_named_and_awaited(node):
-    cards(node, "name=Lone;at=9;stall=12")
+    cards(node, "name=Lone;at=9;until=warned")
     expected = steps(node)
-    warnings = node.run(*RUN).stderr
+    log = node.folder / "log"
+    with node.start(*RUN) as job:
+        wait_until(lambda: "--launch-timeout" in log.read_text())
+        # Long enough for a second warning, which must not come.
+        time.sleep(3)
+        (node.folder / "warned").touch()
+        assert job.wait(200) == 0
+    warnings = log.read_text()
     assert "Lone" in warnings and warnings.count("--launch-timeout") == 1
     assert results(node) == expected and not failures(node)
 

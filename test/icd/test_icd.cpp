@@ -17,6 +17,7 @@
 //   signal=S     launch number `at` sends the signal to the process
 //   stall=S      launch number `at` waits for so many seconds, and then runs
 //   wake=N       it waits instead until the first device has had N launches
+//   until=FILE   it waits instead until the file exists
 //   slow_blas=S  building the first of CLBlast's programs takes so many seconds more
 //   full=1       buffers cannot be allocated
 //   used=N       bytes that others hold. AMD's query tells what is free, and asking for more aborts the process
@@ -213,6 +214,8 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
     }
     std::this_thread::sleep_for(std::chrono::seconds(card.number("stall")));
     while (cards[0].launches < card.number("wake")) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (card.has("until") && !std::ifstream(card.settings.at("until")))
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
   if (local != nullptr && local[0] == card.number("refuse")) return CL_INVALID_WORK_GROUP_SIZE;

@@ -86,7 +86,9 @@ TEST_CASE("a device with wrong results is outvoted, and nothing of its work rema
 }
 
 TEST_CASE("a launch that draws tickets runs again only if the program has seen none of its results") {
-  for (const auto& [tickets, seen] : {std::pair(true, true), {true, false}, {false, true}}) {
+  for (const auto& variant : {std::pair(true, true), {true, false}, {false, true}}) {
+    const bool tickets = variant.first;
+    const bool seen = variant.second;
     INFO("tickets ", tickets, ", seen ", seen);
     Simulation simulation({simulated_device(0, 1e-6, 0), simulated_device(1, 1e-6, 1)}, {.scheduler = Scheduler::even});
     const BufferRef data = simulation.add_buffer(1024);
