@@ -105,9 +105,11 @@ def sweep(race: Race) -> None:
 
 def irregular(race: Race) -> None:
     for name in ("histogram", "scatter", "sparse_product"):
-        print(f"a {name} of 262,144 elements, each of 2,000 rounds, and its read")
-        (alone,), ours = race.on_cluster(program(name, 2000, 1 << 18))
+        print(f"a {name} of 262,144 elements, each of 2,000 rounds, and its read: one rank, all cores, clsel")
+        plain = program(name, 2000, 1 << 18)
+        (alone, together), ours = race.on_cluster(plain, [*pinned(0, RANKS * THREADS), *plain])
         race.report("  speed-up", [alone / time for time in ours], least=6.5 / 8 * RANKS)
+        print(f"  the plain program's speed-up on the same cores: {alone / together:.3f}")
 
 
 def stencil(race: Race) -> None:
