@@ -72,6 +72,7 @@ cl_mem image_with_properties(cl_context context, const cl_mem_properties* proper
                                         ? CL_IMAGE_FORMAT_NOT_SUPPORTED
                                         : CL_INVALID_IMAGE_FORMAT_DESCRIPTOR);
   require(description != nullptr, CL_INVALID_IMAGE_DESCRIPTOR);
+  require(description->image_type != CL_MEM_OBJECT_IMAGE2D || description->buffer == nullptr, CL_INVALID_OPERATION);
   const Sizes size = size_in(*description);
   if (description->buffer != nullptr) {
     require(Memory::exists(description->buffer) && !Memory::of(description->buffer).image, CL_INVALID_IMAGE_DESCRIPTOR);

@@ -71,7 +71,7 @@ bool Sequencer::issue(Lock& lock, Queue& queue) {
     queue.issuing = true;
     lock.unlock();
     if (event.timed) event.times[1] = nanoseconds(now());
-    event.status = CL_RUNNING;
+    event.status = CL_SUBMITTED;
     bool started = false;
     try {
       if (follows_failure(event)) {
@@ -227,6 +227,9 @@ void Sequencer::poll(Event& event) {
   with_session([](Session& session) { session.hurry(); });
   Lock lock(mutex_);
   if (callbacks_ == 0) settle(lock, *event.queue, &event);
+  // The engine takes a command early, but it must not seem to run before all that it waits for has ended.
+  if (event.status == CL_SUBMITTED && event.queue->commands.front().get() == &event && !open_wait(event))
+    event.status = CL_RUNNING;
   call_helper(lock);
 }
 

@@ -40,6 +40,7 @@ cl_icd_dispatch make_table() {
   refuse_to_make<3>(made.clCreateEventFromGLsyncKHR);
   refuse_to_make<6>(made.clCreatePipe);
   refuse_to_make<4>(made.clCreateProgramWithIL);
+  made.clGetPipeInfo = [](auto...) { return CL_INVALID_MEM_OBJECT; };
   made.clSVMAlloc = [](auto...) -> void* { return nullptr; };
   for (const auto add :
        {add_platform_entries, add_context_entries, add_event_entries, add_memory_entries, add_transfer_entries,

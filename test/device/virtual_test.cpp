@@ -375,6 +375,13 @@ TEST_CASE_FIXTURE(Rig, "a broken source has a log, and what is not offered is no
   CHECK(device.getInfo<CL_DEVICE_EXECUTION_CAPABILITIES>() == CL_EXEC_KERNEL);
   CHECK(code_of([&] { cl::Image2D(context, 0, {CL_RGB, CL_FLOAT}, 4, 4); }) == CL_INVALID_IMAGE_FORMAT_DESCRIPTOR);
   CHECK(code_of([&] { cl::Image2D(context, 0, {CL_RGBA, CL_FLOAT}, 0, 4); }) == CL_INVALID_IMAGE_SIZE);
+  const cl::Buffer pixels = buffer(Ints(64));
+  const cl::ImageFormat format(CL_RGBA, CL_FLOAT);
+  cl_image_desc over_buffer{CL_MEM_OBJECT_IMAGE2D, 4, 4};
+  over_buffer.buffer = pixels();
+  cl_int code = CL_SUCCESS;
+  CHECK(clCreateImage(context(), 0, &format, &over_buffer, nullptr, &code) == nullptr);
+  CHECK(code == CL_INVALID_OPERATION);
 }
 
 TEST_CASE_FIXTURE(Rig, "a variable at program scope is refused, since each device would have its own") {

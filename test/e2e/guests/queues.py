@@ -52,6 +52,13 @@ gate.set_status(-1)
 queue.finish()
 assert cancelled.command_execution_status < 0 and values(a, after) == {48}
 
+# A command does not run before the one that it waits for has ended.
+SLOW = "kernel void churn(global uint* x) { for (int i = 0; i < 1 << 27; ++i) *x = 3 * *x ^ i; }"
+slow = cl.Program(context, SLOW).build(cache_dir=False).churn(queue, (1,), None, ones())
+later = fold(b, 0, slow)
+assert later.command_execution_status > cl.command_execution_status.RUNNING or slow.command_execution_status == COMPLETE
+assert values(b, later) == {30}
+
 # A long chain is freed in one go.
 last = gate = cl.UserEvent(context)
 for _ in range(50_000):
