@@ -42,7 +42,8 @@ clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quar
 
 # Front ends.
 clsel_module(api api SOURCES aliases.cpp buffer_versions.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
+                             local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_kernels.cpp session_promotions.cpp
+                             split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
                              translator.cpp workload.cpp
              USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 

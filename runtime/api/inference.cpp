@@ -29,10 +29,15 @@ ProgramOutline outline_program(const KernelSource& source, const std::string& na
 
 Inferences::Kernel Inferences::outline(const KernelSource& source) {
   const std::string name = fingerprint(program_text(source));
+  std::unique_lock lock(mutex_);
   std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
   Kernel kernel{programs_[name].lock()};
-  if (!kernel.program)
-    programs_[name] = kernel.program = std::make_shared<ProgramOutline>(outline_program(source, name));
+  lock.unlock();
+  if (!kernel.program) {
+    kernel.program = std::make_shared<ProgramOutline>(outline_program(source, name));
+    lock.lock();
+    programs_[name] = kernel.program;
+  }
   const ProgramOutline& program = *kernel.program;
   const auto found = std::ranges::find(program.kernels, source.name, &KernelOutline::name);
   kernel.outline =
@@ -43,10 +48,27 @@ Inferences::Kernel Inferences::outline(const KernelSource& source) {
   return kernel;
 }
 
+Inferences::Kernel& Inferences::find(KernelId id, const KernelSource& source) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = kernels_.find(id); known != kernels_.end()) return known->second;
+  lock.unlock();
+  Kernel kernel = outline(source);
+  lock.lock();
+  return kernels_.emplace(id, std::move(kernel)).first->second;
+}
+
+void Inferences::refuse(KernelId kernel, Reason reason) {
+  const std::lock_guard lock(mutex_);
+  kernels_[kernel].outline.obstacles = {std::move(reason)};
+}
+
+void Inferences::forget(KernelId kernel) {
+  const std::lock_guard lock(mutex_);
+  kernels_.erase(kernel);
+}
+
 void Inferences::complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds) {
-  auto known = kernels_.find(launch.kernel);
-  if (known == kernels_.end()) known = kernels_.emplace(launch.kernel, outline(source)).first;
-  Kernel& kernel = known->second;
+  Kernel& kernel = find(launch.kernel, source);
   if (worth_seconds == 0) return apply(infer_coarsely(kernel.outline, launch), launch);
   if (kernel.launches.size() >= most_launches) kernel.launches.clear();
   const std::string key = inference_key(kernel.outline, launch);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <unordered_map>
 
 #include "analysis/infer.hpp"
@@ -12,7 +13,7 @@
 namespace clsel {
 
 /// Infers the footprints of a session's launches. Each program is outlined once, in a child process, and that is
-/// stored.
+/// stored. Calls for different kernels may come at once.
 class Inferences {
  public:
   /// How to look at read-only tables.
@@ -29,8 +30,10 @@ class Inferences {
   /// is worth no more than `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
   void complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
   /// Nothing is inferred for the kernel.
-  void refuse(KernelId kernel, Reason reason) { kernels_[kernel].outline.obstacles = {std::move(reason)}; }
-  void forget(KernelId kernel) { kernels_.erase(kernel); }
+  void refuse(KernelId kernel, Reason reason);
+  /// Does now what the kernel's first launch would wait for.
+  void prepare(KernelId kernel, const KernelSource& source) { find(kernel, source); }
+  void forget(KernelId kernel);
 
  private:
   struct Kernel {
@@ -40,10 +43,12 @@ class Inferences {
     double seconds = 0;  // What the last analysis took.
   };
 
+  Kernel& find(KernelId id, const KernelSource& source);
   Kernel outline(const KernelSource& source);
   const Inferred& with_tables(Kernel& kernel, const Launch& launch, std::uint64_t parts, std::string key);
 
   TableSource tables_;
+  std::mutex mutex_;  // For the two maps, but not for their values.
   std::map<std::string, std::weak_ptr<const ProgramOutline>> programs_;
   std::map<KernelId, Kernel> kernels_;
 };

@@ -21,12 +21,12 @@ constexpr std::chrono::milliseconds listening_pause(2);
 // The name under which the devices' copy rates are stored among the kernels' rates.
 constexpr const char* copies_key = "copies";
 
-std::uint64_t new_id() {
+}  // namespace
+
+std::uint64_t Session::new_id() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
 }
-
-}  // namespace
 
 Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options, Warn warn)
     : cluster_(cluster),
@@ -83,7 +83,7 @@ void Session::wind_down() {
 
 void Session::wind_down(Lock& lock) {
   on_progress_ = {};
-  await(lock, [this] { return engine_.idle(); });
+  rest(lock);
   for (const auto& [kernel, key] : kernel_keys_) store_history(kernel);
   if (const KernelHistory& copies = engine_.costs().copy_history; options_.learns && engine_.costs().has_timed_copies())
     store::save_history(copies_key, copies);
@@ -98,6 +98,7 @@ Session::~Session() {
   } catch (...) {
     // The executors must end all the same.
   }
+  end_promoter(lock);
   closing_ = true;
   engine_.close();
   engine_.take_orders(orders_);
@@ -165,10 +166,14 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   // A thread that waits in a driver cannot give up.
   options_.launch_timeout_seconds == 0 ? executor_->finish_here() : executor_->hurry();
   lock.lock();
-  if (condition()) return;
+  if (!condition()) await_quietly(lock, std::move(condition), cluster_.ranks() > 1);
+}
+
+// Hurries no device.
+void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool listens) {
   const auto waiter = waiters_.emplace(waiters_.end());
   waiter->condition = std::move(condition);
-  if (cluster_.ranks() > 1) listen_to_ranks(lock, *waiter);
+  if (listens) listen_to_ranks(lock, *waiter);
   waiter->met.wait(lock, waiter->condition);
   waiters_.erase(waiter);
 }
@@ -251,88 +256,6 @@ void Session::remove_buffer(BufferId id) {
   buffer.owned ? hold_back(lock) : await(lock, [&] { return released.done.load(); });
 }
 
-std::vector<std::vector<std::string>> Session::kernel_names_everywhere(KernelSource program) {
-  const KernelId id{new_id()};
-  Lock lock(mutex_);
-  const KernelState& kernel = engine_.add_kernel(id, std::move(program), {}, true);
-  pump();
-  await(lock, [&] { return !kernel.pending(); });
-  std::vector<std::vector<std::string>> names(devices_.size());
-  for (const DeviceId device : engine_.devices().ids()) {
-    if (kernel.stage(device) == KernelState::Stage::built) names[index(device)] = kernel.signature(device).kernel_names;
-  }
-  engine_.remove_kernel(id);
-  pump();
-  return names;
-}
-
-KernelId Session::add_kernel(const KernelSource& source) {
-  if (source.is_gemm) return build(source, std::nullopt);
-  Translator::Kernel kernel = translator_.translate(source);
-  const bool for_tasks = source.tasks.record_bytes > 0;
-  const std::string clangs_error =
-      fmt::format("cannot build {}: {}", source.label,
-                  kernel.error.empty() && kernel.obstacle ? kernel.obstacle->cause : kernel.error);
-  if (for_tasks && (kernel.sources.empty() || !kernel.error.empty())) throw Error(Fault::bad_input, clangs_error);
-  std::optional<Error> first_error;
-  if (kernel.sources.empty() && !kernel.error.empty()) first_error = Error(Fault::bad_input, clangs_error);
-  try {
-    if (!kernel.sources.empty()) return build({std::move(kernel.sources), kernel.lead}, kernel.obstacle);
-  } catch (const Error& error) {
-    if (for_tasks || error.fault() != Fault::bad_input) throw;
-    first_error = error;
-  }
-  // A driver may take what Clang has misread. If it does not, it may only have lacked the headers.
-  try {
-    return build(untouched(source), kernel.obstacle.value_or(Reason{"the drivers refuse its preprocessed source"}));
-  } catch (const Error& error) {
-    throw first_error && error.fault() == Fault::bad_input ? *first_error : error;
-  }
-}
-
-KernelId Session::build(KernelSources sources, std::optional<Reason> obstacle) {
-  const KernelId id{new_id()};
-  const std::string key = fingerprint(sources.usual->name + "\n" + program_text(*sources.usual));
-  KernelHistory history = store::load_history(key);
-  Lock lock(mutex_);
-  throw_failure(false);
-  const KernelState& kernel = engine_.add_kernel(id, std::move(sources), std::move(history));
-  pump();
-  await(lock, [&] { return !kernel.pending(); });
-  try {
-    kernel.require_built();
-  } catch (const Error&) {
-    engine_.remove_kernel(id);
-    pump();
-    throw;
-  }
-  kernel_keys_[id] = key;
-  if (!obstacle && !kernel.signature().shiftable)
-    obstacle = {"its source could not be rewritten", "declare the accesses"};
-  if (obstacle) inferences_.refuse(id, std::move(*obstacle));
-  return id;
-}
-
-void Session::remove_kernel(KernelId kernel) {
-  Lock lock(mutex_);
-  await(lock, [&] { return engine_.idle(kernel); });
-  store_history(kernel);
-  engine_.remove_kernel(kernel);
-  pump();
-  kernel_keys_.erase(kernel);
-  inferences_.forget(kernel);
-}
-
-void Session::store_history(KernelId kernel) {
-  const KernelHistory& history = engine_.kernel(kernel).history();
-  if (options_.learns && !history.empty()) store::save_history(kernel_keys_.at(kernel), history);
-}
-
-KernelSignature Session::signature(KernelId kernel) {
-  const Lock lock(mutex_);
-  return engine_.kernel(kernel).signature();
-}
-
 const std::byte* Session::contents_of(BufferRef buffer) {
   Completion brought;
   Lock lock(mutex_);
@@ -352,10 +275,20 @@ bool Session::worth_inferring(const Launch& launch) const {
 }
 
 void Session::complete(Lock& lock, Launch& launch) {
+  if (!promotions_.empty()) choose_build(lock, launch);
   const KernelState& kernel = engine_.kernel(launch.kernel);
+  const bool lacks_local = !launch.range.has_local();
   kernel.settle(launch);
-  if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
-      worth_inferring(launch)) {
+  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+    auto* argument = std::get_if<BufferArgument>(&launch.arguments[i]);
+    if (argument != nullptr && argument->image &&
+        kernel.signature().parameters[i].access == CL_KERNEL_ARG_ACCESS_READ_ONLY)
+      argument->access = Access::read;
+  }
+  if (kernel.source().verbatim) {
+    launch.driver_picks_local = lacks_local && kernel.signature().required_local[0] == 0;
+  } else if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
+             worth_inferring(launch)) {
     const double worth_seconds = aliases_.any() ? HUGE_VAL : engine_.worth_of_footprints(launch);
     // Earlier launches go on meanwhile.
     lock.unlock();
@@ -459,7 +392,13 @@ void Session::wait_for_requests() {
 
 void Session::drain() {
   Lock lock(mutex_);
-  await(lock, [this] { return engine_.idle(); });
+  rest(lock);
+}
+
+void Session::rest(Lock& lock) {
+  promoter_.may_build = false;
+  await(lock,
+        [this] { return engine_.idle() && !promoter_.building && !(opening_ && engine_.kernel(*opening_).pending()); });
 }
 
 void Session::throw_failure(bool of_any_task) {
@@ -486,10 +425,7 @@ std::uint64_t Session::tasks_ended() {
 void Session::wait_for_more(std::uint64_t seen) {
   executor_->hurry();
   Lock lock(mutex_);
-  const auto waiter = waiters_.emplace(waiters_.end());
-  waiter->condition = [&] { return engine_.tasks_ended() + wakes_ != seen; };
-  waiter->met.wait(lock, waiter->condition);
-  waiters_.erase(waiter);
+  await_quietly(lock, [&] { return engine_.tasks_ended() + wakes_ != seen; });
 }
 
 void Session::wake() {

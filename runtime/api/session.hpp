@@ -44,6 +44,12 @@ class Session {
 
   /// Returns once the kernel is built.
   KernelId add_kernel(const KernelSource& source);
+  /// Returns once one device has built the source as it is. Launches run whole there until the kernel is *promoted*:
+  /// translated, outlined and built for all devices, in the background and only where that pays. Nothing is returned
+  /// if `add_kernel` is as quick or is needed, or if the build fails. The source's headers must still be on disk.
+  std::optional<KernelId> add_verbatim(const KernelSource& source, bool of_verbatim_program);
+  /// Starts opening the best device, which would else wait for the first build.
+  void open_best_device();
   /// The same source with copies of the files that it includes. Rejects one with a variable at program scope.
   KernelSource with_included_files(KernelSource source) { return translator_.with_included_files(std::move(source)); }
   /// Waits for its launches.
@@ -64,7 +70,7 @@ class Session {
   void wait();
   /// The same, but it throws only what concerns the requests.
   void wait_for_requests();
-  /// The same, but it throws nothing.
+  /// The same, but it throws nothing. It also ends building in the background.
   void drain();
   /// Also stores what was learned, for a process that ends without destroying the session.
   void wind_down();
@@ -99,9 +105,47 @@ class Session {
     std::size_t handles = 1;
   };
 
-  void wind_down(Lock& lock);
+  struct Promotion {
+    enum class Stage : std::uint8_t { unwanted, under_way, ended };
+    KernelSource source;
+    std::shared_ptr<const Launch::Findings> findings;  // For the launches before it.
+    Stage stage = Stage::unwanted;
+    bool urgent = false;    // A launch cannot do without it.
+    bool dropped = false;   // The kernel has been removed.
+    bool in_force = false;  // Launches use `prepared`.
+    std::optional<KernelId> prepared;
+  };
+  // The thread that promotes kernels, one at a time.
+  struct Promoter {
+    bool is_current() const { return id == std::this_thread::get_id(); }
+
+    std::thread thread;
+    std::atomic<std::thread::id> id;
+    std::deque<std::shared_ptr<Promotion>> queue;
+    bool may_build = true;
+    bool building = false;
+    bool ending = false;
+  };
+
+  // In session_kernels.cpp.
+  const KernelState& build_first(Lock& lock, KernelId id, KernelSources sources, KernelHistory history,
+                                 bool everywhere = false);
   KernelId build(KernelSources sources, std::optional<Reason> obstacle);
   std::vector<std::vector<std::string>> kernel_names_everywhere(KernelSource program);
+  void remove_kernel(Lock& lock, KernelId kernel);
+  void store_history(KernelId kernel);
+
+  // In session_promotions.cpp.
+  bool has_peers() const;
+  bool needs_promotion(const Launch& launch) const;
+  void choose_build(Lock& lock, Launch& launch);
+  void start(const std::shared_ptr<Promotion>& promotion);
+  void promote(Lock& lock, Promotion& promotion);
+  void end_promoter(Lock& lock);
+
+  static std::uint64_t new_id();
+  void wind_down(Lock& lock);
+  void rest(Lock& lock);
   const std::byte* contents_of(BufferRef buffer);
   bool worth_inferring(const Launch& launch) const;
   void complete(Lock& lock, Launch& launch);
@@ -113,10 +157,10 @@ class Session {
   bool has_room() const;
   void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
+  void await_quietly(Lock& lock, std::function<bool()> condition, bool listens = false);
   void listen_to_ranks(Lock& lock, Waiter& waiter);
   void watch();
   void throw_failure(bool of_any_task);
-  void store_history(KernelId kernel);
 
   Cluster& cluster_;
   std::vector<Device> devices_;
@@ -143,6 +187,9 @@ class Session {
   std::map<BufferId, RegionMap<bool>> open_writes_;  // What the program may write until its next launch.
   std::deque<Completion> requests_;
   std::map<KernelId, std::string> kernel_keys_;
+  std::map<KernelId, std::shared_ptr<Promotion>> promotions_;  // Of the verbatim kernels.
+  Promoter promoter_;
+  std::optional<KernelId> opening_;
   std::string first_failure_;
   ErrorPtr unreported_;
   std::function<void(double)> on_progress_;

@@ -21,6 +21,7 @@ constexpr std::size_t most_programs = 64;
 // All kernels of a program have the same.
 std::string key_of(KernelSource source) {
   if (source.tasks.record_bytes == 0) source.name.clear();
+  source.expects_chunks = false;
   return fingerprint(encode(source));
 }
 
@@ -170,6 +171,7 @@ void Translator::remember(const KernelSource& source, const Program& program) {
 }
 
 Translator::Kernel Translator::translate(const KernelSource& source) {
+  const std::lock_guard lock(mutex_);
   Program program;
   try {
     program = translate_program(source);
@@ -191,7 +193,7 @@ Translator::Kernel Translator::translate(const KernelSource& source) {
     if (!own.units.empty() && own.code_fingerprint != first.code_fingerprint) kernel.obstacle = difference(first, own);
     if (!made.contains(&own)) {
       KernelSource complete = source_of(source, own);
-      complete.expects_chunks = compiler_of_.size() > 1;
+      complete.expects_chunks = source.expects_chunks || compiler_of_.size() > 1;
       made[&own] = std::make_shared<const KernelSource>(std::move(complete));
     }
     kernel.sources.push_back(made[&own]);
@@ -200,6 +202,7 @@ Translator::Kernel Translator::translate(const KernelSource& source) {
 }
 
 KernelSource Translator::with_included_files(KernelSource source) {
+  const std::lock_guard lock(mutex_);
   Program program;
   try {
     program = translate_program(source);
@@ -225,6 +228,10 @@ KernelSource Translator::with_included_files(KernelSource source) {
   set_units(source, std::move(units));
   if (std::ranges::none_of(program, [](const auto& one) { return one->units.empty(); })) remember(source, program);
   return source;
+}
+
+store::Key Translator::program_key(const KernelSource& source) const {
+  return stored_as(key_of(source), join(compilers_, "\n"));
 }
 
 KernelSource untouched(KernelSource source) {

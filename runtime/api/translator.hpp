@@ -3,11 +3,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "model/device.hpp"
 #include "model/reason.hpp"
 #include "model/translation.hpp"
+#include "store/store.hpp"
 
 namespace clsel {
 
@@ -18,7 +20,7 @@ constexpr double compiler_patience_seconds = 120;
 std::string compiler_stamp();
 
 /// Turns a user's source into what each device of a session builds. Clang does that in a child process, with the
-/// macros of the device's own compiler. Results that no file on disk has a part in are stored.
+/// macros of the device's own compiler. Results that no file on disk has a part in are stored. Thread-safe.
 class Translator {
  public:
   /// Builds a program on all devices, and returns the names of its kernels on each. There are none where that failed.
@@ -38,6 +40,8 @@ class Translator {
   Kernel translate(const KernelSource& source);
   /// The same source with copies of the files that it includes, so that later changes to them do not matter.
   KernelSource with_included_files(KernelSource source);
+  /// For what is stored about the source's program on these compilers. Throws if clsel lacks Clang.
+  store::Key program_key(const KernelSource& source) const;
 
  private:
   using Program = std::vector<std::shared_ptr<const Translation>>;  // For each kind of compiler.
@@ -49,6 +53,7 @@ class Translator {
   void remember(const KernelSource& source, const Program& program);
 
   Probe probe_;
+  std::mutex mutex_;
   std::vector<std::string> compilers_;    // What tells them apart.
   std::vector<std::size_t> compiler_of_;  // For each device.
   std::map<std::pair<std::size_t, std::string>, std::vector<Macro>> macros_;

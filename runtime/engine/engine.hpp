@@ -95,6 +95,8 @@ class Engine {
   /// How many are of use. Those beyond the window of planned ones tell where data should lie, if there is a choice.
   std::size_t most_unfinished() const;
   std::uint64_t tasks_ended() const { return tasks_ended_; }
+  /// The time in which there were tasks.
+  double worked_seconds() const { return worked_seconds_; }
   /// Whether executors other than the head's have batches.
   bool awaits_others() const;
   /// Whether a task waits for work that is under way.

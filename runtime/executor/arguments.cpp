@@ -11,7 +11,8 @@ namespace {
 // if the kernel keeps to a small part.
 ByteRange bytes_for(const KernelCode& code, std::size_t position, const BufferArgument& argument, ByteRange window) {
   const ByteRange used = intersect(argument.bounds, window);
-  const bool constant = position < code.parameters.size() && code.parameters[position].constant;
+  const bool constant = position < code.parameters.size() &&
+                        (code.parameters[position].constant || code.parameters[position].type.empty());
   if (used == window || used.empty() || (!constant && (code.rewritten || argument.bounds.begin == 0))) return window;
   if (!code.rewritten) return used;
   const std::uint64_t alignment =

@@ -31,7 +31,8 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
       starts_unflushed_(facts.platform == "NVIDIA CUDA") {}
 
 KernelSignature DeviceDriver::build(const Build& command) {
-  tasks_.stop();
+  if (command.source.verbatim && command.source.source.empty()) return {};
+  if (!command.in_background) tasks_.stop();
   if (command.source.is_gemm) return build_gemm(command.source, context_, queues_[0]);
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   if (for_tasks) has_tasks_ = true;

@@ -13,7 +13,7 @@
 
 namespace clsel {
 
-/// One open device. One thread at a time may run kernels, while one uploads and one downloads.
+/// One open device. One thread at a time may run kernels, while one uploads, one downloads and one builds.
 class DeviceDriver {
  public:
   DeviceDriver(const DeviceFacts& facts, HostMemory& host);

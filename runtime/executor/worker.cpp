@@ -383,7 +383,24 @@ class Worker::Pipeline {
     return interval;
   }
 
+  void build_in_background(Staged item) {
+    timed(item, [&] {
+      if (!driver_) driver_.emplace(facts_, host_);
+    });
+    if (!builder_) {
+      builder_.emplace([this](Staged next) {
+        const Build& build = *std::get<std::unique_ptr<Build>>(next.job.work);
+        timed(next, [&] { next.built.signature = driver_->build(build); });
+        answer(build, next);
+        count_down(unfinished_);
+      });
+    }
+    builder_->push(std::move(item));
+  }
+
   void begin(Staged item) {
+    if (const auto* build = std::get_if<std::unique_ptr<Build>>(&item.job.work); build && (*build)->in_background)
+      return build_in_background(std::move(item));
     // A CPU's copies are filled and compared by the cores that run its kernels, so one thread does all.
     if (!overlaps() && item.as<Run>() != nullptr && item.run().has_private_copies()) drain();
     item.outcome.result.timing.upload = timed(item, [&] {
@@ -530,6 +547,7 @@ class Worker::Pipeline {
   std::atomic<std::size_t> landing_items_ = 0;
   ChunkTimer timer_;
   // Destroyed first to last, each after it has passed on all its items.
+  std::optional<Stage<Staged>> builder_;
   std::optional<Stage<StreamPart>> reporter_;
   std::optional<Stage<Staged>> landing_;
   std::optional<Stage<Staged>> last_;

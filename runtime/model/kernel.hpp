@@ -90,8 +90,11 @@ struct KernelSource {
   /// a buffer for the marks of atomics, which may be null.
   std::vector<std::string> rewritten;
   bool expects_chunks = false;  ///< The rewritten text serves whole launches too, which saves a build.
+  /// The driver gets just `source` and `options`, so its cache serves as it does without clsel. It reads the headers
+  /// itself, and `includes` only tells programs apart.
+  bool verbatim = false;
   CLSEL_FIELDS(name, source, options, label, is_gemm, tasks, units, unlinked, includes, traits, macro_checks, rewritten,
-               expects_chunks)
+               expects_chunks, verbatim)
 };
 
 inline std::vector<SourceUnit> units_of(const KernelSource& kernel) {
@@ -108,6 +111,7 @@ inline void set_units(KernelSource& kernel, std::vector<SourceUnit> units) {
 /// One text that differs whenever a program does that includes nothing from disk.
 inline std::string program_text(const KernelSource& kernel) {
   std::string text = kernel.options + "\n" + kernel.source;
+  for (const SourceFile& file : kernel.includes.files) text += kernel.verbatim ? '\0' + file.text : "";
   for (const SourceUnit& unit : kernel.units) {
     text += '\0' + unit.options + '\0' + unit.source;
     for (const SourceFile& file : unit.includes.files) text += '\0' + file.path + '\0' + file.text;
@@ -124,7 +128,8 @@ struct Parameter {
   bool constant = false;         ///< A buffer in the `__constant` address space.
   std::uint64_t qualifiers = 0;  ///< OpenCL's bits for const, restrict and volatile.
   std::uint32_t access = 0;      ///< OpenCL's number for read_only or the like.
-  CLSEL_FIELDS(kind, name, type, constant, qualifiers, access)
+  std::uint64_t bytes = 0;       ///< Of a scalar whose type the driver does not tell, if it takes only one size.
+  CLSEL_FIELDS(kind, name, type, constant, qualifiers, access, bytes)
 };
 
 /// What one device's compiler found out about a kernel.

@@ -107,6 +107,9 @@ constexpr double least_shared_seconds = 50e-6;
 constexpr double contest_ratio = 16;
 /// A device that is this many times slower than the best adds so little that it builds a kernel only for a long launch.
 constexpr double peer_ratio = 20;
+/// Without a device within that ratio, analysis gains little, so it starts only after this much work. A program that
+/// ends just then waits for one build.
+constexpr double work_before_analysis_seconds = 3;
 /// A split launch that takes longer is handed out chunk by chunk, to follow the devices' speed. The first two figures
 /// hold where moving its data and starting the usual number of chunks on each device cost less than the given part of
 /// running it, and the last elsewhere.

@@ -91,9 +91,7 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
                              : scalar ? (scalar->is_sampler ? ParameterKind::sampler : ParameterKind::scalar)
                              : std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
                                                                               : ParameterKind::local;
-  // Through a typedef.
-  if (kind == ParameterKind::sampler && parameter.kind == ParameterKind::scalar) return std::nullopt;
-  if (parameter.kind != ParameterKind::unknown && parameter.kind != kind) return std::string(name_of(kind));
+  if (!may_be(parameter, kind)) return std::string(name_of(kind));
   const ParameterType wanted = parse_type(parameter.type);
   // The sign decides which of two numbers is the smaller.
   const bool ordered = buffer != nullptr && (buffer->access == Access::min || buffer->access == Access::max) &&
@@ -117,7 +115,13 @@ std::uint64_t largest_divisor(std::uint64_t n, std::uint64_t limit) {
 
 std::uint64_t scalar_bytes(const Parameter& parameter) {
   const ParameterType type = parse_type(parameter.type);
-  return size_of(type.lane) * type.lanes;
+  return parameter.type.empty() ? parameter.bytes : size_of(type.lane) * type.lanes;
+}
+
+bool may_be(const Parameter& parameter, ParameterKind kind) {
+  if (parameter.kind == kind || parameter.kind == ParameterKind::unknown) return true;
+  return parameter.kind == ParameterKind::scalar && scalar_bytes(parameter) == 0 &&
+         (kind == ParameterKind::sampler || (kind == ParameterKind::image && parameter.type.empty()));
 }
 
 void check_launch(const Launch& launch) {

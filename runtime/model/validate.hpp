@@ -11,6 +11,8 @@ void check_launch(const Launch& launch);
 
 /// The size of a scalar or vector parameter; 0 for a struct or a typedef.
 std::uint64_t scalar_bytes(const Parameter& parameter);
+/// A sampler behind a typedef looks like a struct, and so does an image whose type the driver does not tell.
+bool may_be(const Parameter& parameter, ParameterKind kind);
 
 /// Rejects arguments that contradict the kernel's parameters.
 void check_arguments(const Launch& launch, const KernelSignature& signature);

@@ -137,7 +137,8 @@ void Context::check_build(cl_program program, cl_int status, const std::string& 
 Owned<cl_program> Context::build(std::string_view source, const std::string& options) const {
   Owned<cl_program> program = create_program(source);
   const cl_int status =
-      api(program.get()).clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+      api(program.get())
+          .clBuildProgram(program.get(), 1, &device_, options.empty() ? nullptr : options.c_str(), nullptr, nullptr);
   check_build(program.get(), status, options, "clBuildProgram");
   return program;
 }

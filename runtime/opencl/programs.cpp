@@ -40,21 +40,40 @@ Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
   return parameter;
 }
 
+// What a driver takes for a parameter tells as much as a program's calls can get wrong. Images and samplers look like
+// scalars.
+Parameter try_parameter(cl_kernel kernel, cl_uint position) {
+  static constexpr std::array<std::byte, sizeof(cl_long16)> zeros{};
+  const auto takes = [&](std::size_t bytes, const void* value) {
+    return cl::api(kernel).clSetKernelArg(kernel, position, bytes, value) == CL_SUCCESS;
+  };
+  if (takes(3, nullptr)) return {.kind = ParameterKind::local};
+  if (takes(sizeof(cl_mem), nullptr)) return {.kind = ParameterKind::buffer};
+  for (std::size_t bytes = 1; bytes <= zeros.size() && !takes(zeros.size() - 1, zeros.data()); bytes *= 2) {
+    if (bytes != sizeof(cl_mem) && takes(bytes, zeros.data()) && !takes(bytes / 4 * 3, zeros.data()))
+      return {.kind = ParameterKind::scalar, .bytes = bytes};
+  }
+  return {.kind = ParameterKind::scalar};
+}
+
 }  // namespace
 
 std::shared_ptr<_cl_program> ProgramCache::get(const KernelSource& source) {
-  const std::lock_guard lock(mutex_);
+  const std::string text = program_text(source);
+  std::unique_lock lock(mutex_);
   std::erase_if(programs_, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<_cl_program>& cached = programs_[program_text(source)];
-  std::shared_ptr<_cl_program> program = cached.lock();
+  std::shared_ptr<_cl_program> program = programs_[text].lock();
   if (program) return program;
+  lock.unlock();
   std::vector<cl::Owned<cl_program>> units;
   for (const SourceUnit& unit : source.units)
     units.push_back(
         context_.compile(unit.source + (units.empty() ? seat_.mark() : ""), unit.options, unit.includes.files));
-  cached = program = units.empty()     ? context_.build(source.source + seat_.mark(), source.options)
-                     : source.unlinked ? std::move(units.back())
-                                       : context_.link(units, source.options);
+  program = units.empty()     ? context_.build(source.source + seat_.mark(), source.options)
+            : source.unlinked ? std::move(units.back())
+                              : context_.link(units, source.options);
+  lock.lock();
+  programs_[text] = program;
   return program;
 }
 
@@ -75,7 +94,7 @@ KernelCode DeviceKernel::build(bool rewritten, const NdRange* range) {
   }
   KernelSource complete{.options = source_.options, .units = source_.units, .unlinked = source_.unlinked};
   set_units(complete, std::move(units));
-  auto program = programs_.get(complete);
+  auto program = programs_.get(source_.verbatim ? source_ : complete);
   auto kernel = source_.name.empty() ? nullptr : cl::create_kernel(program.get(), source_.name);
   KernelCode code{&programs_.context(), std::move(program), std::move(kernel), rewritten};
   if (code.kernel) code.parameters = parameters_of(code);
@@ -106,7 +125,14 @@ std::vector<Parameter> DeviceKernel::parameters_of(const KernelCode& code) const
   if (const KernelTraits& traits = source_.traits; code.rewritten)
     count -= traits.buffers + 3 * static_cast<cl_uint>(std::popcount(traits.geometry)) + (traits.marks_atomics ? 1 : 0);
   std::vector<Parameter> found;
-  for (cl_uint i = 0; i < count; ++i) found.push_back(describe_parameter(kernel, i));
+  // Local memory that is set would count as the kernel's own.
+  cl::Owned<cl_kernel> spare;
+  for (cl_uint i = 0; i < count; ++i) {
+    Parameter& parameter = found.emplace_back(describe_parameter(kernel, i));
+    if (parameter.kind != ParameterKind::unknown || !source_.verbatim) continue;
+    if (!spare) spare = cl::create_kernel(code.program.get(), source_.name);
+    parameter = try_parameter(spare.get(), i);
+  }
   return found;
 }
 

@@ -108,6 +108,11 @@ const std::vector<ImageFormat>& Backend::image_formats() {
 }
 
 void Backend::rest_at_exit() {
+  struct Rest {
+    ~Rest() { find()->rest(); }
+  };
+  // The main thread's objects end before any exit handler, also one that a build in the background adds.
+  if (gettid() == getpid()) thread_local const Rest first;
   static std::atomic<int> handlers = 0;
   if (handlers < 16 && ++handlers > 0) on_exit([](int, void*) { find()->rest(); }, nullptr);
 }

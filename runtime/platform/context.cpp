@@ -21,6 +21,7 @@ cl_context make_context(const cl_context_properties* properties, Context::Notify
   if (properties != nullptr) context->properties.push_back(0);
   context->notify = notify;
   context->user_data = user_data;
+  Backend::get().sequencer.if_open([](Session& session) { session.open_best_device(); });
   return context->publish();
 }
 

@@ -69,16 +69,13 @@ cl_kernel clone_kernel(cl_kernel handle) {
 Kernel::Setting setting_for(const Parameter& parameter, const Context& context, std::size_t size, const void* value) {
   cl_mem handle = nullptr;
   if (value != nullptr && size == sizeof(cl_mem)) std::memcpy(&handle, value, size);
-  // Drivers need not describe the parameters of a linked program. A null buffer is then set like local memory.
-  // A sampler behind a typedef looks like a struct.
-  const ParameterKind kind =
-      parameter.kind <= ParameterKind::scalar && scalar_bytes(parameter) == 0 && Sampler::exists(handle)
-          ? ParameterKind::sampler
-      : parameter.kind != ParameterKind::unknown ? parameter.kind
-      : value == nullptr                         ? ParameterKind::local
-      : !Memory::exists(handle)                  ? ParameterKind::scalar
-      : Memory::of(handle).image                 ? ParameterKind::image
-                                                 : ParameterKind::buffer;
+  // Where the driver's description leaves it open, the value tells. A null buffer is then set like local memory.
+  const ParameterKind given = value == nullptr           ? ParameterKind::local
+                              : Sampler::exists(handle)  ? ParameterKind::sampler
+                              : !Memory::exists(handle)  ? ParameterKind::scalar
+                              : Memory::of(handle).image ? ParameterKind::image
+                                                         : ParameterKind::buffer;
+  const ParameterKind kind = may_be(parameter, given) ? given : parameter.kind;
   if (kind == ParameterKind::local) {
     require(value == nullptr, CL_INVALID_ARG_VALUE);
     require(size > 0, CL_INVALID_ARG_SIZE);
@@ -213,14 +210,11 @@ void launch(Queue& queue, cl_command_type type, Kernel& kernel, const NdRange& r
     launch.arguments.push_back(memory != nullptr ? Argument{} : std::get<Argument>(setting));
   }
   if (range.work_items() == 0) return enqueue(queue, type, waits, {});
-  auto action = [launch = std::move(launch), buffers = std::move(buffers), program = kernel.program,
-                 parameters = &kernel.function.signature.parameters](Session& session,
-                                                                     const Submission& terms) mutable {
+  auto action = [launch = std::move(launch), buffers = std::move(buffers), program = kernel.program](
+                    Session& session, const Submission& terms) mutable {
     for (const auto& [position, memory] : buffers) {
       BufferArgument argument = memory->argument(session, {0, memory->size});
       argument.image = memory->image;
-      if (argument.image && (*parameters)[position].access == CL_KERNEL_ARG_ACCESS_READ_ONLY)
-        argument.access = Access::read;
       launch.arguments[position] = std::move(argument);
     }
     session.launch(std::move(launch), terms);

@@ -68,6 +68,18 @@ void check_request(cl_uint count, const cl_device_id* devices, Notify notify, co
   require(notify != nullptr || user_data == nullptr);
 }
 
+// Whether it may include files, or have variables at program scope, which OpenCL C 1.2 lacks.
+bool needs_reading(const SourceUnit& unit) {
+  const std::string& text = unit.source;
+  for (const char* word : {"include", "import"}) {
+    for (std::size_t at = text.find(word, 1); at != std::string::npos; at = text.find(word, at + 1)) {
+      const std::size_t before = text.find_last_not_of(" \t\\\r\n", at - 1);
+      if (before != std::string::npos && std::isalpha(static_cast<unsigned char>(text[before])) == 0) return true;
+    }
+  }
+  return unit.options.find("-cl-std=") != std::string::npos && unit.options.find("-cl-std=CL1.") == std::string::npos;
+}
+
 // Lets the members build what `make` returns. Their refusal becomes the log.
 bool build(Program& program, const std::string& options, const std::function<Code()>& make, Notify notify,
            void* user_data) {
@@ -82,7 +94,8 @@ bool build(Program& program, const std::string& options, const std::function<Cod
     const auto keep_headers = [&](Session& session) {
       program.code.units = units_of(session.with_included_files(program.code.source()));
     };
-    require(Backend::get().sequencer.if_open(keep_headers), CL_OUT_OF_RESOURCES);
+    const bool is_plain = std::ranges::none_of(program.code.units, needs_reading);
+    require(is_plain || Backend::get().sequencer.if_open(keep_headers), CL_OUT_OF_RESOURCES);
     program.log = program.function("").signature.log;
     program.status = CL_BUILD_SUCCESS;
   } catch (const Error& error) {
@@ -241,8 +254,13 @@ const Program::Function& Program::function(const std::string& name) {
   KernelSource wanted = code.source();
   wanted.name = name;
   const auto add = [&](Session& session) {
-    const KernelId id = session.add_kernel(wanted);
-    functions[name] = {id, session.signature(id)};
+    const bool has_its_headers = source || wanted.includes.files.empty();
+    const bool may_be_verbatim = name.empty() ? has_its_headers : functions.at("").verbatim;
+    const std::optional<KernelId> verbatim =
+        may_be_verbatim ? session.add_verbatim(wanted, !name.empty()) : std::nullopt;
+    wanted.expects_chunks = true;
+    const KernelId id = verbatim ? *verbatim : session.add_kernel(wanted);
+    functions[name] = {id, session.signature(id), verbatim.has_value()};
   };
   require(Backend::get().sequencer.if_open(add), CL_OUT_OF_RESOURCES);
   return functions.at(name);

@@ -12,6 +12,7 @@ struct Program : Object<Program, cl_program, CL_INVALID_PROGRAM> {
   struct Function {
     KernelId id{};
     KernelSignature signature;
+    bool verbatim = false;
   };
 
   ~Program();

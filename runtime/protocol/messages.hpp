@@ -31,12 +31,13 @@ struct Close {
   CLSEL_FIELDS()
 };
 
-/// The answer is Built.
+/// The answer is Built. A verbatim source without text only opens the device.
 struct Build {
   DeviceId device{};
   KernelId kernel{};
   KernelSource source;
-  CLSEL_FIELDS(device, kernel, source)
+  bool in_background = false;  ///< Later instructions do not wait for it.
+  CLSEL_FIELDS(device, kernel, source, in_background)
 };
 
 /// No Run of the kernel may be unfinished.

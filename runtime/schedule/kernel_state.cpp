@@ -67,6 +67,8 @@ void KernelState::start_first_builds(double slowest_ratio) {
     on_[index(device)].first = true;
     ++first_builds_;
     build_on(device);
+    builds_.back().in_background = sources_.in_background;
+    if (source().verbatim) return;
   }
 }
 
@@ -93,7 +95,8 @@ void KernelState::built(const Built& event) {
              (parameter.kind == ParameterKind::scalar && scalar_bytes(parameter) == 0);
     });
   }
-  if (std::exchange(build.first, false) && --first_builds_ == 0 && !first_built_) start_first_builds(HUGE_VAL);
+  if (std::exchange(build.first, false) && --first_builds_ == 0 && !first_built_ && !source().verbatim)
+    start_first_builds(HUGE_VAL);
 }
 
 void KernelState::lose(DeviceId device) {

@@ -17,6 +17,7 @@ struct KernelSources {
 
   std::shared_ptr<const KernelSource> usual;
   std::vector<std::shared_ptr<const KernelSource>> by_device;  ///< Empty if all build the usual one.
+  bool in_background = false;                                  ///< The first builds do not hold their devices up.
 };
 
 /// One kernel across the devices of a run: its builds, and how fast it has run.
@@ -25,8 +26,8 @@ class KernelState {
   enum class Stage : std::uint8_t { unbuilt, building, built, refused };
   using Efforts = std::span<const std::pair<DeviceId, Effort>>;
 
-  /// Starts building on every device if `everywhere`, else on those that are not far slower than the best. The commands
-  /// for that are appended to `builds`. Builds are timed by `clock`.
+  /// Starts building on every device if `everywhere`, else on those that are not far slower than the best. A verbatim
+  /// source starts on one. The commands for that are appended to `builds`. Builds are timed by `clock`.
   KernelState(KernelId id, KernelSources sources, KernelHistory history, DeviceTable& devices,
               const Allocations& allocations, std::vector<Build>& builds, bool everywhere, const double& clock);
 

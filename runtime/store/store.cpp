@@ -144,6 +144,9 @@ void save_translation(const Key& key, const Translation& translation) {
   save_checked("translations", key, translation);
 }
 
+bool was_prepared(const Key& key) { return load<bool>("prepared", key).has_value(); }
+void save_prepared(const Key& key) { save("prepared", key, true); }
+
 std::vector<Macro> load_macros(const Key& key) {
   return load_checked<std::vector<Macro>>("macros", key).value_or(std::vector<Macro>{});
 }

@@ -51,6 +51,10 @@ void save_outline(const Key& key, const ProgramOutline& outline);
 std::optional<Translation> load_translation(const Key& key);
 void save_translation(const Key& key, const Translation& translation);
 
+/// Whether a program has been translated, outlined and built in its rewritten form, so that doing it again is quick.
+bool was_prepared(const Key& key);
+void save_prepared(const Key& key);
+
 /// What one compiler has answered so far.
 std::vector<Macro> load_macros(const Key& key);
 void save_macros(const Key& key, const std::vector<Macro>& macros);

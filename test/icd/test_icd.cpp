@@ -18,6 +18,8 @@
 //   stall=S      launch number `at` waits for so many seconds, and then runs
 //   wake=N       it waits instead until the first device has had N launches
 //   until=FILE   it waits instead until the file exists
+//   builds=FILE  the options and the source of each build are appended to the file
+//   hold=FILE    builds with -cl-kernel-arg-info, which clsel adds to its own, wait until the file exists
 //   slow_blas=S  building the first of CLBlast's programs takes so many seconds more
 //   full=1       buffers cannot be allocated
 //   used=N       bytes that others hold. AMD's query tells what is free, and asking for more aborts the process
@@ -37,6 +39,7 @@
 #include <cstring>
 #include <deque>
 #include <fstream>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -120,6 +123,7 @@ struct Reply {
 cl_int platform_info(cl_platform_id, cl_platform_info what, std::size_t room, void* value, std::size_t* size) {
   return Reply{room, value, size}.text(what == CL_PLATFORM_EXTENSIONS ? "cl_khr_icd"
                                        : what == CL_PLATFORM_VERSION  ? "OpenCL 1.2 test"
+                                       : what == CL_PLATFORM_PROFILE  ? "FULL_PROFILE"
                                                                       : "Test");
 }
 
@@ -200,6 +204,25 @@ cl_int keep_link_pace(cl_command_queue queue, cl_int status, bool to_device, std
                    static_cast<double>(bytes) / 1e6 / static_cast<double>(card.number("link")), {}, blocking, event);
 }
 
+void wait_until(const std::function<bool()>& condition) {
+  while (!condition()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+bool has_appeared(const Card& card, const char* key) { return !card.has(key) || std::ifstream(card.settings.at(key)); }
+
+cl_int build(cl_program program, cl_uint, const cl_device_id*, const char* options,
+             void(CL_CALLBACK* notify)(cl_program, void*), void* user_data) {
+  const Card& card = owner_of(program);
+  const std::string given = options != nullptr ? options : "";
+  if (card.has("builds")) {
+    std::string source(1 << 16, '\0');
+    pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, source.size(), source.data(), nullptr);
+    std::ofstream(card.settings.at("builds"), std::ios::app) << given << '\n' << source.c_str() << '\n';
+  }
+  if (given.find("-cl-kernel-arg-info") != std::string::npos) wait_until([&] { return has_appeared(card, "hold"); });
+  return pocl->clBuildProgram(program, 1, &pocl_device, options, notify, user_data);
+}
+
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
               const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* wait_list,
               cl_event* event) {
@@ -213,9 +236,7 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
       std::raise(signal);
     }
     std::this_thread::sleep_for(std::chrono::seconds(card.number("stall")));
-    while (cards[0].launches < card.number("wake")) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    while (card.has("until") && !std::ifstream(card.settings.at("until")))
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    wait_until([&] { return cards[0].launches >= card.number("wake") && has_appeared(card, "until"); });
   }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
   if (local != nullptr && local[0] == card.number("refuse")) return CL_INVALID_WORK_GROUP_SIZE;
@@ -341,9 +362,7 @@ void fill_table() {
   table.clLinkProgram = [](cl_context context, cl_uint, const cl_device_id*, auto... rest) {
     return adopt(pocl->clLinkProgram(context, 1, &pocl_device, rest...), owner_of(context));
   };
-  table.clBuildProgram = [](cl_program program, cl_uint, const cl_device_id*, auto... rest) {
-    return pocl->clBuildProgram(program, 1, &pocl_device, rest...);
-  };
+  table.clBuildProgram = build;
   table.clGetProgramBuildInfo = [](cl_program program, cl_device_id, auto... rest) {
     return pocl->clGetProgramBuildInfo(program, pocl_device, rest...);
   };

@@ -1,0 +1,39 @@
+"""Runs steps of one kernel, and checks each. After the first three it makes the file `started`, and it ends thirty steps
+after the path that is its argument has appeared."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+
+SOURCE = "kernel void step_on(global int* x, global int* none, local int* spare, int by) { x[get_global_id(0)] += by; }"
+context = cl.create_some_context(False)
+queue = cl.CommandQueue(context)
+kernel = cl._cl.Kernel(cl._cl._Program(context, SOURCE).build(b"-DUNUSED"), "step_on")
+numbers = np.arange(1 << 16, dtype=np.int32)
+buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numbers)
+kernel.set_args(buffer, None, cl.LocalMemory(8), np.int32(3))
+
+
+def run(steps):
+    for _ in range(steps):
+        cl.enqueue_nd_range_kernel(queue, kernel, numbers.shape, (64,))
+    numbers[:] += 3 * steps
+    found = np.empty_like(numbers)
+    cl.enqueue_copy(queue, found, buffer)
+    assert np.array_equal(found, numbers)
+
+
+for position, wrong in ((3, cl.LocalMemory(4)), (2, np.int32(1)), (0, np.int32(1))):
+    try:
+        kernel.set_arg(position, wrong)
+    except cl.LogicError:
+        continue
+    sys.exit(f"argument {position} took {wrong}")
+run(3)
+Path("started").touch()
+while not Path(sys.argv[1]).exists():
+    run(1)
+run(30)
+print(SOURCE)
