@@ -106,7 +106,9 @@ def test_openmm(node):
 @slow
 def test_darktable_accepts_the_device_where_it_accepts_the_members(node):
     node.drivers()
-    node.fake("name=A;uuid=1", "name=B;uuid=2")
-    for prefix in ([], FORCED):
+    # It refuses any device whose version names PoCL.
+    node.fake("name=A;uuid=1;version=OpenCL 1.2 test", "name=B;uuid=2;version=OpenCL 1.2 test")
+    # PoCL does not take the quotes off the folder that darktable names.
+    for prefix in (["env", "POCL_EXTRA_BUILD_FLAGS=-I/usr/share/darktable/kernels"], FORCED):
         output = node.run(*prefix, "darktable-cltest", HOME=str(node.folder)).stdout
         assert "opencl is AVAILABLE" in output, output

@@ -3,7 +3,7 @@
 // It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang",
 // "gpu LIBRARY", or a device as KEY=VALUE pairs with ";" between. With "gpu", that driver's first GPU does the work in
 // PoCL's place, so that it can be opened as several devices with separate contexts. The keys:
-//   name, vendor, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
+//   name, vendor, version, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
 //   uuid=N, pci_khr=BUS, pci_nv=BUS, pci_amd=BUS    what identifies it, and through which extension
 //   delay=N      nanoseconds more for each work-item
 //   pace=N       a paced card: each work-item takes N picoseconds, if PoCL is quicker than that
@@ -149,6 +149,7 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
   const Card& card = *as_card(device);
   const Reply reply{room, value, size};
   const auto number = [&](const char* key) { return static_cast<cl_uint>(card.number(key)); };
+  if (what == CL_DEVICE_VERSION && card.has("version")) return reply.text(card.settings.at("version"));
   switch (what) {
     case CL_DEVICE_PLATFORM: return reply.of(&platform);
     case CL_DEVICE_NAME: return reply.text(card.settings.at("name"));

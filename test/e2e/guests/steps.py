@@ -1,5 +1,5 @@
-"""Runs steps of one kernel, and checks each. After the first three it makes the file `started`, and it ends thirty steps
-after the path that is its argument has appeared."""
+"""Runs steps of one kernel, and checks each. After the first three it makes the file `started`, and it ends thirty
+steps after the path that is its argument has appeared."""
 
 import sys
 from pathlib import Path
