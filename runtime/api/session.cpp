@@ -277,7 +277,7 @@ bool Session::worth_inferring(const Launch& launch) const {
 void Session::complete(Lock& lock, Launch& launch) {
   if (!promotions_.empty()) choose_build(lock, launch);
   const KernelState& kernel = engine_.kernel(launch.kernel);
-  const bool lacks_local = !launch.range.has_local();
+  const bool leaves_local = kernel.source().verbatim && launch.driver_picks_local;
   kernel.settle(launch);
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
     auto* argument = std::get_if<BufferArgument>(&launch.arguments[i]);
@@ -286,7 +286,7 @@ void Session::complete(Lock& lock, Launch& launch) {
       argument->access = Access::read;
   }
   if (kernel.source().verbatim) {
-    launch.driver_picks_local = lacks_local && kernel.signature().required_local[0] == 0;
+    launch.driver_picks_local = leaves_local && kernel.signature().required_local[0] == 0;
   } else if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
              worth_inferring(launch)) {
     const double worth_seconds = aliases_.any() ? HUGE_VAL : engine_.worth_of_footprints(launch);

@@ -46,7 +46,7 @@ class Session {
   KernelId add_kernel(const KernelSource& source);
   /// Returns once one device has built the source as it is. Launches run whole there until the kernel is *promoted*:
   /// translated, outlined and built for all devices, in the background and only where that pays. Nothing is returned
-  /// if `add_kernel` is as quick or is needed, or if the build fails. The source's headers must still be on disk.
+  /// if `add_kernel` is as quick or is needed, or if the build fails.
   std::optional<KernelId> add_verbatim(const KernelSource& source, bool of_verbatim_program);
   /// Starts opening the best device, which would else wait for the first build.
   void open_best_device();
@@ -138,6 +138,7 @@ class Session {
   // In session_promotions.cpp.
   bool has_peers() const;
   bool needs_promotion(const Launch& launch) const;
+  bool would_notice(const Launch& launch, KernelId prepared);
   void choose_build(Lock& lock, Launch& launch);
   void start(const std::shared_ptr<Promotion>& promotion);
   void promote(Lock& lock, Promotion& promotion);

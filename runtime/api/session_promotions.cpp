@@ -5,20 +5,38 @@
 #include "api/session.hpp"
 #include "model/tuning.hpp"
 #include "store/store.hpp"
+#include "transport/process.hpp"
 
 namespace clsel {
 namespace {
 
-std::uint64_t alignment_of(const DeviceFacts& device) {
-  return std::max<std::uint64_t>(device.limits.alignment_bits / 8, 1);
+// Without Clang, only the names tell, in any kernel and in comments too.
+bool may_use_atomics(std::string_view text) {
+  for (std::size_t at = text.find("atom"); at != std::string_view::npos; at = text.find("atom", at + 1)) {
+    const std::string_view name = text.substr(at);
+    if (name.starts_with("atomic_")) return true;
+    for (const char* operation : {"add", "sub", "inc", "dec", "xchg", "cmpxchg", "min", "max", "and", "or", "xor"}) {
+      if (name.starts_with(std::string("atom_") + operation)) return true;
+    }
+  }
+  return false;
 }
 
-std::shared_ptr<const Launch::Findings> findings_with(const KernelSource& verbatim, Reason reason) {
-  return std::make_shared<const Launch::Findings>(Launch::Findings{
-      .obstacles = {std::move(reason)}, .draws_tickets = program_text(verbatim).find("atom") != std::string::npos});
+// A driver's cache may overlook that a header has changed, so it gets their text.
+KernelSources with_headers_pasted(Translator::Kernel kernel) {
+  if (kernel.sources.empty()) reject("{}", kernel.error);
+  for (std::shared_ptr<const KernelSource>& own : kernel.sources) {
+    own = std::make_shared<const KernelSource>(KernelSource{.name = own->name,
+                                                            .source = own->macro_checks + own->source,
+                                                            .options = own->options,
+                                                            .label = own->label,
+                                                            .traits = {.prints = own->traits.prints},
+                                                            .verbatim = true});
+  }
+  return {std::move(kernel.sources), kernel.lead};
 }
 
-KernelSource verbatim_form(KernelSource source) {
+KernelSource as_it_is(KernelSource source) {
   source.verbatim = true;
   source.traits = {.prints = program_text(source).find("printf") != std::string::npos};
   return source;
@@ -41,18 +59,16 @@ bool Session::has_peers() const {
 }
 
 std::optional<KernelId> Session::add_verbatim(const KernelSource& source, bool of_verbatim_program) {
-  const bool has_headers = !source.includes.files.empty();
   const bool forced = options_.scheduler != Scheduler::adaptive || options_.chunks > 0;
-  const bool reads_own_disk = devices_.front().facts.rank == 0 && !options_.isolate;
-  if (forced || !source.units.empty() || source.source.empty() || (has_headers && !reads_own_disk)) return std::nullopt;
-  const KernelSource verbatim = verbatim_form(source);
+  if (forced || !source.units.empty() || source.source.empty()) return std::nullopt;
   KernelId id{};
+  bool draws_tickets = false;
   try {
     if (!of_verbatim_program && store::was_prepared(translator_.program_key(source))) return std::nullopt;
-    // Another device may have to take over, and the headers may have changed by then.
-    auto sources = has_headers ? translator_.translate(source).sources : decltype(KernelSources::by_device){};
-    if (!sources.empty()) sources.front() = std::make_shared<const KernelSource>(verbatim);
-    id = build(sources.empty() ? KernelSources(verbatim) : KernelSources(std::move(sources), 0), std::nullopt);
+    KernelSources sources =
+        source.includes.files.empty() ? as_it_is(source) : with_headers_pasted(translator_.translate(source));
+    draws_tickets = may_use_atomics(program_text(*sources.usual));
+    id = build(std::move(sources), std::nullopt);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -61,20 +77,33 @@ std::optional<KernelId> Session::add_verbatim(const KernelSource& source, bool o
                                       : Reason{"the other devices are too slow to gain from analysing so short a run"};
   const Lock lock(mutex_);
   const auto& promotion = promotions_[id] =
-      std::make_shared<Promotion>(Promotion{source, findings_with(verbatim, reason)});
+      std::make_shared<Promotion>(Promotion{source, std::make_shared<const Launch::Findings>(Launch::Findings{
+                                                        .obstacles = {reason}, .draws_tickets = draws_tickets})});
   if (has_peers()) start(promotion);
   return id;
 }
 
+// Any device may have to take the launch over.
 bool Session::needs_promotion(const Launch& launch) const {
-  const DeviceFacts& best = devices_.front().facts;
   std::uint64_t bytes = 0;
-  bool aligned = true;
+  std::uint64_t offsets = 0;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     bytes += argument.buffer.bytes;
-    aligned = aligned && argument.bounds.begin % alignment_of(best) == 0;
+    offsets |= argument.bounds.begin;
   });
-  return aliases_.any() || !aligned || bytes > std::min(best.max_allocation_bytes, best.memory_bytes / 2);
+  return aliases_.any() || std::ranges::any_of(devices_, [&](const Device& device) {
+           const DeviceFacts& facts = device.facts;
+           return offsets % std::max<std::uint64_t>(facts.limits.alignment_bits / 8, 1) != 0 ||
+                  bytes > std::min(facts.max_allocation_bytes, facts.memory_bytes / 2);
+         });
+}
+
+// The program has seen the verbatim kernel's limit, and perhaps a local size that its driver picked.
+bool Session::would_notice(const Launch& launch, KernelId prepared) {
+  const KernelSignature& before = engine_.kernel(launch.kernel).signature();
+  const KernelSignature& after = engine_.kernel(prepared).signature();
+  if (!launch.range.has_local()) return after.sees_groups && !has_peers();
+  return after.max_group_size < std::min(before.max_group_size, launch.range.group_size());
 }
 
 void Session::choose_build(Lock& lock, Launch& launch) {
@@ -82,9 +111,12 @@ void Session::choose_build(Lock& lock, Launch& launch) {
   if (found == promotions_.end()) return;
   Promotion& promotion = *found->second;
   const auto has_ended = [&] { return promotion.stage == Promotion::Stage::ended; };
-  if (!promotion.in_force && needs_promotion(launch)) {
+  const bool needed = needs_promotion(launch);
+  if (needed && !has_ended()) {
     promotion.urgent = promoter_.may_build = true;
     start(found->second);
+    std::ranges::stable_partition(promoter_.queue, [](const auto& next) { return next->urgent; });
+    pump();
     await(lock, has_ended);
   } else if (engine_.worked_seconds() > tuning::work_before_analysis_seconds && worth_inferring(launch)) {
     start(found->second);
@@ -99,12 +131,14 @@ void Session::choose_build(Lock& lock, Launch& launch) {
     const bool repays = !kernel.has_run_on(device_at(0)) ||
                         engine_.worked_seconds() + seconds * static_cast<double>(engine_.unfinished() + 1) >
                             tuning::cold_compile_seconds;
-    promotion.in_force = promotion.prepared && (repays || promotion.urgent);
+    promotion.in_force = promotion.prepared && repays;
   }
-  if (promotion.in_force && promotion.prepared) {
+  if (promotion.prepared && (needed || (promotion.in_force && !would_notice(launch, *promotion.prepared)))) {
     launch.kernel = *promotion.prepared;
   } else {
     launch.findings = promotion.findings;
+    // With peers, it soon gets clsel's local size, and so has that from the start.
+    launch.driver_picks_local = !launch.range.has_local() && !has_peers();
   }
 }
 
@@ -115,12 +149,14 @@ void Session::start(const std::shared_ptr<Promotion>& promotion) {
   if (promoter_.thread.joinable()) return pump();
   promoter_.thread = std::thread([this] {
     promoter_.id = std::this_thread::get_id();
-    for (Lock lock(mutex_);; promoter_.queue.pop_front()) {
+    for (Lock lock(mutex_);;) {
       await_quietly(lock, [&] { return promoter_.ending || (promoter_.may_build && !promoter_.queue.empty()); });
       if (promoter_.ending) return;
-      Promotion& next = *promoter_.queue.front();
-      if (!next.dropped) promote(lock, next);
-      next.stage = Promotion::Stage::ended;
+      const std::shared_ptr<Promotion> next = promoter_.queue.front();
+      promoter_.queue.pop_front();
+      detach_children = !next->urgent;
+      if (!next->dropped) promote(lock, *next);
+      next->stage = Promotion::Stage::ended;
       pump();
     }
   });
@@ -143,8 +179,9 @@ void Session::promote(Lock& lock, Promotion& promotion) {
   } catch (const std::exception& error) {
     lock.lock();
     const std::string_view cause = error.what();
-    promotion.findings =
-        findings_with(verbatim_form(promotion.source), {std::string(cause.substr(0, cause.find('\n')))});
+    Launch::Findings findings = *promotion.findings;
+    findings.obstacles = {{std::string(cause.substr(0, cause.find('\n')))}};
+    promotion.findings = std::make_shared<const Launch::Findings>(std::move(findings));
   }
   promotion.prepared = prepared;
   if (prepared && promotion.dropped) remove_kernel(lock, *prepared);

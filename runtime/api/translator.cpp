@@ -18,6 +18,14 @@ namespace {
 
 constexpr std::size_t most_programs = 64;
 
+// Other threads may translate while this one waits for a compiler.
+template <class Work>
+auto unlocked(std::mutex& mutex, Work&& work) {
+  mutex.unlock();
+  const std::unique_ptr<std::mutex, decltype([](std::mutex* held) { held->lock(); })> relock(&mutex);
+  return work();
+}
+
 // All kernels of a program have the same.
 std::string key_of(KernelSource source) {
   if (source.tasks.record_bytes == 0) source.name.clear();
@@ -103,8 +111,9 @@ std::vector<Macro>& Translator::macros_of(std::size_t compiler, const std::strin
 
 // All compilers are asked at once, since they will have much the same questions.
 void Translator::ask(const std::vector<Macro>& questions, const std::string& options) {
-  const std::vector<std::vector<std::string>> names =
-      probe_({.source = macro_probe(questions), .options = options, .label = "clsel's probe of macros"});
+  const std::vector<std::vector<std::string>> names = unlocked(mutex_, [&] {
+    return probe_({.source = macro_probe(questions), .options = options, .label = "clsel's probe of macros"});
+  });
   for (std::size_t compiler = 0; compiler < compilers_.size(); ++compiler) {
     std::vector<std::string> built;
     for (std::size_t device = 0; device < names.size() && built.empty(); ++device) {
@@ -124,8 +133,10 @@ Translation Translator::translate_for(std::size_t compiler, const KernelSource& 
   if (auto stored = store::load_translation(key)) return std::move(*stored);
   const std::string options = language_options(source);
   while (true) {
-    auto answer = ask_child(Translate{source, macros_of(compiler, options)}, compiler_patience_seconds,
-                            compiler_patience_seconds, compiler_helper);
+    const Message request = Translate{source, macros_of(compiler, options)};
+    auto answer = unlocked(mutex_, [&] {
+      return ask_child(request, compiler_patience_seconds, compiler_patience_seconds, compiler_helper);
+    });
     if (const auto* lost = std::get_if<ChildLost>(&answer))
       fail(Fault::failed, "{}, which needs the libraries of Clang 16, has failed: {}", compiler_helper, lost->reason);
     Translation translation = std::get<Translation>(std::get<Message>(std::move(answer)));

@@ -5,10 +5,10 @@
 #include "transport/child.hpp"
 #include "transport/process.hpp"
 
-int main() {
+int main(int count, char**) {
   using namespace clsel;
   try {
-    become_child();
+    become_child(count > 1);
     answer_parent([](const Message& request) -> Message {
       if (const auto* wish = std::get_if<Translate>(&request)) return compiler::translate(*wish);
       return compiler::outline_program(std::get<KernelSource>(request));

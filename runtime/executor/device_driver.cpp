@@ -33,6 +33,7 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
 KernelSignature DeviceDriver::build(const Build& command) {
   if (command.source.verbatim && command.source.source.empty()) return {};
   if (!command.in_background) tasks_.stop();
+  if (!command.source.verbatim) copier_.expect_large_copies();
   if (command.source.is_gemm) return build_gemm(command.source, context_, queues_[0]);
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   if (for_tasks) has_tasks_ = true;

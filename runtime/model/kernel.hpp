@@ -90,8 +90,7 @@ struct KernelSource {
   /// a buffer for the marks of atomics, which may be null.
   std::vector<std::string> rewritten;
   bool expects_chunks = false;  ///< The rewritten text serves whole launches too, which saves a build.
-  /// The driver gets just `source` and `options`, so its cache serves as it does without clsel. It reads the headers
-  /// itself, and `includes` only tells programs apart.
+  /// The driver gets just `source` and `options`, so its cache serves as it does without clsel.
   bool verbatim = false;
   CLSEL_FIELDS(name, source, options, label, is_gemm, tasks, units, unlinked, includes, traits, macro_checks, rewritten,
                expects_chunks, verbatim)
@@ -111,7 +110,6 @@ inline void set_units(KernelSource& kernel, std::vector<SourceUnit> units) {
 /// One text that differs whenever a program does that includes nothing from disk.
 inline std::string program_text(const KernelSource& kernel) {
   std::string text = kernel.options + "\n" + kernel.source;
-  for (const SourceFile& file : kernel.includes.files) text += kernel.verbatim ? '\0' + file.text : "";
   for (const SourceUnit& unit : kernel.units) {
     text += '\0' + unit.options + '\0' + unit.source;
     for (const SourceFile& file : unit.includes.files) text += '\0' + file.path + '\0' + file.text;

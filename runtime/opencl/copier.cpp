@@ -6,6 +6,8 @@ namespace clsel {
 namespace {
 
 constexpr std::size_t least_staged_bytes = 2 << 20;
+// Pinning a stager's slabs takes as long as staging saves on this many.
+constexpr std::uint64_t slabs_before_staging = 12;
 constexpr std::uint64_t most_piece_bytes = 1 << 30;
 
 }  // namespace
@@ -14,18 +16,28 @@ Copier::Copier(const cl::Context& context, const DeviceFacts& facts)
     : context_(context),
       piece_bytes_(std::min(most_piece_bytes, facts.max_allocation_bytes)),
       up_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)),
-      down_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)) {
-  if (facts.type == DeviceType::cpu) return;
-  try {
-    // NVIDIA's driver sets device memory aside for pinned memory too.
-    const std::size_t slab_bytes = std::min<std::size_t>(16 << 20, facts.memory_bytes / 128);
-    crew_.emplace(staging_threads(facts) - 1);
-    up_stager_.emplace(context, *crew_, slab_bytes);
-    down_stager_.emplace(context, *crew_, slab_bytes);
-  } catch (const Error&) {
-    // Without pinned memory, copies are slower but just as right.
-    up_stager_.reset();
+      down_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)),
+      // NVIDIA's driver sets device memory aside for pinned memory too.
+      slab_bytes_(facts.type == DeviceType::cpu ? 0 : std::min<std::size_t>(16 << 20, facts.memory_bytes / 128)),
+      staging_threads_(staging_threads(facts)) {}
+
+Stager* Copier::stager(bool to_device, std::uint64_t bytes) {
+  Direction& own = directions_[to_device ? 1 : 0];
+  const std::lock_guard lock(mutex_);
+  own.bytes += bytes;
+  if (slab_bytes_ > 0 && own.bytes >= slabs_before_staging * slab_bytes_ && !std::exchange(own.tried, true)) {
+    try {
+      if (!crew_) crew_.emplace(staging_threads_ - 1);
+      own.stager.emplace(context_, *crew_, slab_bytes_);
+    } catch (const Error&) {
+      // Without pinned memory, copies are slower but just as right.
+    }
   }
+  return own.stager ? &*own.stager : nullptr;
+}
+
+void Copier::expect_large_copies() {
+  for (const bool to_device : {true, false}) stager(to_device, slabs_before_staging * slab_bytes_);
 }
 
 std::size_t Copier::pinned_bytes_at(std::byte* address) const {
@@ -53,8 +65,8 @@ cl::Events Copier::copy(const std::vector<Copy>& copies, bool to_device, bool ma
     if (rest.bytes > 0) staged.push_back(rest);
     staged_bytes += rest.bytes;
   }
-  if (up_stager_ && staged_bytes >= least_staged_bytes) {
-    to_device ? up_stager_->upload(staged) : down_stager_->download(staged);
+  if (Stager* own = staged_bytes >= least_staged_bytes ? stager(to_device, staged_bytes) : nullptr) {
+    to_device ? own->upload(staged) : own->download(staged);
   } else {
     direct.insert(direct.end(), staged.begin(), staged.end());
   }

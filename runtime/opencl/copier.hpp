@@ -19,6 +19,9 @@ class Copier {
   /// at once instead.
   cl::Events copy(const std::vector<Copy>& copies, bool to_device, bool may_leave = false);
 
+  /// Sets the stagers up now, and not only once the copies would have repaid them. Any thread may call it.
+  void expect_large_copies();
+
   /// Pins memory where it lies, if the driver will. No copy may be under way.
   void pin(std::span<std::byte> memory);
   /// Undoes `pin`, if that had any effect.
@@ -32,6 +35,13 @@ class Copier {
     cl::PinnedMemory pinned;
   };
 
+  struct Direction {
+    std::uint64_t bytes = 0;  // Of its large copies.
+    bool tried = false;
+    std::optional<Stager> stager;
+  };
+
+  Stager* stager(bool to_device, std::uint64_t bytes);
   std::size_t pinned_bytes_at(std::byte* address) const;
 
   const cl::Context& context_;
@@ -39,9 +49,11 @@ class Copier {
   cl::Queue up_queue_;
   cl::Queue down_queue_;
   std::map<std::byte*, Piece> pins_;
+  std::size_t slab_bytes_;
+  std::size_t staging_threads_;
+  std::mutex mutex_;
   std::optional<ParallelMemcpy> crew_;
-  std::optional<Stager> up_stager_;
-  std::optional<Stager> down_stager_;
+  std::array<Direction, 2> directions_;
 };
 
 }  // namespace clsel

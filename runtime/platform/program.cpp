@@ -254,8 +254,7 @@ const Program::Function& Program::function(const std::string& name) {
   KernelSource wanted = code.source();
   wanted.name = name;
   const auto add = [&](Session& session) {
-    const bool has_its_headers = source || wanted.includes.files.empty();
-    const bool may_be_verbatim = name.empty() ? has_its_headers : functions.at("").verbatim;
+    const bool may_be_verbatim = name.empty() || functions.at("").verbatim;
     const std::optional<KernelId> verbatim =
         may_be_verbatim ? session.add_verbatim(wanted, !name.empty()) : std::nullopt;
     wanted.expects_chunks = true;

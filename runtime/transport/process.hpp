@@ -7,6 +7,10 @@
 
 namespace clsel {
 
+/// Set by a thread that works behind the program's back. Its helpers are no children of the process, whose `wait` would
+/// else find them. They get the argument "detached", and end when their socket closes.
+extern thread_local bool detach_children;
+
 /// The descriptor on which a child finds its parent.
 constexpr int parent_channel = 3;
 
@@ -31,6 +35,6 @@ class ChildProcess {
 };
 
 /// The first thing that a child does.
-void become_child();
+void become_child(bool detached = false);
 
 }  // namespace clsel

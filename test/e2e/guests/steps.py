@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
-SOURCE = "kernel void step_on(global int* x, global int* none, local int* spare, int by) { x[get_global_id(0)] += by; }"
+SOURCE = "kernel void step_on(global int* x, global int* no, local int* l, int atoms) { x[get_global_id(0)] += atoms; }"
 context = cl.create_some_context(False)
 queue = cl.CommandQueue(context)
 kernel = cl._cl.Kernel(cl._cl._Program(context, SOURCE).build(b"-DUNUSED"), "step_on")
@@ -31,7 +31,8 @@ for position, wrong in ((3, cl.LocalMemory(4)), (2, np.int32(1)), (0, np.int32(1
     except cl.LogicError:
         continue
     sys.exit(f"argument {position} took {wrong}")
-run(3)
+for _ in range(3):
+    run(1)
 Path("started").touch()
 while not Path(sys.argv[1]).exists():
     run(1)
