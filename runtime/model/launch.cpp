@@ -194,7 +194,9 @@ std::vector<Reason> reasons_whole(const Launch& launch) {
       if (std::ranges::count(reasons, twice) == 0) reasons.push_back(twice);
     }
   }
-  if (launch.range.layers() == 1)
+  // Inference would have chosen the dimension.
+  const bool has_others = launch.any_split && explained && launch.range.groups(0) * launch.range.groups(1) > 1;
+  if (launch.range.layers() == 1 && !has_others)
     reasons.push_back({"it has one work-group along the split dimension", "use more or smaller work-groups"});
   return reasons;
 }

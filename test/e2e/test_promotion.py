@@ -31,6 +31,7 @@ def test_launches_run_whole_during_the_builds_and_are_split_afterwards(node):
     node.run(*SPLIT, GUESTS / "steps.py", "cache/prepared")
     kernel = node.read_json("summary.json")["kernels"]["step_on"]
     assert causes(kernel)[EARLY] >= 3 and kernel["launches_split"] > 0
+    assert not any("one work-group" in cause for cause in causes(kernel))
 
     node.run(*SPLIT, GUESTS / "steps.py", "started")
     kernel = node.read_json("summary.json")["kernels"]["step_on"]

@@ -18,7 +18,7 @@ kernel.set_args(buffer, None, cl.LocalMemory(8), np.int32(3))
 
 def run(steps):
     for _ in range(steps):
-        cl.enqueue_nd_range_kernel(queue, kernel, numbers.shape, (64,))
+        cl.enqueue_nd_range_kernel(queue, kernel, (numbers.size, 1), (64, 1))
     numbers[:] += 3 * steps
     found = np.empty_like(numbers)
     cl.enqueue_copy(queue, found, buffer)
