@@ -42,6 +42,18 @@ KernelSource as_it_is(KernelSource source) {
   return source;
 }
 
+// While a parameter's kind is unknown, a null buffer passes for local memory or a scalar.
+void recognise_null_buffers(Launch& launch, const std::vector<Parameter>& parameters) {
+  for (std::size_t i = 0; i < std::min(parameters.size(), launch.arguments.size()); ++i) {
+    Argument& argument = launch.arguments[i];
+    const auto* scalar = std::get_if<ScalarArgument>(&argument);
+    if (parameters[i].kind == ParameterKind::buffer &&
+        (scalar != nullptr ? scalar->bytes == std::string(sizeof(void*), '\0')
+                           : std::holds_alternative<LocalArgument>(argument)))
+      argument = NullArgument{};
+  }
+}
+
 }  // namespace
 
 void Session::open_best_device() {
@@ -135,6 +147,7 @@ void Session::choose_build(Lock& lock, Launch& launch) {
   }
   if (promotion.prepared && (needed || (promotion.in_force && !would_notice(launch, *promotion.prepared)))) {
     launch.kernel = *promotion.prepared;
+    recognise_null_buffers(launch, engine_.kernel(launch.kernel).signature().parameters);
   } else {
     launch.findings = promotion.findings;
     // With peers, it soon gets clsel's local size, and so has that from the start.

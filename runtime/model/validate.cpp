@@ -120,8 +120,8 @@ std::uint64_t scalar_bytes(const Parameter& parameter) {
 
 bool may_be(const Parameter& parameter, ParameterKind kind) {
   if (parameter.kind == kind || parameter.kind == ParameterKind::unknown) return true;
-  return parameter.kind == ParameterKind::scalar && scalar_bytes(parameter) == 0 &&
-         (kind == ParameterKind::sampler || (kind == ParameterKind::image && parameter.type.empty()));
+  if (parameter.type.empty()) return kind == ParameterKind::sampler || kind == ParameterKind::image;
+  return kind == ParameterKind::sampler && parameter.kind == ParameterKind::scalar && scalar_bytes(parameter) == 0;
 }
 
 void check_launch(const Launch& launch) {

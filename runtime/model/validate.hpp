@@ -11,7 +11,8 @@ void check_launch(const Launch& launch);
 
 /// The size of a scalar or vector parameter; 0 for a struct or a typedef.
 std::uint64_t scalar_bytes(const Parameter& parameter);
-/// A sampler behind a typedef looks like a struct, and so does an image whose type the driver does not tell.
+/// A sampler behind a typedef looks like a struct. Where the driver tells no type, images and samplers look like
+/// anything.
 bool may_be(const Parameter& parameter, ParameterKind kind);
 
 /// Rejects arguments that contradict the kernel's parameters.

@@ -40,14 +40,16 @@ Parameter describe_parameter(cl_kernel kernel, cl_uint position) {
   return parameter;
 }
 
-// What a driver takes for a parameter tells as much as a program's calls can get wrong. Images and samplers look like
-// scalars.
+// What a driver refuses for a parameter tells as much as a program's calls can get wrong. Images and samplers look like
+// other kinds.
 Parameter try_parameter(cl_kernel kernel, cl_uint position) {
   static constexpr std::array<std::byte, sizeof(cl_long16)> zeros{};
   const auto takes = [&](std::size_t bytes, const void* value) {
     return cl::api(kernel).clSetKernelArg(kernel, position, bytes, value) == CL_SUCCESS;
   };
-  if (takes(3, nullptr)) return {.kind = ParameterKind::local};
+  // NVIDIA takes a size without a value for a buffer too.
+  if (takes(3, nullptr))
+    return {.kind = takes(sizeof(cl_mem), zeros.data()) ? ParameterKind::unknown : ParameterKind::local};
   if (takes(sizeof(cl_mem), nullptr)) return {.kind = ParameterKind::buffer};
   for (std::size_t bytes = 1; bytes <= zeros.size() && !takes(zeros.size() - 1, zeros.data()); bytes *= 2) {
     if (bytes != sizeof(cl_mem) && takes(bytes, zeros.data()) && !takes(bytes / 4 * 3, zeros.data()))

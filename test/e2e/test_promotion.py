@@ -19,15 +19,16 @@ def causes(kernel):
 def test_a_lone_device_builds_only_what_the_program_gave(node):
     node.drivers()
     node.fake("name=Card;builds=builds")
-    source = node.run(*SPLIT, GUESTS / "steps.py", "started").stdout
+    source = node.run(*SPLIT, GUESTS / "steps.py", "started", "--wrong").stdout
     assert (node.folder / "builds").read_text() == f"-DUNUSED\n{source}"
     assert not (node.folder / "cache/translations").exists()
 
 
-def test_launches_run_whole_during_the_builds_and_are_split_afterwards(node):
+@pytest.mark.parametrize("manner", ["", ";lenient=1"])
+def test_launches_run_whole_during_the_builds_and_are_split_afterwards(node, manner):
     node.drivers()
     # No build of clsel's own can end before the program has had three results.
-    node.fake(f"{CARD};uuid=1;hold=started", f"{CARD};uuid=2;hold=started")
+    node.fake(f"{CARD};uuid=1;hold=started{manner}", f"{CARD};uuid=2;hold=started{manner}")
     node.run(*SPLIT, GUESTS / "steps.py", "cache/prepared")
     kernel = node.read_json("summary.json")["kernels"]["step_on"]
     assert causes(kernel)[EARLY] >= 3 and kernel["launches_split"] > 0

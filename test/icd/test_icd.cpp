@@ -10,6 +10,7 @@
 //   link=N       its copies move N megabytes a second in each direction, beside its kernels
 //   refuse=N     launches with N work-items in a work-group are called invalid
 //   constant=N   a __constant argument of more than N bytes is refused
+//   lenient=1    a size without a value is taken for any buffer, as NVIDIA does
 //   fail=N       launch N and all later ones return an error
 //   fail_late=N  the same, but after the kernel has run
 //   wrong=1      reads return a flipped bit
@@ -265,7 +266,10 @@ cl_int set_argument(cl_kernel kernel, cl_uint position, std::size_t size, const 
     pocl->clGetKernelArgInfo(kernel, position, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, nullptr);
   if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
     pocl->clGetMemObjectInfo(*static_cast<const cl_mem*>(value), CL_MEM_SIZE, sizeof bytes, &bytes, nullptr);
-  return bytes > limit ? CL_OUT_OF_RESOURCES : pocl->clSetKernelArg(kernel, position, size, value);
+  if (bytes > limit) return CL_OUT_OF_RESOURCES;
+  const cl_int status = pocl->clSetKernelArg(kernel, position, size, value);
+  const bool retries = status != CL_SUCCESS && value == nullptr && owner_of(kernel).has("lenient");
+  return retries ? pocl->clSetKernelArg(kernel, position, sizeof(cl_mem), nullptr) : status;
 }
 
 cl_mem create_buffer(cl_context context, cl_mem_flags flags, std::size_t bytes, void* host, cl_int* status) {

@@ -1,5 +1,5 @@
 """Runs steps of one kernel, and checks each. After the first three it makes the file `started`, and it ends thirty
-steps after the path that is its argument has appeared."""
+steps after the path that is its first argument has appeared. With "--wrong", it first gives wrong arguments."""
 
 import sys
 from pathlib import Path
@@ -25,7 +25,8 @@ def run(steps):
     assert np.array_equal(found, numbers)
 
 
-for position, wrong in ((3, cl.LocalMemory(4)), (2, np.int32(1)), (0, np.int32(1))):
+WRONG = [(3, cl.LocalMemory(4)), (2, np.int32(1)), (0, np.int32(1))]
+for position, wrong in WRONG if "--wrong" in sys.argv else []:
     try:
         kernel.set_arg(position, wrong)
     except cl.LogicError:
