@@ -1,6 +1,6 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
 clsel_module(model model SOURCES buffer.cpp changes.cpp compare.cpp cores.cpp device.cpp device_table.cpp gemm.cpp launch.cpp
-                                 reduce.cpp region.cpp text.cpp validate.cpp version.cpp
+                                 reduce.cpp region.cpp text.cpp validate.cpp version.cpp words.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
 clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp paths.cpp sharing.cpp
@@ -33,7 +33,7 @@ target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_U
   CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
 clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
-  gemm.cpp host_memory.cpp image_copies.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp worker.cpp
+  gemm.cpp host_memory.cpp image_copies.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp words.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
 clsel_embed(clsel_executor executor/changes.cl)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
@@ -100,8 +100,7 @@ if(CLSEL_APPS)
   clsel_helper(clsel-leased)
 
   clsel_module(platform platform SOURCES backend.cpp binary.cpp context.cpp device.cpp event.cpp image.cpp image_transfers.cpp kernel.cpp
-    memory.cpp pixels.cpp platform.cpp program.cpp sampler.cpp sequencer.cpp table.cpp transfers.cpp words.cpp USES clsel_api)
-  clsel_embed(clsel_platform platform/words.cl)
+    memory.cpp pixels.cpp platform.cpp program.cpp sampler.cpp sequencer.cpp table.cpp transfers.cpp USES clsel_api)
   add_library(clsel-virtual MODULE platform/icd/virtual.cpp)
   target_link_libraries(clsel-virtual PRIVATE clsel_platform)
   target_link_options(clsel-virtual PRIVATE LINKER:-z,nodelete LINKER:--wrap=__cxa_atexit

@@ -30,13 +30,22 @@ std::string file_stamp(const std::string& path) {
   return fmt::format("{} {}.{}", file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
 }
 
+// Others change from one command to the next, and each new listing would start the drivers once more.
+bool may_steer_drivers(std::string_view variable) {
+  constexpr std::array words{"CL_", "DEVICE", "GPU", "DRIVER", "DISPLAY"};
+  constexpr std::array prefixes{"LD_",  "CUDA", "NV",   "__NV",    "AMD",    "ROC", "HSA_", "HIP_",    "ZE_",
+                                "NEO",  "IGC_", "LP_",  "GALLIUM", "MESA",   "DRI", "IRIS", "RADEON",  "CLOVER",
+                                "CLVK", "VK_",  "OMP_", "HWLOC",   "ONEAPI", "TBB", "MALI", "OCLGRIND"};
+  return std::ranges::any_of(words, [&](const char* word) { return variable.find(word) != variable.npos; }) ||
+         std::ranges::any_of(prefixes, [&](const char* prefix) { return variable.starts_with(prefix); });
+}
+
 // Drivers and batch systems hide devices by variables of their own, by cgroups and by affinity masks.
 std::string surroundings() {
   std::vector<std::string> parts;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
-    if (name != "CLSEL_LEASED" && name != "_" && name != "PWD" && name != "OLDPWD" && name != "SHLVL")
-      parts.emplace_back(*entry);
+    if (may_steer_drivers(name)) parts.emplace_back(*entry);
   }
   std::ranges::sort(parts);
   for (const char* file : {"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup"}) {
@@ -132,7 +141,14 @@ LocalInventory list_local_devices(bool use_stored) {
 
 Inventory list_leased_devices() {
   std::vector<Inventory> parts;
-  for (const std::string& driver : installed_drivers().libraries) parts.push_back(list_driver(driver));
+  const std::string around = surroundings();
+  for (const std::string& driver : installed_drivers().libraries) {
+    // The others may never get work, and loading a CPU driver alone takes 30 ms.
+    const std::optional<Inventory> stored = parts.empty() ? std::nullopt : stored_listing(driver, around);
+    const Inventory& own = parts.emplace_back(stored ? *stored : list_driver(driver));
+    if (!stored && parts.size() > 1 && own.skipped.empty())
+      store::save_driver(listing_key(driver, around), {own, driver_stamp(driver, own)});
+  }
   Inventory inventory = merge(parts);
   apply_tenancy(inventory.devices);
   return inventory;

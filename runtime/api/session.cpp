@@ -16,6 +16,8 @@ constexpr std::uint64_t least_inferred_bytes = 64 << 20;
 constexpr std::chrono::duration<double> watching_period(0.1);
 // After this long, a nap of the fabric's thread adds next to nothing to a wait.
 constexpr double longest_listening_seconds = 0.1;
+// After this long, waking adds little to a wait.
+constexpr double longest_spinning_seconds = 2e-3;
 // A device's thread polls for longer than this once it has run out of work.
 constexpr std::chrono::milliseconds listening_pause(2);
 // The name under which the devices' copy rates are stored among the kernels' rates.
@@ -156,7 +158,9 @@ void Session::pump(bool caller_starts) {
   if (held_back_ && has_room()) has_room_.notify_one();
   // Waking the program for every chunk would take a core from a CPU device.
   for (Waiter& waiter : waiters_) {
-    if (waiter.condition()) waiter.met.notify_one();
+    if (!waiter.condition()) continue;
+    waiter.called = true;
+    waiter.met.notify_one();
   }
 }
 
@@ -166,16 +170,25 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
   // A thread that waits in a driver cannot give up.
   options_.launch_timeout_seconds == 0 ? executor_->finish_here() : executor_->hurry();
   lock.lock();
-  if (!condition()) await_quietly(lock, std::move(condition), cluster_.ranks() > 1);
+  if (!condition()) await_quietly(lock, std::move(condition), true);
 }
 
 // Hurries no device.
-void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool listens) {
+void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool polls) {
   const auto waiter = waiters_.emplace(waiters_.end());
   waiter->condition = std::move(condition);
-  if (listens) listen_to_ranks(lock, *waiter);
+  if (polls && !engine_.awaits_others() && executor_->only_cards_work()) spin(lock, *waiter);
+  if (polls && cluster_.ranks() > 1) listen_to_ranks(lock, *waiter);
   waiter->met.wait(lock, waiter->condition);
   waiters_.erase(waiter);
+}
+
+// A card ends a short command sooner than a thread wakes. Its driver would spin too.
+void Session::spin(Lock& lock, const Waiter& waiter) {
+  lock.unlock();
+  const double end = now() + longest_spinning_seconds;
+  while (now() < end && !(waiter.called && lock.try_lock())) std::this_thread::yield();
+  if (!lock) lock.lock();
 }
 
 // The fabric's thread naps, so a waiting thread polls in its place while the head's devices leave it a core.

@@ -97,6 +97,7 @@ class Session {
   struct Waiter {
     std::function<bool()> condition;
     std::condition_variable met;
+    std::atomic<bool> called = false;
   };
   struct Buffer {
     BufferRef ref;
@@ -158,7 +159,8 @@ class Session {
   bool has_room() const;
   void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
-  void await_quietly(Lock& lock, std::function<bool()> condition, bool listens = false);
+  void await_quietly(Lock& lock, std::function<bool()> condition, bool polls = false);
+  static void spin(Lock& lock, const Waiter& waiter);
   void listen_to_ranks(Lock& lock, Waiter& waiter);
   void watch();
   void throw_failure(bool of_any_task);

@@ -39,7 +39,7 @@ std::vector<std::vector<std::string>> Session::kernel_names_everywhere(KernelSou
 }
 
 KernelId Session::add_kernel(const KernelSource& source) {
-  if (source.is_gemm) return build(source, std::nullopt);
+  if (source.builtin != Builtin::none) return build(source, std::nullopt);
   Translator::Kernel kernel = translator_.translate(source);
   const bool for_tasks = source.tasks.record_bytes > 0;
   const std::string clangs_error =

@@ -23,7 +23,7 @@ struct Completion {
 
 struct Submission {
   Completion* completion = nullptr;  ///< Must live until it is done.
-  bool prompt = false;               ///< The time of a launch's end matters, so it is not queued back to back.
+  bool prompt = false;               ///< The time of a launch's end matters, so it is reported at once.
 };
 
 struct BufferTraits {

@@ -163,8 +163,7 @@ bool Engine::plan_launch(TaskState& task) {
   // Without a replay, a refusal would take along the launches that are queued behind it.
   const bool doubtful = state.may_be_refused(launch);
   must_drain_ = doubtful && !journal_.can_replay();
-  if (placement.timed || doubtful || task.submission.prompt)
-    task.timed = std::make_unique<Timed>(launch, placement, costs_, now_);
+  if (placement.timed || doubtful) task.timed = std::make_unique<Timed>(launch, placement, costs_, now_);
   if (placement.at_once()) {
     plan_at_once(task);
     return true;
@@ -224,7 +223,7 @@ bool Engine::repeat(TaskState& task, PlanCache::Entry& entry) {
   task.placement = entry.placement;
   placer_.planned(task.launch(), *task.placement, now_);
   if (task.kernel->state.prints()) last_printing_ = task.ticket;
-  if (task.placement->all_timed || task.submission.prompt ||
+  if (task.placement->all_timed ||
       (task.placement->steers && entry.repeats_left % tuning::repeats_between_timings == 1))
     task.timed = std::make_unique<Timed>(task.launch(), *task.placement, costs_, now_);
   MemoryTable::UndoLog undo;
@@ -257,7 +256,8 @@ void Engine::plan_at_once(TaskState& task) {
                                                  std::move(before), plans_.states_of(launch), 0, placement.repeats})
                                            .number
                                      : 0;
-  const bool urgent = task.timed && (placement.chunks.size() == 1 || placement.repeats == 0 || task.submission.prompt);
+  const bool urgent =
+      task.submission.prompt || (task.timed && (placement.chunks.size() == 1 || placement.repeats == 0));
   issue(&task, plan, std::move(batch.undo),
         {.launch = std::get<LaunchPtr>(task.task), .plan = number, .timed = task.timed != nullptr, .urgent = urgent});
 }

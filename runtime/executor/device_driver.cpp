@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executor/gemm.hpp"
+#include "executor/words.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
 
@@ -13,6 +14,10 @@ namespace {
 // after a chunk of this length, those of the same launch are queued ahead. Shorter ones would lose more by the thread
 // that then waits for them.
 constexpr double long_cpu_chunk_seconds = 1e-3;
+
+void enqueue_builtin(const BoundRun& run, const Views& views, const cl::Queue& queue) {
+  (run.launch.builtin == Builtin::gemm ? enqueue_gemm_chunk : enqueue_words_chunk)(run, views, queue);
+}
 
 }  // namespace
 
@@ -33,8 +38,9 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
 KernelSignature DeviceDriver::build(const Build& command) {
   if (command.source.verbatim && command.source.source.empty()) return {};
   if (!command.in_background) tasks_.stop();
+  if (command.source.builtin == Builtin::words) return words_signature();
   if (!command.source.verbatim) copier_.expect_large_copies();
-  if (command.source.is_gemm) return build_gemm(command.source, context_, queues_[0]);
+  if (command.source.builtin == Builtin::gemm) return build_gemm(command.source, context_, queues_[0]);
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   if (for_tasks) has_tasks_ = true;
   auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
@@ -100,7 +106,7 @@ void DeviceDriver::download(const Extent& extent) {
 }
 
 bool DeviceDriver::may_leave(const BoundRun& command) const {
-  return has_clock_ && !is_cpu_ && command.launch.stream == 0 && !command.launch.is_gemm;
+  return has_clock_ && !is_cpu_ && command.launch.stream == 0 && command.launch.builtin == Builtin::none;
 }
 
 void DeviceDriver::upload(const BoundRun& command, InFlightChunk& flight) {
@@ -128,11 +134,11 @@ void DeviceDriver::run(const BoundRun& command, InFlightChunk& flight) {
   // A chunk may need what came with an earlier one, and uploads end in their order.
   if (!flight.uploads.empty()) last_upload_ = flight.uploads.back();
   if (command.launch.stream == 0) tasks_.stop();
-  if (command.launch.stream == 0 && !command.launch.is_gemm) return run_chunk(command, flight);
+  if (command.launch.stream == 0 && command.launch.builtin == Builtin::none) return run_chunk(command, flight);
   settle();
   flight.started = true;
-  if (command.launch.is_gemm) {
-    enqueue_gemm_chunk(command, flight.views, queues_[0]);
+  if (command.launch.builtin != Builtin::none) {
+    enqueue_builtin(command, flight.views, queues_[0]);
     queues_[0].finish();
   } else {
     flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
@@ -219,9 +225,14 @@ void DeviceDriver::enqueue(const BoundRun& command) {
   tasks_.stop();
   const Views views = buffers_.open(command.places);
   last_streamed_.reset();
-  if (command.launch.is_gemm) return enqueue_gemm_chunk(command, views, short_queue_);
+  for (const Copy& copy : copies_of(command.uploads, command, views)) enqueue_copy(short_queue_, copy, true, nullptr);
+  if (command.launch.builtin != Builtin::none) {
+    enqueue_builtin(command, views, short_queue_);
+    return starts_unflushed_ ? void() : short_queue_.flush();
+  }
   last_streamed_.emplace(find(command.launch.kernel).code, command, views);
   enqueue_again();
+  if (!command.uploads.empty()) last_streamed_.reset();
 }
 
 void DeviceDriver::enqueue_again() {

@@ -38,7 +38,7 @@ class DeviceDriver {
   void run(const BoundRun& command, InFlightChunk& flight);
   void download(const BoundRun& command, InFlightChunk& flight);
 
-  /// Starts a Run without copies behind the last such, and returns at once. The device must have no other.
+  /// Starts a Run without downloads behind the last such, and returns at once. The device must have no other.
   void enqueue(const BoundRun& command);
   /// Starts the same once more, without setting its arguments. No other call but `mark` may have come between.
   void enqueue_again();

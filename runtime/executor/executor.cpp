@@ -349,6 +349,17 @@ bool Executor::resting() {
   return host_jobs_ == 0 && std::ranges::all_of(lanes_, [](const auto& entry) { return entry.second.started.empty(); });
 }
 
+bool Executor::only_cards_work() {
+  const Lock lock(mutex_);
+  bool any = false;
+  for (const auto& [device, lane] : lanes_) {
+    if (lane.started.empty()) continue;
+    if (lane.facts.type == DeviceType::cpu) return false;
+    any = true;
+  }
+  return any;
+}
+
 void Executor::keep_moving() {
   const Lock lock(mutex_);
   for (auto& [device, lane] : lanes_) {

@@ -42,6 +42,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void hurry();
   /// Whether no device has an instruction.
   bool resting();
+  /// Whether a card has an instruction, and no CPU device does.
+  bool only_cards_work();
   /// Someone waits for room to submit more.
   void keep_moving();
 

@@ -22,6 +22,7 @@ constexpr std::size_t most_jobs_of_caller = 16;
 // A driver's queue grows without bound. This is well below the head's window, so that jobs wait here when their ends
 // are reported.
 constexpr std::size_t most_streamed_jobs = 3 * jobs_between_markers;
+constexpr std::uint64_t most_short_download_bytes = 2 << 20;
 // Halos and next steps tend to come within this time, and waking a thread for them would take longer than a short step.
 // The head's worker stops sooner, since the program may want its core.
 constexpr double polling_seconds = 20e-3;
@@ -49,7 +50,9 @@ struct Item {
     return std::get<const Instruction*>(job.work) == std::get<const Instruction*>(other.job.work) &&
            job.batch.launch == other.job.batch.launch;
   }
-  bool is_whole_batch_of_tasks() const {
+  // Other threads would only add their waking. Nothing can follow a whole batch of tasks before it ends.
+  bool gains_no_overlap() const {
+    if (const auto* download = as<Download>()) return download->extent.region.size() <= most_short_download_bytes;
     return as<Run>() != nullptr && run().launch.stream != 0 && run().chunk == run().launch.range.whole();
   }
   bool works_in_place() const {
@@ -182,8 +185,8 @@ class Worker::Pipeline {
   }
 
   void wake(Lock& lock) {
-    called_ = true;
     lock.unlock();
+    called_ = true;
     work_wanted_.notify_one();
   }
 
@@ -268,13 +271,13 @@ class Worker::Pipeline {
   }
 
   void poll(Lock& lock) {
-    if (!listener_.poll || closing_) return;
+    if (closing_ || (!listener_.poll && (!overlaps() || under_way_ > 0))) return;
     called_ = false;
     lock.unlock();
     const double start = now();
     const double limit = facts_.rank != 0 ? polling_seconds : head_polling_seconds;
     for (double waited = 0; !called_ && waited < limit; waited = now() - start) {
-      listener_.poll();
+      if (listener_.poll) listener_.poll();
       if (waited > spinning_seconds) std::this_thread::yield();
     }
     lock.lock();
@@ -420,8 +423,7 @@ class Worker::Pipeline {
     Lock lock(mutex_);
     const bool first = under_way_++ == 0;
     lock.unlock();
-    // Nothing can follow a whole batch of tasks before it ends, so other threads would only add their waking.
-    if (overlaps() && !(first && item.is_whole_batch_of_tasks())) return middle_->push(std::move(item));
+    if (overlaps() && !(first && item.gains_no_overlap())) return middle_->push(std::move(item));
     Staged computed = compute(std::move(item));
     first&& computed.flight.kernels.empty() ? land(download(std::move(computed))) : last_->push(std::move(computed));
   }

@@ -1,5 +1,6 @@
 #include "graph/instruction_graph.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <climits>
 #include <utility>
@@ -11,6 +12,8 @@ namespace {
 // an executor's grows with the number of executors.
 constexpr double least_report_gap_seconds = 0.01;
 constexpr double report_gap_seconds_an_executor = 50e-6;
+// Overlapping a smaller upload with kernels gains less than the threads for that cost.
+constexpr std::uint64_t most_streamed_upload_bytes = 1 << 20;
 
 }  // namespace
 
@@ -20,7 +23,10 @@ InstructionGraph::InstructionGraph(std::size_t executors)
 
 bool InstructionGraph::Node::streams() const {
   const auto* run = std::get_if<Run>(instruction_);
-  return run != nullptr && !batch().timed && run->uploads.empty() && run->downloads.empty();
+  if (run == nullptr || batch().timed || !run->downloads.empty()) return false;
+  return run->uploads.empty() ||
+         (total_bytes(run->uploads) <= most_streamed_upload_bytes &&
+          std::ranges::count(run->places, Residence::resident, &Place::residence) == std::ssize(run->places));
 }
 
 void InstructionGraph::expand(Batch& batch) {

@@ -34,7 +34,7 @@ class InstructionGraph {
    public:
     const Batch& batch() const;
     const Instruction& instruction() const { return *instruction_; }
-    /// Whether it is a Run that needs neither a copy nor a clock, and so may be queued right behind others.
+    /// Whether it is a Run that needs no clock and at most a small upload, and so may be queued right behind others.
     bool streams() const;
     /// Whether another instruction, or the head, waits for its end.
     bool awaited() const { return !after_end_.empty() || batch().urgent; }

@@ -22,7 +22,7 @@ double value_of(const Argument& argument) {
 
 KernelSource gemm_source(const Gemm& gemm) {
   const std::string name = gemm.type == ElementType::float64 ? "dgemm" : "sgemm";
-  return {name, "", fmt::format("k below 2^{}", std::bit_width(gemm.k)), "CLBlast's " + name, true};
+  return {name, "", fmt::format("k below 2^{}", std::bit_width(gemm.k)), "CLBlast's " + name, Builtin::gemm};
 }
 
 Launch gemm_launch(const Gemm& gemm) {
@@ -37,7 +37,7 @@ Launch gemm_launch(const Gemm& gemm) {
     return BufferArgument{buffer, gemm.type, size_of(gemm.type), access, name == 'B' ? 0 : columns};
   };
   if (gemm.c.id == gemm.a.id || gemm.c.id == gemm.b.id) reject("matrix C needs a buffer of its own");
-  Launch launch{.is_gemm = true};
+  Launch launch{.builtin = Builtin::gemm};
   launch.arguments = {
       matrix('A', gemm.a, gemm.m, gemm.k, Access::read), matrix('B', gemm.b, gemm.k, gemm.n, Access::read),
       matrix('C', gemm.c, gemm.m, gemm.n, gemm.beta == 0 ? Access::write : Access::update),

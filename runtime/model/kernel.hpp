@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "model/builtin.hpp"
 #include "model/fields.hpp"
 
 namespace clsel {
@@ -74,8 +75,8 @@ struct KernelSource {
   std::string name;  ///< Empty to build the program only.
   std::string source;
   std::string options;
-  std::string label;     ///< What messages call the source, usually a file name.
-  bool is_gemm = false;  ///< Not OpenCL C but CLBlast's matrix product; see model/gemm.hpp.
+  std::string label;  ///< What messages call the source, usually a file name.
+  Builtin builtin = Builtin::none;
   TaskShape tasks;
   /// If there are any, they take the place of `source`. They are compiled apart, and linked with `options`.
   std::vector<SourceUnit> units;
@@ -92,7 +93,7 @@ struct KernelSource {
   bool expects_chunks = false;  ///< The rewritten text serves whole launches too, which saves a build.
   /// The driver gets just `source` and `options`, so its cache serves as it does without clsel.
   bool verbatim = false;
-  CLSEL_FIELDS(name, source, options, label, is_gemm, tasks, units, unlinked, includes, traits, macro_checks, rewritten,
+  CLSEL_FIELDS(name, source, options, label, builtin, tasks, units, unlinked, includes, traits, macro_checks, rewritten,
                expects_chunks, verbatim)
 };
 

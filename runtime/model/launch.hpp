@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/buffer.hpp"
+#include "model/builtin.hpp"
 #include "model/image.hpp"
 #include "model/reason.hpp"
 
@@ -161,7 +162,7 @@ struct Launch {
   NdRange range;
   std::vector<Argument> arguments;
   bool driver_picks_local = false;  ///< The user gave no local size and the kernel cannot tell which it gets.
-  bool is_gemm = false;
+  Builtin builtin = Builtin::none;
   /// Not 0 for a batch of tasks. Each layer is then one task, and the last argument holds their records.
   std::uint64_t stream = 0;
   bool any_split = false;  ///< Nobody has named the dimension to cut, so inference may choose.
@@ -170,7 +171,7 @@ struct Launch {
   /// It has exclusive pieces. All that its chunks write is private, and counts only if at most one of them has changed
   /// such a piece or reached an atomic.
   bool speculative = false;
-  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, is_gemm, stream, any_split, pieces, speculative)
+  CLSEL_FIELDS(kernel, range, arguments, driver_picks_local, builtin, stream, any_split, pieces, speculative)
 
   /// Only the head needs this.
   struct Findings {

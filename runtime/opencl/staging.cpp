@@ -19,17 +19,16 @@ std::vector<Copy> in_slabs(std::span<const Copy> copies, std::size_t slab_bytes)
 
 }  // namespace
 
-cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to_device) {
-  cl_event event = nullptr;
+void enqueue_copy(const cl::Queue& queue, const Copy& copy, bool to_device, cl_event* event) {
   const auto enqueue = [&](auto call) {
-    return call(queue.get(), copy.buffer, CL_FALSE, copy.offset, copy.bytes, copy.host, 0, nullptr, &event);
+    return call(queue.get(), copy.buffer, CL_FALSE, copy.offset, copy.bytes, copy.host, 0, nullptr, event);
   };
   const auto enqueue_rows = [&](auto call) {
     const std::array<std::size_t, 3> origin{copy.offset % copy.pitch, copy.offset / copy.pitch, 0};
     const std::array<std::size_t, 3> host_origin{};
     const std::array<std::size_t, 3> region{copy.bytes, copy.rows, 1};
     return call(queue.get(), copy.buffer, CL_FALSE, origin.data(), host_origin.data(), region.data(), copy.pitch, 0,
-                copy.pitch, 0, copy.host, 0, nullptr, &event);
+                copy.pitch, 0, copy.host, 0, nullptr, event);
   };
   const cl_icd_dispatch& driver = cl::api(queue.get());
   if (copy.rows > 1) {
@@ -39,6 +38,11 @@ cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to
     cl::check(to_device ? enqueue(driver.clEnqueueWriteBuffer) : enqueue(driver.clEnqueueReadBuffer),
               to_device ? "clEnqueueWriteBuffer" : "clEnqueueReadBuffer");
   }
+}
+
+cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to_device) {
+  cl_event event = nullptr;
+  enqueue_copy(queue, copy, to_device, &event);
   cl::Owned<cl_event> started(event);
   queue.flush();
   return started;

@@ -17,7 +17,8 @@ struct Copy {
   std::size_t pitch = 0;
 };
 
-/// Returns at once.
+/// Both return at once. The second flushes the queue.
+void enqueue_copy(const cl::Queue& queue, const Copy& copy, bool to_device, cl_event* event);
 cl::Owned<cl_event> start_copy(const cl::Queue& queue, const Copy& copy, bool to_device);
 
 /// Moves ordinary memory to or from a device through a ring of pinned slabs: the bus works on one slab while the crew

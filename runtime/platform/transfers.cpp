@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "api/session.hpp"
-#include "platform/words.hpp"
+#include "model/words.hpp"
 
 namespace clsel::icd {
 namespace {
@@ -30,6 +30,13 @@ Box rectangle(const std::size_t* origin, const std::size_t* region, std::size_t 
   const Box box(origin, region, row_pitch, slice_pitch);
   require(box.slices_are_whole_rows());
   return box;
+}
+
+// Where kernels use a buffer, its bytes are most likely on the devices.
+bool suits_a_launch(const Memory& memory, ByteRange range) {
+  const DeviceFacts& device = Backend::get().device;
+  return memory.launched() && (range.begin | range.end) % 4 == 0 &&
+         std::min(device.max_group_size, device.max_local[0]) >= words_in_a_group;
 }
 
 // The program's own memory of an image is brought up to date at a map, and read at the unmap.
@@ -94,7 +101,10 @@ void fill(cl_command_queue handle, cl_mem target, const void* pattern, std::size
     std::memcpy(reinterpret_cast<char*>(words.data()) + at, pattern, pattern_size);
   const bool launches = suits_a_launch(*memory, range) && std::ranges::count(words, words[0]) == std::ssize(words);
   enqueue(queue, CL_COMMAND_FILL_BUFFER, {count, list, event}, [=](Session& session, const Submission& terms) {
-    if (launches) return launch_fill(session, terms, *memory, range, words[0]);
+    if (launches) {
+      static const KernelId kernel = session.add_kernel(words_source("clsel_fill"));
+      return session.launch(words_launch(kernel, memory->argument(session, range), scalar_argument(words[0])), terms);
+    }
     const auto repeat = [size, words, bytes = memory->data + offset] {
       for (std::size_t at = 0; at < size; at += sizeof words)
         std::memcpy(bytes + at, words.data(), std::min(sizeof words, size - at));
@@ -198,7 +208,11 @@ void copy_box(Queue& queue, cl_command_type type, const MemoryPtr& from, const B
           CL_MEM_COPY_OVERLAP);
   const bool launches = !same && source.rows() == 1 && suits_a_launch(*from, source.hull) && target.hull.begin % 4 == 0;
   enqueue(queue, type, waits, [=](Session& session, const Submission& terms) {
-    if (launches) return launch_copy(session, terms, *to, target.hull, *from, source.hull);
+    if (launches) {
+      static const KernelId kernel = session.add_kernel(words_source("clsel_copy"));
+      return session.launch(
+          words_launch(kernel, to->argument(session, target.hull), from->argument(session, source.hull)), terms);
+    }
     session.run(
         {{{from->extent(session, source.bytes()), true, false}, {to->extent(session, target.bytes()), false, true}},
          [=, into = to->data, bytes = from->data] { copy_rows(into, target, bytes, source); }},

@@ -33,6 +33,7 @@
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -212,6 +213,12 @@ void wait_until(const std::function<bool()>& condition) {
 
 bool has_appeared(const Card& card, const char* key) { return !card.has(key) || std::ifstream(card.settings.at(key)); }
 
+// An option that gives each card builds of its own, which may run beside the others'.
+std::string seat_of(const Card& card) {
+  const auto own = std::ranges::find(cards, &card, [](const Card& other) { return &other; });
+  return one_at_a_time ? " -DTEST_CARD=" + std::to_string(own - cards.begin()) : "";
+}
+
 cl_int build(cl_program program, cl_uint, const cl_device_id*, const char* options,
              void(CL_CALLBACK* notify)(cl_program, void*), void* user_data) {
   const Card& card = owner_of(program);
@@ -222,7 +229,8 @@ cl_int build(cl_program program, cl_uint, const cl_device_id*, const char* optio
     std::ofstream(card.settings.at("builds"), std::ios::app) << given << '\n' << source.c_str() << '\n';
   }
   if (given.find("-cl-kernel-arg-info") != std::string::npos) wait_until([&] { return has_appeared(card, "hold"); });
-  return pocl->clBuildProgram(program, 1, &pocl_device, options, notify, user_data);
+  const std::string own = given + seat_of(card);
+  return pocl->clBuildProgram(program, 1, &pocl_device, own.c_str(), notify, user_data);
 }
 
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace clsel {
+
+/// Work that passes for a kernel, but has no OpenCL C. See model/gemm.hpp and model/words.hpp.
+enum class Builtin : std::uint8_t { none, gemm, words };
+
+}  // namespace clsel
