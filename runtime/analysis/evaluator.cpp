@@ -19,11 +19,12 @@ Wide wrapped(Wide value, int bits) {
   return value - floor_divide(value + power_of_two(bits - 1), power_of_two(bits)) * power_of_two(bits);
 }
 
-Sum wrapped(Sum sum, int bits) {
-  sum.constant = wrapped(sum.constant, bits);
-  for (Term& term : sum.terms) term.factor = wrapped(term.factor, bits);
-  std::erase_if(sum.terms, [](const Term& term) { return term.factor == 0; });
-  return sum;
+Sum wrapped(const Sum& sum, int bits) {
+  Sum result(wrapped(sum.constant, bits));
+  for (const Term& term : sum.terms) {
+    if (const Wide factor = wrapped(term.factor, bits); factor != 0) result.terms.push_back({term.atom, factor});
+  }
+  return result;
 }
 
 // The least power of two above a number from 0 on.

@@ -2,6 +2,7 @@
 
 // Sums of integer unknowns, and bounds on them. Every bound is safe, though not always the tightest.
 
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -33,7 +34,7 @@ struct Sum {
   bool operator==(const Sum&) const = default;
 
   Wide constant;
-  std::vector<Term> terms;  ///< Ascending by atom, and without zeros.
+  boost::container::small_vector<Term, 4> terms;  ///< Ascending by atom, and without zeros.
 };
 
 Sum operator+(const Sum& a, const Sum& b);
@@ -88,7 +89,7 @@ class Space {
   void spend();
 
  private:
-  using Known = std::vector<const Sum*>;
+  using Known = boost::container::small_vector<const Sum*, 32>;
 
   Wide rough_upper(const Sum& sum) const;
   Wide eliminate(const Sum& sum, const Known& known);

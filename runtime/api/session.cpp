@@ -23,6 +23,12 @@ constexpr std::chrono::milliseconds listening_pause(2);
 // The name under which the devices' copy rates are stored among the kernels' rates.
 constexpr const char* copies_key = "copies";
 
+std::vector<DeviceFacts> facts_of(const std::vector<Device>& devices) {
+  std::vector<DeviceFacts> facts(devices.size());
+  std::ranges::transform(devices, facts.begin(), &Device::facts);
+  return facts;
+}
+
 }  // namespace
 
 std::uint64_t Session::new_id() {
@@ -36,7 +42,7 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions op
       options_(options),
       warn_(std::move(warn)),
       id_(new_id()),
-      memory_(page_size_for({&devices_.at(0).facts, 1})),
+      memory_(paging_for(facts_of(devices_))),
       translator_(devices_, [this](KernelSource program) { return kernel_names_everywhere(std::move(program)); }),
       inferences_({[this](BufferId buffer) { return aliases_.any() ? std::nullopt : versions_.worth_a_look(buffer); },
                    [this](BufferRef buffer) { return contents_of(buffer); }}),

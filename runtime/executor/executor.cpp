@@ -19,7 +19,7 @@ std::shared_ptr<std::byte> share(std::string text) {
 
 Executor::Executor(const Open& open, std::optional<HostMemory> memory, Links links)
     : is_head_(memory.has_value()),
-      memory_(std::move(memory).value_or(HostMemory(page_size_for(open.devices)))),
+      memory_(std::move(memory).value_or(HostMemory(paging_for(open.devices)))),
       links_(std::move(links)),
       graph_(open.executors),
       first_batch_(open.first_batch) {

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
@@ -13,17 +15,27 @@
 
 namespace clsel {
 
-std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, PageSize size) {
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, Paging paging) {
+  // An odd multiple, so that all 32 places get their turn.
+  constexpr std::uint64_t step_bytes = 5 * std::uint64_t{128};
+  static std::atomic<std::uint64_t> count = 0;
+  const std::uint64_t skipped = paging == Paging::staggered ? count++ * step_bytes % 4096 : 0;
+  const std::uint64_t mapped = bytes + std::min(skipped, UINT64_MAX - bytes);
+  void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) {
     fail(Fault::failed, "the host has no room for a buffer of {}", format_bytes(static_cast<double>(bytes)));
   }
-  if (size == PageSize::huge) madvise(pages, bytes, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(pages), [bytes](std::byte* data) { munmap(data, bytes); }};
+  if (paging == Paging::huge) madvise(pages, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(pages) + skipped, [pages, mapped](std::byte*) { munmap(pages, mapped); }};
 }
 
-PageSize page_size_for(std::span<const DeviceFacts> devices) {
-  return !devices.empty() && devices.front().type == DeviceType::cpu ? PageSize::usual : PageSize::huge;
+Paging paging_for(std::span<const DeviceFacts> devices) {
+  if (devices.empty() || devices.front().type != DeviceType::cpu) return Paging::huge;
+  // Other CPU drivers may work in place only at the start of a page.
+  const auto needs_no_page = [](const DeviceFacts& device) {
+    return device.type != DeviceType::cpu || device.platform == "Portable Computing Language";
+  };
+  return std::ranges::all_of(devices, needs_no_page) ? Paging::staggered : Paging::usual;
 }
 
 struct HostMemory::Buffers {
@@ -39,7 +51,7 @@ struct HostMemory::Buffers {
   std::vector<std::shared_ptr<std::byte>> left_behind;  // A hung driver may still write there.
 };
 
-HostMemory::HostMemory(PageSize size) : buffers_(std::make_shared<Buffers>()), page_size_(size) {}
+HostMemory::HostMemory(Paging paging) : buffers_(std::make_shared<Buffers>()), paging_(paging) {}
 
 void HostMemory::adopt(BufferId buffer, std::byte* data, const std::shared_ptr<std::byte>& owner) {
   const std::lock_guard lock(buffers_->mutex);

@@ -11,23 +11,24 @@
 namespace clsel {
 
 /// Huge pages are quicker to touch first, and to pin. But they keep addresses that differ by a power of two in one set
-/// of the cache, which can halve the speed of a CPU's kernel that walks down a column.
-enum class PageSize : std::uint8_t { usual, huge };
+/// of the cache, which can halve the speed of a CPU's kernel that walks down a column. Buffers that all start at a
+/// page's first byte meet in the same way, so `staggered` ones have usual pages, and start at varying multiples of 128.
+enum class Paging : std::uint8_t { usual, staggered, huge };
 
 /// Zeros in pages of their own, which take up room only once they are touched.
-std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, PageSize size = PageSize::huge);
+std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, Paging paging = Paging::huge);
 
 /// For the buffers of a process with these devices, best first.
-PageSize page_size_for(std::span<const DeviceFacts> devices);
+Paging paging_for(std::span<const DeviceFacts> devices);
 
 /// Where this process keeps each buffer. On the head that is the program's memory. On another rank it is a mirror,
 /// of which only the pages that a device has used take up room. Copies refer to the same buffers. Thread-safe.
 class HostMemory {
  public:
-  explicit HostMemory(PageSize size);
+  explicit HostMemory(Paging paging);
 
   /// Pages for a new buffer.
-  std::shared_ptr<std::byte> allocate(std::uint64_t bytes) const { return allocate_pages(bytes, page_size_); }
+  std::shared_ptr<std::byte> allocate(std::uint64_t bytes) const { return allocate_pages(bytes, paging_); }
 
   /// Without an `owner` that keeps it alive, the memory is only borrowed.
   void adopt(BufferId buffer, std::byte* data, const std::shared_ptr<std::byte>& owner);
@@ -47,7 +48,7 @@ class HostMemory {
  private:
   struct Buffers;
   std::shared_ptr<Buffers> buffers_;
-  PageSize page_size_;
+  Paging paging_;
 };
 
 }  // namespace clsel

@@ -37,7 +37,7 @@ Allocations::Holding& Allocations::holding(DeviceId device, BufferRef buffer) {
 
 bool Allocations::in_place(DeviceId device, BufferId buffer, const KernelSignature& signature) const {
   const std::uint64_t needed = devices_[device].in_place_alignment;
-  // Other executors keep buffers in whole pages.
+  // Other executors align buffers as their devices need.
   return needed != 0 &&
          (devices_.remote(device) || buffers_.at(buffer).alignment >= std::max(needed, signature.alignment));
 }

@@ -44,7 +44,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
     fmt::print(stderr, "clsel: warning: {}\n", warnings_[i]);
   device = VirtualDevice(choice.devices);
   for (const Device& member : choice.devices) members_.push_back(member.facts);
-  page_size = page_size_for({&choice.devices.front().facts, 1});
+  paging = paging_for(members_);
   const EngineOptions options{.scheduler = parse_scheduler(settings_.scheduler),
                               .chunks = settings_.chunks,
                               .isolate = settings_.isolate,

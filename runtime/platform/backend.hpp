@@ -30,7 +30,7 @@ class Backend {
 
   VirtualDevice device;
   std::atomic<cl_device_type> type = CL_DEVICE_TYPE_GPU;
-  PageSize page_size = PageSize::huge;
+  Paging paging = Paging::huge;
   Sequencer sequencer;
 
  private:

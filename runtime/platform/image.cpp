@@ -53,7 +53,7 @@ void allocate(Memory& image, const cl_image_desc& description, void* host) {
   const ImageShape& shape = *image.image;
   require(image.size <= Backend::get().device.max_allocation_bytes, CL_MEM_OBJECT_ALLOCATION_FAILURE);
   require(host != nullptr || description.image_row_pitch == 0, CL_INVALID_IMAGE_DESCRIPTOR);
-  image.owned = allocate_pages(image.size, Backend::get().page_size);
+  image.owned = allocate_pages(image.size, Backend::get().paging);
   image.data = image.owned.get();
   if (host == nullptr) return;
   const Pitches pitches = pitches_for(shape, shape.size, description.image_row_pitch, description.image_slice_pitch,

@@ -24,7 +24,7 @@ cl_mem buffer_with_properties(cl_context context, const cl_mem_properties* prope
   const auto memory = new_memory(context, properties, flags, host);
   require(size > 0 && size <= Backend::get().device.max_allocation_bytes, CL_INVALID_BUFFER_SIZE);
   memory->size = size;
-  if ((flags & CL_MEM_USE_HOST_PTR) == 0) memory->owned = allocate_pages(size, Backend::get().page_size);
+  if ((flags & CL_MEM_USE_HOST_PTR) == 0) memory->owned = allocate_pages(size, Backend::get().paging);
   memory->data = memory->owned ? memory->owned.get() : static_cast<std::byte*>(host);
   memory->has_contents = host != nullptr;
   if ((flags & CL_MEM_COPY_HOST_PTR) != 0) copy_bytes(memory->data, host, size);
