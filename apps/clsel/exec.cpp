@@ -12,6 +12,7 @@
 #include "node/affinity.hpp"
 #include "opencl/confinement.hpp"
 #include "schedule/policy.hpp"
+#include "store/store.hpp"
 #include "transport/helpers.hpp"
 
 namespace clsel::command {
@@ -111,7 +112,7 @@ int exec(const Arguments& arguments) {
     confinement.devices.push_back({device.facts.id, device.facts.driver});
     devices.push_back(device.facts);
   }
-  confine(confinement, icd);
+  confine(confinement, icd, store::vendors_folder(icd));
   settings.devices = join(lease.devices, ",");
   // The user's choice stands for programs that link libclsel, to which an index would mean another device.
   if (!options.devices.empty() || options.rule == Rule::all) setenv("CLSEL_DEVICES", settings.devices.c_str(), 1);

@@ -11,6 +11,7 @@
 
 #include "api/local_node.hpp"
 #include "opencl/confinement.hpp"
+#include "store/store.hpp"
 
 namespace clsel::command {
 
@@ -33,7 +34,7 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
   Confinement confinement{"none"};
   for (const DeviceFacts& device : list_local_devices(false).devices)
     confinement.devices.push_back({device.id, device.driver});
-  confine(confinement, icd);
+  confine(confinement, icd, store::vendors_folder(icd));
   settings.token = std::filesystem::temp_directory_path() / "clsel-ranks-XXXXXX";
   if (close(mkostemp(settings.token.data(), O_CLOEXEC)) != 0)
     fail(Fault::failed, "cannot create {}; check TMPDIR", settings.token);

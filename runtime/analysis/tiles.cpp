@@ -145,10 +145,17 @@ std::optional<std::vector<Cover>> cover_tiles(const std::vector<Placed>& sites, 
   }
   // A vector is a matrix of one row.
   if (axes.size() == 2 && !sites.empty()) pitches.insert(4 * Wide{sites.front().limits.end});
+  // A grid-stride loop fits the pitch of its work-groups too, but then each of them seems to touch nearly all.
+  const auto is_loose = [](const Cover& cover) {
+    return cover.stride != 0 && cover.bounds.size() / 2 < cover.rows * cover.span;
+  };
+  std::optional<std::vector<Cover>> first;
   for (const Wide pitch : pitches) {
-    if (auto covers = with_pitch(sites, pitch, axes, space)) return covers;
+    auto covers = with_pitch(sites, pitch, axes, space);
+    if (covers && std::ranges::none_of(*covers, is_loose)) return covers;
+    if (!first) first = std::move(covers);
   }
-  return std::nullopt;
+  return first;
 }
 
 }  // namespace clsel::analysis

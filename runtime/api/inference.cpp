@@ -67,19 +67,23 @@ void Inferences::forget(KernelId kernel) {
   kernels_.erase(kernel);
 }
 
-void Inferences::complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds) {
+double Inferences::complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds) {
   Kernel& kernel = find(launch.kernel, source);
-  if (worth_seconds == 0) return apply(infer_coarsely(kernel.outline, launch), launch);
   if (kernel.launches.size() >= most_launches) kernel.launches.clear();
-  const std::string key = inference_key(kernel.outline, launch);
+  const std::string key = worth_seconds > 0 ? inference_key(kernel.outline, launch) : "";
   auto inferred = kernel.launches.find(key);
-  if (inferred == kernel.launches.end()) {
-    if (kernel.seconds > worth_seconds) return apply(infer_coarsely(kernel.outline, launch), launch);
+  const bool fresh = inferred == kernel.launches.end();
+  if (fresh && kernel.seconds >= worth_seconds) {
+    apply(infer_coarsely(kernel.outline, launch), launch);
+    return 0;
+  }
+  if (fresh) {
     const double start = now();
     inferred = kernel.launches.emplace(key, infer(kernel.outline, launch, parts)).first;
     kernel.seconds = now() - start;
   }
   apply(inferred->second.wanted_tables.empty() ? inferred->second : with_tables(kernel, launch, parts, key), launch);
+  return fresh ? kernel.seconds : 0;
 }
 
 const Inferred& Inferences::with_tables(Kernel& kernel, const Launch& launch, std::uint64_t parts, std::string key) {

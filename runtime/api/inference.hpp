@@ -28,7 +28,8 @@ class Inferences {
 
   /// The source must be preprocessed, and the launch have its local size. It is cut to suit so many `parts`. Where it
   /// is worth no more than `worth_seconds` of analysis, and that would take longer, its footprints are coarse.
-  void complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
+  /// Returns the seconds of the analysis, which are 0 if an earlier one serves.
+  double complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
   /// Nothing is inferred for the kernel.
   void refuse(KernelId kernel, Reason reason);
   /// Does now what the kernel's first launch would wait for.

@@ -293,7 +293,9 @@ bool Session::worth_inferring(const Launch& launch) const {
   return bytes >= least_inferred_bytes;
 }
 
-void Session::complete(Lock& lock, Launch& launch) {
+// Returns the seconds that inference took.
+double Session::complete(Lock& lock, Launch& launch) {
+  double seconds = 0;
   if (!promotions_.empty()) choose_build(lock, launch);
   const KernelState& kernel = engine_.kernel(launch.kernel);
   const bool leaves_local = kernel.source().verbatim && launch.driver_picks_local;
@@ -311,11 +313,12 @@ void Session::complete(Lock& lock, Launch& launch) {
     const double worth_seconds = aliases_.any() ? HUGE_VAL : engine_.worth_of_footprints(launch);
     // Earlier launches go on meanwhile.
     lock.unlock();
-    inferences_.complete(launch, kernel.source(), std::max<std::uint64_t>(devices_.size(), options_.chunks),
-                         worth_seconds);
+    seconds = inferences_.complete(launch, kernel.source(), std::max<std::uint64_t>(devices_.size(), options_.chunks),
+                                   worth_seconds);
     lock.lock();
   }
   if (const std::optional<Error> error = kernel.misfit(launch)) throw Error(*error);
+  return seconds;
 }
 
 Launch Session::prepare(Launch launch) {
@@ -337,7 +340,7 @@ void Session::launch(Launch launch, Submission submission) {
     throw_failure(false);
   }
   for (const auto& [id, open] : open_writes_) hand_back({buffers_.at(id).ref, buffers_.at(id).ref.whole()});
-  complete(lock, launch);
+  submission.analysis_seconds = complete(lock, launch);
   const bool writes_known = !aliases_.any() || !needs_inference(launch) || !launch.pieces.empty();
   const Task task = std::make_shared<const Launch>(std::move(launch));
   std::vector<HostAccess> accesses;

@@ -150,7 +150,7 @@ class Session {
   void rest(Lock& lock);
   const std::byte* contents_of(BufferRef buffer);
   bool worth_inferring(const Launch& launch) const;
-  void complete(Lock& lock, Launch& launch);
+  double complete(Lock& lock, Launch& launch);
   HostTask with_addresses(HostTask task) const;
   void hand_back(const Extent& extent);
   void submit(Task task, Submission submission = {});

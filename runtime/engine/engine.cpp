@@ -52,6 +52,8 @@ void Engine::drop_released_kernels() {
 }
 
 void Engine::submit(Task task, Submission submission, double now) {
+  // Behind earlier work, an analysis delays nothing.
+  if (!idle()) submission.analysis_seconds = 0;
   TaskState& added = tasks_.emplace_back(TaskState{++last_ticket_, std::move(task), submission});
   if (std::holds_alternative<LaunchPtr>(added.task)) {
     added.kernel = &kernels_.at(added.launch().kernel);
@@ -181,7 +183,7 @@ void Engine::count_launch(TaskState& task) {
   } else {
     state.spend(predicted);
   }
-  placer_.ended(task.launch(), placement, seconds);
+  placer_.ended(task.launch(), placement, seconds + task.submission.analysis_seconds);
   if (task.replay) return;
   KernelSummary*& tally = task.kernel->tally;
   if (tally == nullptr) tally = &summary_.kernels[state.source().name];

@@ -24,6 +24,7 @@ struct Completion {
 struct Submission {
   Completion* completion = nullptr;  ///< Must live until it is done.
   bool prompt = false;               ///< The time of a launch's end matters, so it is reported at once.
+  double analysis_seconds = 0;       ///< What it took to infer a launch's footprints.
 };
 
 struct BufferTraits {

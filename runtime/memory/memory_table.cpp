@@ -23,6 +23,7 @@ void MemoryTable::add(BufferRef buffer, bool blank) {
 
 void MemoryTable::remove(BufferId buffer) {
   buffers_.erase(buffer);
+  complete_.erase(buffer);
   blanks_.erase(buffer);
   started_blank_.erase(buffer);
 }
@@ -32,7 +33,13 @@ Region MemoryTable::blank(const Extent& extent) const {
   return found != blanks_.end() ? found->second.where(extent.region, std::identity{}) : Region{};
 }
 
+bool MemoryTable::known_complete(BufferId buffer, MemoryId memory) const {
+  const auto found = complete_.find(buffer);
+  return found != complete_.end() && among(found->second, memory);
+}
+
 Region MemoryTable::missing(const Extent& extent, MemoryId memory) const {
+  if (known_complete(extent.buffer.id, memory)) return {};
   return copies(extent.buffer.id).where(extent.region, [&](const Holders& holders) { return !among(holders, memory); });
 }
 
@@ -40,9 +47,11 @@ Region MemoryTable::missing(const Extent& extent, MemoryId memory) const {
 bool MemoryTable::holds(const Extent& extent, MemoryId memory) const {
   const ByteRange all = extent.region.hull();
   if (const Holders* holders = copies(extent.buffer.id).uniform(all)) return all.empty() || among(*holders, memory);
+  if (known_complete(extent.buffer.id, memory)) return true;
   for (std::uint64_t begin = all.begin, size = 4096; begin < all.end; begin += size, size *= 2) {
     if (!missing({extent.buffer, intersect(extent.region, {begin, begin + size})}, memory).empty()) return false;
   }
+  if (extent.region == extent.buffer.whole()) complete_[extent.buffer.id].push_back(memory);
   return true;
 }
 
@@ -58,7 +67,7 @@ std::vector<MemoryTable::Gap> MemoryTable::gaps(const Extent& extent, MemoryId m
     return holders.at(0);
   };
   const Copies& known = copies(extent.buffer.id);
-  if (extent.region.empty()) return {};
+  if (extent.region.empty() || known_complete(extent.buffer.id, memory)) return {};
   if (const Holders* holders = known.uniform(extent.region.hull()))
     return among(*holders, memory) ? std::vector<Gap>{} : std::vector<Gap>{{extent.region, source_among(*holders)}};
 
@@ -102,15 +111,21 @@ void MemoryTable::wrote(const Extent& extent, MemoryId memory, UndoLog* log) {
     if (found->second.segments() == 1 || found->second.segments() > most_blank_segments) blanks_.erase(found);
   }
   const Holders alone{memory};
+  if (const auto found = complete_.find(extent.buffer.id); found != complete_.end() && !extent.region.empty())
+    found->second = among(found->second, memory) ? alone : Holders{};
   const Region others = copies(extent.buffer.id).where(extent.region, [&](const Holders& old) { return old != alone; });
   change({extent.buffer, others}, log, [&](Holders& holders) { holders = alone; });
 }
 
 void MemoryTable::set_state(BufferId buffer, const State& state, UndoLog& log) {
-  if (State& own = buffers_.at(buffer); own != state) log.push_back({buffer, std::exchange(own, state)});
+  State& own = buffers_.at(buffer);
+  if (own == state) return;
+  log.push_back({buffer, std::exchange(own, state)});
+  complete_.erase(buffer);
 }
 
 void MemoryTable::undo(const UndoLog& log) {
+  complete_.clear();
   for (auto last = log.rbegin(); last != log.rend(); ++last) {
     if (last->state) buffers_.at(last->buffer) = last->state;
     change({{last->buffer}, last->range}, nullptr, [&](Holders& holders) { holders = last->holders; });
@@ -119,6 +134,7 @@ void MemoryTable::undo(const UndoLog& log) {
 
 void MemoryTable::drop(const Extent& extent, MemoryId memory) {
   const Region held = subtract(extent.region, missing(extent, memory));
+  complete_.erase(extent.buffer.id);
   change({extent.buffer, held}, nullptr,
          [&](Holders& holders) { holders.erase(std::find(holders.begin(), holders.end(), memory)); });
 }

@@ -74,10 +74,14 @@ class MemoryTable {
   template <class Change>
   void change(const Extent& extent, UndoLog* log, Change&& change);
 
+  bool known_complete(BufferId buffer, MemoryId memory) const;
+
   const DeviceTable& devices_;
   std::unordered_map<BufferId, State> buffers_;
   std::unordered_map<BufferId, RegionMap<bool>> blanks_;
   std::unordered_set<BufferId> started_blank_;
+  // Memories that were found to hold all of a buffer in several segments, and have lost nothing since.
+  mutable std::unordered_map<BufferId, Holders> complete_;
 };
 
 }  // namespace clsel

@@ -36,7 +36,7 @@ bool surely_apart(const Region& a, const Region& b) {
 }
 
 bool surely_within(const Region& inner, const Region& outer) {
-  return (outer.contiguous() && outer.hull().contains(inner.hull())) || inner == outer;
+  return inner.empty() || (outer.contiguous() && outer.hull().contains(inner.hull())) || inner == outer;
 }
 
 // Calls `visit(ByteRange)` for the common bytes, until it returns false.

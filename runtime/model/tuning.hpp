@@ -157,6 +157,8 @@ constexpr double surprise_ratio = 4;
 constexpr std::size_t least_window_reports = 4;
 constexpr std::size_t most_window_reports = 64;
 constexpr double window_seconds = 0.1;
+/// A kernel's first splits meet compilers and fresh pages, so their pace does not count.
+constexpr std::uint64_t warming_splits = 2;
 /// A split that turns out this many times slower than it seemed is decided again at once.
 constexpr double pace_change_ratio = 1.5;
 /// A split that was found slow deserves another chance in the end. The finding fades over this much work.

@@ -33,7 +33,7 @@ std::optional<Confinement> find_confinement() {
   return confinement;
 }
 
-void confine(const Confinement& confinement, const std::string& icd) {
+void confine(const Confinement& confinement, const std::string& icd, const std::string& vendors) {
   if (icd.find(':') != std::string::npos) reject("loaders cannot open {}; move clsel to a path without a colon", icd);
   std::string value = confinement.lease + (confinement.shared ? "|shared" : "|exclusive");
   for (const auto& [id, driver] : confinement.devices) {
@@ -41,9 +41,10 @@ void confine(const Confinement& confinement, const std::string& icd) {
     value += fmt::format("|{}|{}", id, driver);
   }
   setenv(lease_variable, value.c_str(), 1);
-  // ocl-icd takes a library for its folder of vendors. The other loaders find nothing there, but read the file names.
-  setenv("OCL_ICD_VENDORS", icd.c_str(), 1);
-  setenv("OCL_ICD_FILENAMES", icd.c_str(), 1);
+  // Only a folder suits all loaders. ocl-icd also takes a library in its place, and the others read the file names,
+  // but newer versions of ocl-icd read both and show the platforms twice.
+  setenv("OCL_ICD_VENDORS", (vendors.empty() ? icd : vendors).c_str(), 1);
+  vendors.empty() ? setenv("OCL_ICD_FILENAMES", icd.c_str(), 1) : unsetenv("OCL_ICD_FILENAMES");
   setenv("OCL_ICD_PLATFORM_SORT", "none", 1);
   unsetenv("OCL_ICD_DEFAULT_PLATFORM");
 }

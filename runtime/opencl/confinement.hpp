@@ -25,8 +25,9 @@ struct Confinement {
 
 std::optional<Confinement> find_confinement();
 
-/// Sets this process's environment so that every loader opens the driver `icd`, and no other.
-void confine(const Confinement& confinement, const std::string& icd);
+/// Sets this process's environment so that every loader opens the driver `icd`, and no other. `vendors` is a folder
+/// that names it, or empty.
+void confine(const Confinement& confinement, const std::string& icd, const std::string& vendors);
 
 /// Asks a confined driver for its hidden devices too, since ids depend on their order.
 constexpr cl_device_type hidden_devices_too = cl_device_type{1} << 61U;

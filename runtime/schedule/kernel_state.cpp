@@ -307,6 +307,7 @@ void KernelState::ran(const Launch& launch, Efforts efforts) {
     history_[devices_[device_at(i)].key] = {};
     on_[i].rate = 0;
   }
+  const bool whole = std::ranges::count_if(efforts, [](const auto& entry) { return entry.second.work > 0; }) == 1;
   for (const auto& [device, effort] : efforts) {
     RateHistory& history = history_[devices_[device].key];
     record(history, effort);
@@ -315,6 +316,7 @@ void KernelState::ran(const Launch& launch, Efforts efforts) {
     if (effort.work == 0) continue;
     ++own.timings;
     own.last_timing = timings_;
+    own.timed_whole = whole;
   }
   std::pair work(launch.range.global, scalars_of(launch));
   if (std::exchange(last_work_, work) != work) rescale_others(efforts, std::move(before));

@@ -84,6 +84,8 @@ class KernelState {
   bool has_run_on(DeviceId device) const { return on_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const { return on_[index(device)].rate; }
+  /// Whether the device ran all of the launch at its last timing.
+  bool timed_whole(DeviceId device) const { return on_[index(device)].timed_whole; }
   /// Whether the rates rest on more than one launch of this kind.
   bool confirmed() const { return confirmed_; }
   /// Whether another device is like this one.
@@ -102,6 +104,7 @@ class KernelState {
     Stage stage = Stage::unbuilt;
     bool first = false;
     bool has_run = false;
+    bool timed_whole = false;
     double start = 0;
     double end = 0;
     double rate = 0;

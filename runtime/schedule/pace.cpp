@@ -44,6 +44,11 @@ bool Pace::close_window() {
   return changed;
 }
 
+void Pace::forgive_splits() {
+  discard_window();
+  for (auto& [kernel, own] : delays_) own.split_seconds = own.last_split_seconds = 0;
+}
+
 double Pace::split_delay_seconds(KernelId kernel) const {
   const auto found = delays_.find(kernel);
   if (found == delays_.end()) return 0;

@@ -16,6 +16,10 @@ class Pace {
   /// A launch has ended, `seconds` after the previous task, which is 0 if one report told of both. It ran whole on
   /// `device`, or split. Returns whether a kernel's delay has grown enough to decide anew.
   bool ended(KernelId kernel, std::optional<DeviceId> device, double modelled_seconds, double seconds);
+  /// The launches since the last window say nothing of later ones.
+  void discard_window() { window_ = {}; }
+  /// What has made splits slow is gone.
+  void forgive_splits();
   /// How much more than a whole launch a split one takes beyond its modelled time.
   double split_delay_seconds(KernelId kernel) const;
   void forget(KernelId kernel);

@@ -148,12 +148,14 @@ double Partition::staying_share(const Partition& other) const {
   return staying;
 }
 
-bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued) {
+std::optional<double> Partition::review(std::vector<Offer> offers, bool use_all, double moving_seconds,
+                                        std::uint64_t queued) {
   const auto able = static_cast<std::size_t>(
       std::ranges::count_if(offers, [&](const Offer& offer) { return members_.contains(offer.device); }));
   const bool must = able < devices_.size() || (use_all && offers.size() != devices_.size());
   // One that no launch has followed yet is only what some trial left behind.
-  if (!must && !urgent_ && age_ > 0 && measured_ < std::clamp(age_ / 16, least_measured, most_measured)) return false;
+  if (!must && !urgent_ && age_ > 0 && measured_ < std::clamp(age_ / 16, least_measured, most_measured))
+    return std::nullopt;
   use_measurements(offers);
   Partition proposal = propose(offers, use_all, this);
 
@@ -173,7 +175,7 @@ bool Partition::review(std::vector<Offer> offers, bool use_all, double moving_se
   std::ranges::fill(deviations_, Deviation{});
   measured_ = 0;
   urgent_ = false;
-  return must || pays;
+  return must || pays ? std::optional(current / seconds_) : std::nullopt;
 }
 
 std::shared_ptr<Partition> Partitions::find(const Launch& launch) const {

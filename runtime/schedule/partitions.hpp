@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <unordered_map>
 
@@ -46,9 +47,9 @@ class Partition {
   std::uint64_t age() const { return age_; }
 
   /// Moves the boundaries or changes the devices, if that pays within as many launches as have passed or are `queued`,
-  /// or if a member is not among the offers. Moving all the data would take `moving_seconds`. Returns whether it has
-  /// changed anything.
-  bool review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued);
+  /// or if a member is not among the offers. Moving all the data would take `moving_seconds`. If it has changed
+  /// anything, it returns how many times longer a launch took before.
+  std::optional<double> review(std::vector<Offer> offers, bool use_all, double moving_seconds, std::uint64_t queued);
 
  private:
   // Of the logarithm of a member's time for a layer from the mean of all, over the measured launches.

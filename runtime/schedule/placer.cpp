@@ -176,7 +176,11 @@ void Placer::planned(const Launch& launch, const Placement& placement, double no
   ++record.launches_since_decision;
   if (record.launches_until_timed > 0) --record.launches_until_timed;
   if (record.uneven_left > 0) --record.uneven_left;
-  if (placement.trial) record.uneven_left = std::max(record.uneven_left, launches_taken_for_uneven);
+  if (placement.trial) {
+    record.uneven_left = std::max(record.uneven_left, launches_taken_for_uneven);
+    // A trial does not leave the data where the chosen way would, for any kernel.
+    for (auto& [kernel, other] : records_) other.last_devices.clear();
+  }
   recurring_.note(launch, placement.reasons.empty());
   if (placement.partition) partitions_.bind(launch, last_partition_ = placement.partition);
   latest_was_split_ = placement.partition != nullptr;
@@ -200,17 +204,23 @@ void Placer::planned(const HostAccess& access) {
 }
 
 void Placer::ended(const Launch& launch, const Placement& placement, double seconds) {
-  if (placement.modelled_seconds > 0) {
-    if (placement.partition) placement.partition->count_launch();
-    if (pace_.ended(launch.kernel, std::nullopt, placement.modelled_seconds, seconds)) ++epoch_;
-    return;
+  double modelled_seconds = placement.modelled_seconds;
+  std::optional<DeviceId> whole_on;
+  if (modelled_seconds == 0) {
+    if (devices_.size() == 1 || !placement.at_once() || placement.predicted_seconds == 0) return;
+    const DeviceId device = placement.device(placement.chunks.back().slot);
+    if (!placement.partition) whole_on = device;
+    modelled_seconds = placement.predicted_seconds + costs_.round_trip_seconds(device);
+    // What a whole launch must fetch from the parts of a split one is a cost of that split.
+    if (whole_on && placement.reasons.empty()) modelled_seconds -= placement.transfer_seconds;
   }
-  if (devices_.size() == 1 || !placement.at_once() || placement.predicted_seconds == 0) return;
   if (placement.partition) placement.partition->count_launch();
-  const DeviceId device = placement.device(placement.chunks.back().slot);
-  const double modelled_seconds = placement.predicted_seconds + costs_.round_trip_seconds(device);
-  if (pace_.ended(launch.kernel, placement.partition ? std::nullopt : std::optional(device), modelled_seconds, seconds))
-    ++epoch_;
+  if (!whole_on && stale_splits_ > 0) {
+    --stale_splits_;
+    return pace_.discard_window();
+  }
+  if (!whole_on && ++records_[launch.kernel].splits_ended <= tuning::warming_splits) return pace_.discard_window();
+  if (pace_.ended(launch.kernel, whole_on, modelled_seconds, seconds)) ++epoch_;
 }
 
 void Placer::ran(const Launch& launch, KernelState& kernel, const Placement& placement,

@@ -84,6 +84,7 @@ class Placer {
     std::uint64_t move = 0;  // The last that it has followed, and for how many launches it still does.
     std::uint64_t settling = 0;
     double sample_share = 0;
+    std::uint64_t splits_ended = 0;
     std::uint32_t uneven_splits = 0;  // In a row.
     std::uint32_t uneven_left = 0;
     std::uint32_t stays = 0;  // Decisions in a row that had exact footprints and no use for them.
@@ -137,6 +138,7 @@ class Placer {
   DeviceId last_device_{};
   std::uint64_t launches_in_a_row_ = 0;
   Pace pace_;
+  std::size_t stale_splits_ = 0;  // Under way, and of no use to `pace_`.
   bool backed_up_ = false;
   std::pair<DeviceId, std::size_t> refused_by_;  // The device that had no room for a split, and its runs then.
   double regret_seconds_ = 0;

@@ -19,6 +19,21 @@ double fill_share(const CostModel& costs, const Launch& launch, DeviceId device)
   return static_cast<double>(costs.fill_layers(launch, device)) / static_cast<double>(launch.range.layers());
 }
 
+// The parts of a launch may hold unequal work, so their timings do not rank equal devices for the whole of it. This is
+// what such a device takes: as long as the best one that has run a whole launch, or else as their parts imply.
+double peer_seconds_for_whole(const std::vector<Partition::Offer>& offers, const KernelState& kernel) {
+  double least = HUGE_VAL;
+  double peers = 0;
+  double rate = 0;
+  for (const auto& [device, cost, peer] : offers) {
+    if (!peer) continue;
+    if (kernel.timed_whole(device)) least = std::min(least, cost.layer_seconds);
+    ++peers;
+    rate += 1 / cost.layer_seconds;
+  }
+  return least < HUGE_VAL || peers == 0 ? least : peers / rate;
+}
+
 }  // namespace
 
 std::vector<Partition::Offer> Placer::offers(const Launch& launch, const KernelState& kernel) const {
@@ -68,7 +83,13 @@ std::shared_ptr<Partition> Placer::partition_for(const Launch& launch, std::vect
     double moving_seconds = 0;
     for (const Partition::Offer& offer : offers)
       moving_seconds = std::max(moving_seconds, host_seconds(offer.device, bytes));
-    if (kept->review(offers, use_all, moving_seconds, queued)) ++epoch_;
+    const std::optional<double> speed_up = kept->review(offers, use_all, moving_seconds, queued);
+    if (speed_up) ++epoch_;
+    // The launches so far, and those under way, were slow because of the old boundaries.
+    if (speed_up > tuning::pace_change_ratio) {
+      pace_.forgive_splits();
+      for (const Partition::Offer& offer : offers) stale_splits_ = std::max(stale_splits_, timeline.runs(offer.device));
+    }
     if (use_all || kept->devices().size() > 1) return kept;
   }
   Partition proposal = Partition::propose(offers, false);
@@ -196,12 +217,14 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   const double ready = ready_at(launch, now);
   const RecurringTraffic::Bytes bytes = recurring_.of(launch);
   std::vector<Option> options;
+  const double peer_seconds = peer_seconds_for_whole(offered, kernel);
   for (const auto& [device, cost, peer] : offered) {
+    const double seconds = peer && !kernel.timed_whole(device) ? peer_seconds : cost.layer_seconds;
     const double inward = host_seconds(device, bytes.from_host);
     const double start = std::max(ready, start_at(device, now));
-    const double end = start + cost.ready_seconds + costs_.round_trip_seconds(device) + cost.layer_seconds + inward +
+    const double end = start + cost.ready_seconds + costs_.round_trip_seconds(device) + seconds + inward +
                        host_seconds(device, bytes.to_host);
-    options.push_back({device, nullptr, cost.layer_seconds, end, HUGE_VAL, inward});
+    options.push_back({device, nullptr, seconds, end, HUGE_VAL, inward});
   }
   const double least_seconds = std::ranges::min(options, {}, &Option::seconds).seconds;
   const auto contenders = std::ranges::count_if(
@@ -218,6 +241,9 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
     const double more = seen != record.refetch_seconds.end() ? seen->second - option.transfer_seconds : 0;
     option.transfer_seconds += std::max(more, 0.0);
     option.steady_end += std::max(more, 0.0);
+    // The split launches around a whole one must fetch about as much from it.
+    if (seen != record.refetch_seconds.end() && !option.partition && latest_was_split_)
+      option.steady_end += seen->second;
   }
   std::ranges::stable_sort(options, {}, &Option::steady_end);
   Option* best = &options.front();
@@ -253,7 +279,9 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   } else if (kernel.fastest() || timeline.runs(chosen.device) == 0 || record.device != chosen.device) {
     Record changed = record;
     placement = whole(launch, kernel, changed, chosen.device, cut);
-    placement->steers = beside || (chosen.seconds > tuning::polling_seconds && untried_rival(kernel, record));
+    const bool split_may_return = pace_.split_delay_seconds(launch.kernel) > chosen.seconds / 2;
+    placement->steers =
+        beside || (chosen.seconds > tuning::polling_seconds && (split_may_return || untried_rival(kernel, record)));
     if (beside) placement->repeats = 0;
     if (admits(*placement)) record = changed;
   }
@@ -273,8 +301,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   if (&chosen == best && gain > 0)
     placement->repeats =
         static_cast<std::uint32_t>(std::clamp<double>((price - regret) / gain / 2, 0, placement->repeats));
-  // A trial does not leave the data where the chosen way would.
-  placement->trial ? record.last_devices.clear() : note_refetch(launch, chosen, record);
+  if (!placement->trial) note_refetch(launch, chosen, record);
   record.launches_since_decision = 0;
   if (examined(launch)) {
     const bool stays = !chosen.partition && gain == 0 && !beside && placement->at_once() && record.streak > 1;

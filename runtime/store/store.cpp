@@ -171,6 +171,17 @@ void save_history(const std::string& kernel_key, const KernelHistory& history) {
   save("rates", {kernel_key, ""}, all);
 }
 
+std::string vendors_folder(const std::string& driver) {
+  if (folder("vendors").empty()) return {};
+  std::error_code ignored;
+  const fs::path own = fs::absolute(folder("vendors") / fingerprint(driver) / "", ignored);
+  std::string named;
+  std::getline(std::ifstream(own / "clsel.icd"), named);
+  if (named == driver) return own;
+  fs::create_directories(own, ignored);
+  return replace_file(own / "clsel.icd", driver + "\n") ? own : "";
+}
+
 ProbeLock::ProbeLock(const std::string& host, double patience_seconds) {
   const fs::path locks = folder("locks");
   if (locks.empty()) return;

@@ -66,6 +66,9 @@ KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.
 void save_history(const std::string& kernel_key, const KernelHistory& history);
 
+/// A folder for OCL_ICD_VENDORS that names just this driver. Empty if there is no place for it.
+std::string vendors_folder(const std::string& driver);
+
 /// Keeps the processes of one host from probing at once, which would spoil their times. It gives up rather than
 /// fail or wait longer than `patience_seconds`.
 class ProbeLock {

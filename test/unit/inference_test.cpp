@@ -107,6 +107,8 @@ TEST_CASE("a flag that a search has set says nothing of where the search ended")
 TEST_CASE("strided sets fall into pieces, and planes are cut where they are written") {
   CHECK(inferred("for (size_t k = i; k < 2 * n; k += get_global_size(0)) a[k] = 1;") ==
         "a update 64i+[0,64) [0,2000) 0j, 2 rows of 1024");
+  CHECK(inferred("for (int k = 128 * g + l; k < 60 * n; k += 2048) a[x] += b[k] + b[k + 64];") ==
+        "a update 64i+[0,64) [0,1024); b read 128i+[0,128) [0,60064) 0j, 30 rows of 2048");
   CHECK(inferred("if (x >= w || y >= w) return; for (int d = -1; d <= 1; ++d) a[y * w + x] += at(b, clamp((int2)(x, y "
                  "+ d), 0, w - 1), w);",
                  plane) == "a update 400i+[0,400) [0,10000); b read 400i+[-100,500) [0,10000)");

@@ -29,6 +29,16 @@ TEST_CASE("one stall does not make a split look slow") {
   CHECK(delay_ratio(pace) == doctest::Approx(0));
 }
 
+TEST_CASE("launches before a discarded window do not make a split look slow") {
+  Pace pace;
+  for (int kernels = 0; kernels < 5; ++kernels) {
+    report(pace, 3, std::nullopt, 50);
+    pace.discard_window();
+  }
+  CHECK(!report(pace, 13, std::nullopt, 1));
+  CHECK(delay_ratio(pace) == doctest::Approx(0));
+}
+
 TEST_CASE("a split that stays slow is found out, and forgiven in the end") {
   Pace pace;
   CHECK(report(pace, 13, std::nullopt, 3));

@@ -89,6 +89,32 @@ TEST_CASE("the first launches of a compute-bound kernel do not count on its work
   CHECK(seconds_of(3) < launch_seconds / 7);
 }
 
+TEST_CASE("a peer whose part of a launch was light does not get the whole launches") {
+  std::vector<SimulatedDevice> devices = noisy_peers(1, 0);
+  devices.resize(2);
+  constexpr double launch_seconds = 0.02;
+  for (SimulatedDevice& device : devices)
+    device.item_seconds = [](double) { return launch_seconds / (256 * image_groups); };
+  Simulation simulation(std::move(devices), {});
+  // It falls from twice the mean to nothing.
+  simulation.weight = [](const Launch&, Chunk chunk) {
+    return 2 - static_cast<double>(chunk.first + chunk.end()) / image_groups;
+  };
+  BufferArgument out{.buffer = simulation.add_buffer(image_groups), .access = Access::update, .group_slice = 1};
+  const KernelId kernel = simulation.add_kernel(1);
+  const auto remote_chunks_after = [&](int launches) {
+    for (int i = 0; i < launches; ++i) {
+      simulation.launch({kernel, line_of(image_groups), {out}});
+      simulation.run();
+    }
+    return simulation.engine().summary().devices[1].chunks;
+  };
+  const std::uint64_t before = remote_chunks_after(30);
+  REQUIRE(before >= 30);
+  out.group_slice = 0;
+  CHECK(remote_chunks_after(30) == before);
+}
+
 TEST_CASE("a new kernel whose private copies would be large is timed whole") {
   Simulation simulation(noisy_peers(1, 0), {});
   const BufferArgument target{.buffer = simulation.add_buffer(16 * image_bytes), .access = Access::merge, .unit = 4};

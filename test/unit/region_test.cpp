@@ -69,7 +69,7 @@ TEST_CASE("the table of memories agrees with a model that tracks every byte, and
   std::map<MemoryId, Bits> held{{head_memory, ~Bits()}};
   std::mt19937 random(2);
   for (int step = 0; step < 5000; ++step) {
-    const Extent extent{buffer, random_region(random)};
+    const Extent extent{buffer, random() % 8 == 0 ? buffer.whole() : random_region(random)};
     const MemoryId memory =
         random() % 2 == 0 ? card_of(device_at(random() % ranks)) : ram_of(executor_at(random() % ranks));
     Bits found;
@@ -78,12 +78,14 @@ TEST_CASE("the table of memories agrees with a model that tracks every byte, and
       found |= bits_of(region);
     }
     REQUIRE(found == (bits_of(extent.region) & ~held[memory]));
+    for (const auto& [other, bits] : held) REQUIRE(table.holds({buffer, buffer.whole()}, other) == bits.all());
 
     const MemoryTable::Copies before = table.copies(buffer.id);
     MemoryTable::UndoLog log;
     const bool writes = random() % 3 == 0;
     writes ? table.wrote(extent, memory, &log) : table.copied(extent, memory, &log);
     if (random() % 4 == 0) {
+      REQUIRE(table.holds(extent, memory));
       table.undo(log);
       REQUIRE(table.copies(buffer.id) == before);
       continue;
