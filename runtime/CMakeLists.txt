@@ -12,7 +12,7 @@ clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_bui
 clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.cpp cost_model.cpp estimates.cpp fixed.cpp
                                        forecast.cpp greedy.cpp kernel_state.cpp learner.cpp partitions.cpp pace.cpp
                                        placement.cpp placer.cpp placer_options.cpp recurring_traffic.cpp schedule.cpp
-                                       shares.cpp timeline.cpp uniform.cpp
+                                       shares.cpp split_audit.cpp timeline.cpp uniform.cpp
              USES clsel_memory)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_schedule)
 clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)

@@ -105,7 +105,10 @@ bool Session::needs_promotion(const Launch& launch) const {
   });
   return aliases_.any() || std::ranges::any_of(devices_, [&](const Device& device) {
            const DeviceFacts& facts = device.facts;
-           return offsets % std::max<std::uint64_t>(facts.limits.alignment_bits / 8, 1) != 0 ||
+           // NVIDIA's driver crashes when it releases many overlapping sub-buffers that kernels have used.
+           const bool takes_sub_buffers = facts.platform != nvidia_platform &&
+                                          offsets % std::max<std::uint64_t>(facts.limits.alignment_bits / 8, 1) == 0;
+           return (offsets != 0 && !takes_sub_buffers) ||
                   bytes > std::min(facts.max_allocation_bytes, facts.memory_bytes / 2);
          });
 }

@@ -177,6 +177,10 @@ void Engine::count_launch(TaskState& task) {
     summary_.seconds -= std::min(stood_still, seconds);
     seconds -= std::min(stood_still, seconds);
     placer_.ran(task.launch(), state, placement, contributions, seconds, compiling);
+    if (Completion* completion = task.submission.completion; completion != nullptr && !contributions.empty()) {
+      const double busy = std::ranges::max(contributions, {}, &Contribution::busy_seconds).busy_seconds;
+      completion->compile_seconds = std::clamp(seconds + stood_still - busy, 0.0, compiling);
+    }
     split = contributions.size() > 1;
     if (run && predicted == 0) predicted = run->schedule().predicted_end() - start - stood_still;
     if (state.may_be_refused(task.launch())) state.accepted(task.launch());
@@ -224,6 +228,9 @@ double Engine::worth_of_footprints(const Launch& launch) {
   if (!device || !state.has_run_on(*device) || options_.scheduler != Scheduler::adaptive || options_.chunks > 0 ||
       options_.inferring == Inferring::always)
     return HUGE_VAL;
+  if (state.fastest() &&
+      placer_.holds(costs_.kernel_seconds(launch, state, *state.fastest()), tasks_.size() - planned_))
+    return 0;
   const std::uint64_t stay = placer_.launches_in_a_row(*device);
   double gathering_bytes =
       stay < tuning::launches_before_gathering

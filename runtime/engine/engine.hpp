@@ -19,6 +19,7 @@ struct Completion {
   std::atomic<bool> done = false;
   ErrorPtr error;
   double time = 0;
+  double compile_seconds = 0;  ///< How long a launch is known to have waited for drivers' compilers.
 };
 
 struct Submission {

@@ -33,7 +33,7 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
       private_copies_(context_, host, copier_, facts.type == DeviceType::cpu),
       tasks_(context_, facts),
       is_cpu_(facts.type == DeviceType::cpu),
-      starts_unflushed_(facts.platform == "NVIDIA CUDA") {}
+      starts_unflushed_(facts.platform == nvidia_platform) {}
 
 KernelSignature DeviceDriver::build(const Build& command) {
   if (command.source.verbatim && command.source.source.empty()) return {};

@@ -41,6 +41,8 @@ struct DeviceCapabilities {
   CLSEL_FIELDS(answers, features)
 };
 
+constexpr std::string_view nvidia_platform = "NVIDIA CUDA";
+
 /// What a device says of itself, and where it was found.
 struct DeviceFacts {
   /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but

@@ -1,6 +1,9 @@
 #include "model/device_table.hpp"
 
+#include <algorithm>
 #include <map>
+
+#include "model/text.hpp"
 
 namespace clsel {
 namespace {
@@ -13,6 +16,7 @@ constexpr LinkProfile isolated_link{100e-6, 1.5e9, 0, true};
 DeviceTable::DeviceTable(const std::vector<Device>& devices, bool isolate) {
   const std::vector<CoreUse> cores = core_use(devices);
   std::map<std::int32_t, ExecutorId> by_rank{{0, head_executor}};
+  std::vector<std::string> keys;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const DeviceFacts& facts = devices[i].facts;
     Member& member = members_.emplace_back(Member{devices[i], cores[i], state_key(facts)});
@@ -27,7 +31,10 @@ DeviceTable::DeviceTable(const std::vector<Device>& devices, bool isolate) {
     member.tally = {.id = facts.id, .name = facts.name, .host = facts.host, .rank = facts.rank};
     ids_.push_back(device_at(i));
     (*this)[member.executor].devices.push_back(device_at(i));
+    keys.push_back(member.key);
   }
+  std::ranges::sort(keys);
+  key_ = "all-" + fingerprint(join(keys, " "));
 }
 
 ExecutorId DeviceTable::executor_of(MemoryId memory) const {

@@ -35,6 +35,8 @@ class DeviceTable {
   Member& operator[](DeviceId device) { return members_[index(device)]; }
   const Member& operator[](DeviceId device) const { return members_[index(device)]; }
   const std::vector<DeviceId>& ids() const { return ids_; }
+  /// Of what is stored about all of them together.
+  const std::string& key() const { return key_; }
 
   std::size_t executors() const { return processes_.size(); }
   Process& operator[](ExecutorId executor) { return processes_[index(executor)]; }
@@ -62,6 +64,7 @@ class DeviceTable {
 
   std::vector<Member> members_;
   std::vector<DeviceId> ids_;
+  std::string key_;
   std::vector<Process> processes_{1};
   std::size_t linked_ = 0;
 };

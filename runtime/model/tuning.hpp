@@ -163,6 +163,8 @@ constexpr std::uint64_t warming_splits = 2;
 constexpr double pace_change_ratio = 1.5;
 /// A split that was found slow deserves another chance in the end. The finding fades over this much work.
 constexpr double slow_split_memory_seconds = 10;
+/// The finding that a kernel is better off on one device is tested again after so many runs, in case noise caused it.
+constexpr std::uint64_t held_runs = 8;
 
 // ---- Recovery ----
 

@@ -167,6 +167,8 @@ void Sequencer::settle(Lock& lock, Queue& queue, const Event* until) {
     started = std::max(submitted, queue.last_end);
     for (const std::shared_ptr<Event>& other : event->waits) started = std::max(started, other->times[3]);
     queue.last_end = ended = std::max(started, nanoseconds(event->completion.time));
+    // Programs tune themselves by these times, and a driver's own leave its compiler out.
+    started = std::min(ended, started + nanoseconds(event->completion.compile_seconds));
     std::vector<std::shared_ptr<Event>> waits = std::move(event->waits);
     lock.unlock();
     if (error) report(*event, error->what());

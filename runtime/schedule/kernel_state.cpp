@@ -324,6 +324,20 @@ void KernelState::ran(const Launch& launch, Efforts efforts) {
   find_fastest();
 }
 
+// The devices together have a history like one device's. Its rounds are the runs that may still go by it.
+double KernelState::recall_held_seconds() {
+  const auto found = history_.find(devices_.key());
+  if (found == history_.end() || found->second.rounds == 0) return 0;
+  --found->second.rounds;
+  return found->second.last.seconds;
+}
+
+void KernelState::store_held_seconds(double seconds) {
+  if (seconds == 0 && !history_.contains(devices_.key())) return;
+  RateHistory& stored = history_[devices_.key()];
+  if (stored.last.seconds != seconds) stored = {.last = {1, seconds}, .rounds = seconds > 0 ? tuning::held_runs : 0};
+}
+
 bool KernelState::has_equal(DeviceId device) const {
   return std::ranges::any_of(devices_.ids(), [&](DeviceId other) {
     return other != device && devices_.usable(other) && !compete(devices_[other].cores, devices_[device].cores) &&

@@ -81,6 +81,10 @@ class KernelState {
   const KernelHistory& history() const { return history_; }
   /// Adds the efforts of the devices that took part in a launch to the history. Some may be empty.
   void ran(const Launch& launch, Efforts efforts);
+  /// The length up to which launches have proved better off on one device than spread over these, or 0. Such a finding
+  /// serves only a few runs.
+  double recall_held_seconds();
+  void store_held_seconds(double seconds);
   bool has_run_on(DeviceId device) const { return on_[index(device)].has_run; }
   /// Work-items a second, or 0.
   double learned_rate(DeviceId device) const { return on_[index(device)].rate; }

@@ -3,6 +3,7 @@
 #include "schedule/cost_model.hpp"
 #include "schedule/partitions.hpp"
 #include "schedule/schedule.hpp"
+#include "schedule/split_audit.hpp"
 
 namespace clsel {
 
@@ -28,6 +29,7 @@ struct Placement {
   bool all_timed = false;                ///< Its repeats report them too, and not just now and then.
   bool trial = false;                    ///< The kernel's next launch needs its times.
   std::uint32_t repeats = 0;             ///< How often its plan may be used again without a new decision.
+  SplitAudit::Terms audit;
 
   bool at_once() const { return !chunks.empty(); }
   DeviceId device(std::size_t slot) const { return work.candidates[slot].device; }

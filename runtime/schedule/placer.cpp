@@ -63,12 +63,17 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
     placement = as_told(launch, kernel, record, queued);
   } else if (cut && record.in_trial) {
     return std::nullopt;
-  } else if (cut && needs_trial(launch, kernel, record)) {
-    placement = in_chunks(launch, kernel, nullptr);
-    if (placement) placement->trial = true;
-    if (placement && record.most_items > 0) record.auditioned = true;
   } else {
-    placement = decide(launch, kernel, record, cut, queued, now);
+    const double whole_seconds = costs_.kernel_seconds(launch, kernel, kernel.fastest().value_or(first));
+    const bool held = is_held(kernel, record, whole_seconds);
+    if (cut && !held && needs_trial(launch, kernel, record)) {
+      placement = in_chunks(launch, kernel, nullptr);
+      if (placement) placement->trial = true;
+      if (placement && record.most_items > 0) record.auditioned = true;
+    } else {
+      placement = decide(launch, kernel, record, cut, held, queued, now);
+      if (placement) add_audit_terms(launch, whole_seconds, held, *placement);
+    }
   }
   if (!placement) return std::nullopt;
   // For one device, footprints are seldom inferred.
@@ -78,6 +83,33 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
                          (placement->steers && placement->predicted_seconds > tuning::always_timed_seconds);
   placement->timed = placement->timed || placement->steers || placement->all_timed || !placement->at_once();
   return placement;
+}
+
+// The audit's findings are stored with the kernels that they apply to.
+bool Placer::is_held(KernelState& kernel, Record& record, double whole_seconds) {
+  if (options_.scheduler != Scheduler::adaptive) return false;
+  if (const double stored = std::exchange(record.recalled, true) ? 0 : kernel.recall_held_seconds(); stored > 0) {
+    audit_.recall(stored);
+    ++epoch_;
+  }
+  const bool held = audit_.holds(whole_seconds);
+  if (held || audit_.proven_seconds() == 0) kernel.store_held_seconds(audit_.proven_seconds());
+  return held;
+}
+
+void Placer::add_audit_terms(const Launch& launch, double whole_seconds, bool held, Placement& placement) const {
+  SplitAudit::Terms& terms = placement.audit;
+  terms.held = held;
+  if (placement.trial) return;
+  terms.whole_seconds = whole_seconds;
+  if (terms.kernel_seconds == 0) terms.kernel_seconds = whole_seconds;
+  if (placement.work.candidates.size() < 2) return;
+  double bytes = 1;
+  for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.writes())
+      bytes += static_cast<double>(footprint(argument, launch.range, launch.range.whole()).writes.size());
+  });
+  terms.gather_seconds = bytes / costs_.bytes_per_second(card_of(placement.work.candidates.back().device));
 }
 
 bool Placer::needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const {
@@ -91,7 +123,8 @@ bool Placer::needs_trial(const Launch& launch, const KernelState& kernel, const 
       costs_.kernel_seconds(launch, kernel, *kernel.fastest()) > tuning::longest_fixed_uneven_seconds)
     return true;
   // A first launch often only sets things up. Among equal devices, taking its time for the next one's may lose much.
-  if (!kernel.confirmed() && kernel.has_equal(*kernel.fastest()) &&
+  // But a trial's small chunks make a short launch seem long, and the next one an exception, so trials get rarer.
+  if (!kernel.confirmed() && kernel.has_equal(*kernel.fastest()) && record.launches_until_trial == 0 &&
       costs_.kernel_seconds(launch, kernel, *kernel.fastest()) > tuning::polling_seconds)
     return true;
   // Only the adaptive scheduler can time a device that shares the fastest one's cores.
@@ -176,7 +209,10 @@ void Placer::planned(const Launch& launch, const Placement& placement, double no
   ++record.launches_since_decision;
   if (record.launches_until_timed > 0) --record.launches_until_timed;
   if (record.uneven_left > 0) --record.uneven_left;
+  if (record.launches_until_trial > 0) --record.launches_until_trial;
   if (placement.trial) {
+    record.launches_until_trial = record.trials < 2 ? 0 : std::uint64_t{1} << 2 * std::min(record.trials, 16U);
+    ++record.trials;
     record.uneven_left = std::max(record.uneven_left, launches_taken_for_uneven);
     // A trial does not leave the data where the chosen way would, for any kernel.
     for (auto& [kernel, other] : records_) other.last_devices.clear();
@@ -204,6 +240,7 @@ void Placer::planned(const HostAccess& access) {
 }
 
 void Placer::ended(const Launch& launch, const Placement& placement, double seconds) {
+  if (devices_.size() > 1 && audit_.ended(launch.kernel, launch.range.work_items(), placement.audit, seconds)) ++epoch_;
   double modelled_seconds = placement.modelled_seconds;
   std::optional<DeviceId> whole_on;
   if (modelled_seconds == 0) {

@@ -39,6 +39,10 @@ class Placer {
   /// Whether the next launch of a kernel whose buffers lie on one device should be analysed. Most are not, once that
   /// has kept leading to nothing.
   bool wants_footprints(KernelId kernel);
+  /// Whether a launch of that length is sure to stay on one device, even if it is planned after `queued` others.
+  bool holds(double seconds, std::size_t queued) const {
+    return audit_.holds(seconds) && (!audit_.testing() || queued == 0);
+  }
 
   /// For each launch, repeats included.
   void planned(const Launch& launch, const Placement& placement, double now);
@@ -75,12 +79,15 @@ class Placer {
     std::map<Site, double> refetch_seconds;
     bool in_trial = false;
     bool auditioned = false;
+    bool recalled = false;
     double most_items = 0;  // Of a launch that was timed.
     double compile_seconds = 0;
     std::optional<DeviceId> device;  // Of the last decision, unless that was a split.
     std::uint32_t streak = 0;        // Decisions in a row with that outcome.
     std::uint64_t launches_since_decision = 0;
     std::uint64_t launches_until_timed = 0;
+    std::uint32_t trials = 0;
+    std::uint64_t launches_until_trial = 0;
     std::uint64_t move = 0;  // The last that it has followed, and for how many launches it still does.
     std::uint64_t settling = 0;
     double sample_share = 0;
@@ -105,11 +112,13 @@ class Placer {
   bool able(const Launch& launch, const KernelState& kernel, DeviceId device) const;
   std::optional<DeviceId> untried_rival(const KernelState& kernel, const Record& record) const;
   bool needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const;
+  bool is_held(KernelState& kernel, Record& record, double whole_seconds);
+  void add_audit_terms(const Launch& launch, double whole_seconds, bool held, Placement& placement) const;
   std::optional<Placement> as_told(const Launch& launch, const KernelState& kernel, Record& record,
                                    std::uint64_t queued);
   std::optional<Placement> in_chunks(const Launch& launch, const KernelState& kernel, const Partition* partition) const;
   double ready_at(const Launch& launch, double now) const;
-  std::optional<Placement> decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut,
+  std::optional<Placement> decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut, bool held,
                                   std::uint64_t queued, double now);
   std::vector<Partition::Offer> offers(const Launch& launch, const KernelState& kernel) const;
   std::shared_ptr<Partition> partition_for(const Launch& launch, std::vector<Partition::Offer> offers,
@@ -137,6 +146,7 @@ class Placer {
   std::unordered_map<KernelId, Record> records_;
   DeviceId last_device_{};
   std::uint64_t launches_in_a_row_ = 0;
+  SplitAudit audit_;
   Pace pace_;
   std::size_t stale_splits_ = 0;  // Under way, and of no use to `pace_`.
   bool backed_up_ = false;

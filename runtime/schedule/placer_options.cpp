@@ -204,7 +204,10 @@ void Placer::note_refetch(const Launch& launch, const Option& chosen, Record& re
 }
 
 std::optional<Placement> Placer::decide(const Launch& launch, const KernelState& kernel, Record& record, bool cut,
-                                        std::uint64_t queued, double now) {
+                                        bool held, std::uint64_t queued, double now) {
+  if (const DeviceId first = device_at(0);
+      held && able(launch, kernel, first) && alike(devices_.facts(first), devices_.facts(*kernel.fastest())))
+    return whole(launch, kernel, record, first, cut);
   if (const auto usual = record.device; usual && !devices_.remote(*usual) && kernel.learned_rate(*usual) > 0 &&
                                         able(launch, kernel, *usual) &&
                                         costs_.kernel_seconds(launch, kernel, *usual) < tuning::least_shared_seconds) {
@@ -229,7 +232,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
   const double least_seconds = std::ranges::min(options, {}, &Option::seconds).seconds;
   const auto contenders = std::ranges::count_if(
       options, [&](const Option& option) { return option.seconds <= tuning::contest_ratio * least_seconds; });
-  if (cut && offered.size() > 1 && kernel.fastest()) {
+  if (cut && !held && offered.size() > 1 && kernel.fastest()) {
     if (auto partition = partition_for(launch, offered, queued); partition->devices().size() > 1)
       options.push_back(split_option(launch, kernel, std::move(partition), ready, now));
   }
@@ -307,6 +310,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
     const bool stays = !chosen.partition && gain == 0 && !beside && placement->at_once() && record.streak > 1;
     record.stays = stays ? record.stays + 1 : 0;
   }
+  placement->audit.kernel_seconds = chosen.seconds;
   if (placement->at_once()) placement->transfer_seconds = chosen.transfer_seconds;
   if (placement->predicted_seconds > 0) placement->predicted_seconds += placement->transfer_seconds;
   if (chosen.partition && !placement->at_once() && !placement->trial)

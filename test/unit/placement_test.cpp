@@ -34,7 +34,58 @@ BufferArgument sliced(BufferRef buffer, Access access, std::uint64_t groups) {
   return {.buffer = buffer, .access = access, .slice = image_bytes / groups / 256};
 }
 
+struct Steps {
+  double seconds = 0;
+  std::uint64_t split = 0;
+  KernelHistory history;
+};
+
+// The program waits after each step. A chunk takes 150 µs longer than its work, and each event costs the head as much.
+Steps waiting_steps(std::size_t ranks, double step_seconds, int steps, KernelHistory history = {}) {
+  constexpr double latency_seconds = 150e-6;
+  std::vector<SimulatedDevice> devices = noisy_peers(step_seconds, 0);
+  devices.resize(ranks);
+  for (SimulatedDevice& device : devices) {
+    device.item_seconds = [=](double) { return step_seconds / (256 * image_groups); };
+    device.device.link.bytes_per_second *= 1000;
+  }
+  Simulation simulation(std::move(devices), {});
+  simulation.weight = [=](const Launch&, Chunk chunk) {
+    return 1 + latency_seconds / step_seconds * image_groups / static_cast<double>(chunk.count);
+  };
+  simulation.head_clock = [clock = 0.0]() mutable { return clock += latency_seconds; };
+  const BufferRef image = simulation.add_buffer(image_bytes);
+  const KernelId kernel = simulation.add_kernel(1, std::move(history));
+  for (int step = 0; step < steps; ++step) {
+    simulation.launch({kernel, line_of(image_groups), {sliced(image, Access::update, image_groups)}});
+    simulation.run();
+  }
+  const Summary summary = simulation.engine().summary();
+  return {summary.seconds, summary.launches_split, simulation.engine().kernel(kernel).history()};
+}
+
 }  // namespace
+
+TEST_CASE("launches whose parts are mostly latency go back to one device, and the next run starts there") {
+  const Steps alone = waiting_steps(1, 600e-6, 5000);
+  const Steps first = waiting_steps(8, 600e-6, 5000);
+  CHECK(first.split > 0);
+  CHECK(first.split < 250);
+  // Most of the loss is the first trials'. A split step takes 1.6 times as long as a whole one.
+  CHECK(first.seconds < 1.15 * alone.seconds);
+  CHECK(waiting_steps(8, 600e-6, 5000, first.history).split == 0);
+
+  KernelHistory history = first.history;
+  int runs = 0;
+  for (Steps run; run.split == 0 && runs < 20; ++runs) history = (run = waiting_steps(8, 600e-6, 500, history)).history;
+  CHECK(runs < 20);
+}
+
+TEST_CASE("splits that are wasteful but still the fastest way are kept") {
+  const Steps spread = waiting_steps(8, 6e-3, 2000);
+  CHECK(spread.split > 1900);
+  CHECK(spread.seconds < 0.45 * waiting_steps(1, 6e-3, 2000).seconds);
+}
 
 TEST_CASE("neither noise nor a short kernel between long ones moves the data of equal devices") {
   constexpr int steps = 100;
