@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "model/text.hpp"
+#include "model/tuning.hpp"
 #include "opencl/clock.hpp"
 #include "store/store.hpp"
 
@@ -380,8 +381,17 @@ void Session::hand_back(const Extent& extent) {
         with_addresses({.accesses = {{{extent.buffer, std::move(written)}, false, true}}})));
 }
 
+// Bytes that pass through the head's memory also serve other devices, and make a checkpoint for nothing.
+bool Session::may_bypass_head(const HostTask& task) const {
+  const Extent& extent = task.accesses.front().extent;
+  const auto own = reinterpret_cast<std::uintptr_t>(buffers_.at(extent.buffer.id).data);
+  return !aliases_.any() && !overlap(task.writes_addresses, Region(own, own + extent.buffer.bytes)) &&
+         (devices_.size() == 1 || (!has_peers() && extent.region.size() >= tuning::least_streamed_bytes));
+}
+
 void Session::run(HostTask task, Completion* completion) {
   Lock lock(mutex_);
+  if (task.destination != nullptr && !may_bypass_head(task)) task.destination = nullptr;
   for (const HostAccess& access : task.accesses) {
     if (access.reads) hand_back(access.extent);
   }

@@ -138,6 +138,7 @@ class Session {
 
   // In session_promotions.cpp.
   bool has_peers() const;
+  bool may_bypass_head(const HostTask& task) const;
   bool needs_promotion(const Launch& launch) const;
   bool would_notice(const Launch& launch, KernelId prepared);
   void choose_build(Lock& lock, Launch& launch);

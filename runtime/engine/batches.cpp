@@ -102,7 +102,8 @@ bool Engine::note_copies(const Plan& plan) {
   };
   if (plan.parts.empty() || plan.parts.front().executor != head_executor) return false;
   for (const Instruction& instruction : *plan.parts.front().instructions) {
-    if (const auto* download = std::get_if<Download>(&instruction)) note(download->device, download->extent, false);
+    if (const auto* download = std::get_if<Download>(&instruction); download != nullptr && !download->destination)
+      note(download->device, download->extent, false);
     if (const auto* run = std::get_if<Run>(&instruction)) {
       for (const Extent& extent : run->uploads) note(run->device, extent, true);
       for (const Extent& extent : run->downloads) note(run->device, extent, false);

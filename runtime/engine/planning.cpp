@@ -82,6 +82,12 @@ bool Engine::begin(TaskState& task, bool remote) {
 void Engine::plan_host_work(TaskState& task) {
   begin(task, false);
   BatchBuilder batch = builder();
+  const auto* host = std::get_if<HostTaskPtr>(&task.task);
+  if (host != nullptr && (*host)->destination != nullptr &&
+      batch.deliver((*host)->accesses.front().extent, (*host)->destination)) {
+    placer_.planned((*host)->accesses.front());
+    return void(issue(&task, batch));
+  }
   for_each_access(task.task, [&](const HostAccess& access) {
     if (access.reads) batch.bring(access.extent, head_executor);
   });
@@ -89,7 +95,7 @@ void Engine::plan_host_work(TaskState& task) {
     if (access.writes) table_.wrote(access.extent, head_memory, &batch.undo);
     placer_.planned(access);
   });
-  if (const auto* host = std::get_if<HostTaskPtr>(&task.task)) {
+  if (host != nullptr) {
     for (const HostAccess& access : (*host)->accesses) {
       if ((*host)->acquires) shield(access.extent.buffer.id);
     }

@@ -99,9 +99,10 @@ std::vector<Copy> DeviceDriver::copies_of(const std::vector<Extent>& extents, co
   return copies;
 }
 
-void DeviceDriver::download(const Extent& extent) {
+void DeviceDriver::download(const Download& command) {
   std::vector<Copy> copies;
-  add_copies(extent, *buffers_.resident(extent.buffer.id), copies);
+  add_copies(command.extent, *buffers_.resident(command.extent.buffer.id), copies);
+  if (command.destination != nullptr) copies.front().host = command.destination;
   copier_.copy(copies, false);
 }
 

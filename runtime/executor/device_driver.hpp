@@ -29,7 +29,7 @@ class DeviceDriver {
   bool eviction_needs_idle(BufferId buffer) const { return pinned_.contains(buffer) || has_tasks_; }
   void evict(BufferId buffer);
 
-  void download(const Extent& extent);
+  void download(const Download& command);
 
   /// The three steps of a Run. On a GPU with a clock of its own, each may leave its commands under way in the flight,
   /// so that the device has the next ones before it is done. A CPU may leave its kernel. The caller must see the

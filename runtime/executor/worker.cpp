@@ -461,7 +461,7 @@ class Worker::Pipeline {
     item.outcome.result.timing.download = timed(item, [&] {
       item.outcome.wrote_ram = item.outcome.wrote_ram || downloads;
       if (item.as<Run>() != nullptr) driver_->download(item.run(), item.flight);
-      if (const auto* alone = item.as<Download>()) driver_->download(alone->extent);
+      if (const auto* alone = item.as<Download>()) driver_->download(*alone);
     });
     return item;
   }

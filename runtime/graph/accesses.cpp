@@ -30,7 +30,9 @@ class Collector {
   }
   void operator()(const Download& download) {
     add(card_of(download.device), download.extent, false, PipelineStep::download);
-    in_ram(download.extent, true, PipelineStep::download);
+    const auto address = reinterpret_cast<std::uintptr_t>(download.destination);
+    in_ram(address == 0 ? download.extent : Extent{{}, {address, address + download.extent.region.size()}}, true,
+           PipelineStep::download);
   }
   void operator()(const Send& send) { in_ram(send.extent, false); }
   void operator()(const Receive& receive) { in_ram(receive.extent, true); }
@@ -74,6 +76,11 @@ MemoryAccesses accesses_of(const Instruction& instruction, const Launch* launch)
   Collector collector(launch);
   std::visit(collector, instruction);
   return std::move(collector.found);
+}
+
+bool is_host_work(const Instruction& instruction) {
+  const auto* download = std::get_if<Download>(&instruction);
+  return download != nullptr ? download->destination != nullptr : std::holds_alternative<HostWork>(instruction);
 }
 
 const DeviceId* device_of(const Instruction& instruction) {

@@ -26,4 +26,7 @@ MemoryAccesses accesses_of(const Instruction& instruction, const Launch* launch)
 /// The device whose pipeline carries out the instruction, or null.
 const DeviceId* device_of(const Instruction& instruction);
 
+/// Whether it must not be done twice, since the program can tell.
+bool is_host_work(const Instruction& instruction);
+
 }  // namespace clsel

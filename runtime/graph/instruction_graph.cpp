@@ -206,7 +206,7 @@ void InstructionGraph::end_halt() {
       const bool finished = node.state_ == Node::State::finished;
       if (const auto* run = std::get_if<Run>(node.instruction_); run != nullptr && finished && !entry.batch.timed)
         report_.runs.push_back({entry.batch.id, run->number});
-      host_work_done = host_work_done && (finished || !std::holds_alternative<HostWork>(node.instruction()));
+      host_work_done = host_work_done && (finished || !is_host_work(node.instruction()));
     }
     if (host_work_done) report_.host_work_done.push_back(entry.batch.id);
   }

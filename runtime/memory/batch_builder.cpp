@@ -64,6 +64,17 @@ void BatchBuilder::download(const Extent& extent, DeviceId device) {
   plan_.transfers.push_back({device, extent.region.size(), true});
 }
 
+bool BatchBuilder::deliver(const Extent& extent, std::byte* destination) {
+  const std::vector<MemoryTable::Gap> gaps = table_.gaps(extent, head_memory);
+  if (gaps.size() != 1) return false;
+  const auto& [region, source] = gaps.front();
+  if (region.size() != extent.region.size() || devices_.executor_of(source) != head_executor) return false;
+  add(head_executor, Download{owner_of(source), extent, destination});
+  plan_.bytes_moved += region.size();
+  plan_.transfers.push_back({owner_of(source), region.size(), true});
+  return true;
+}
+
 void BatchBuilder::send(const Extent& extent, ExecutorId from, ExecutorId to) {
   add(from, Send{to, devices_[to].rank, ++tags_, extent});
   add(to, Receive{tags_, extent});

@@ -60,6 +60,8 @@ class BatchBuilder {
 
   /// To the executor's RAM. `shared` says that other executors may want the same bytes.
   void bring(const Extent& extent, ExecutorId to, bool shared = false);
+  /// Copies contiguous bytes straight to the program's `destination`, if only a card of the head's has them.
+  bool deliver(const Extent& extent, std::byte* destination);
   /// Brings what a chunk lacks to its executor. Doing so for all chunks first keeps halos ahead of the kernels.
   void bring_inputs(const Launch& launch, DeviceId device, Chunk chunk, const std::vector<Place>& places);
   /// Its inputs must have been brought. What it writes of `wanted` goes on to the head.

@@ -23,6 +23,8 @@ struct HostTask {
   Region writes_addresses;
   /// The program goes on using the bytes after the task. It hands back what it writes with a further task.
   bool acquires = false;
+  /// If set, the task only copies its one contiguous access there. A card may do that in its place.
+  std::byte* destination = nullptr;
 };
 
 /// The end of a buffer.

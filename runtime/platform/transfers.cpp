@@ -181,7 +181,8 @@ void read_box(Queue& queue, cl_command_type type, const MemoryPtr& memory, bool 
   const auto action = [=](Session& session, const Submission& terms) {
     session.run({.accesses = {{memory->extent(session, source.bytes()), true, false}},
                  .function = [=, from = memory->data] { copy_rows(host, target, from, source); },
-                 .writes_addresses = target.addresses_in(host)},
+                 .writes_addresses = target.addresses_in(host),
+                 .destination = target.rows() == 1 ? static_cast<std::byte*>(host) + target.hull.begin : nullptr},
                 terms.completion);
   };
   enqueue(queue, type, waits, action, blocking);

@@ -56,6 +56,8 @@ struct Run {
 struct Download {
   DeviceId device{};
   Extent extent;
+  /// On the head, the program's own memory for the bytes, in place of the RAM. The instruction is then a host task.
+  std::byte* destination = nullptr;
   CLSEL_FIELDS(device, extent)
 };
 

@@ -1,5 +1,7 @@
 """Inferred footprints in jobs, and plain OpenCL programs under `clsel exec --split`."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,23 @@ def test_a_program_without_opencl_runs_once_and_keeps_its_code(node, ranks):
 def test_split_options_need_split(node):
     assert "need --split" in node.run("clsel", "exec", "--summary", "s.json", "--", "true", code=2).stderr
     assert "fastest" in node.run("clsel", "exec", "--split", "--scheduler", "fastest", "--", "true", code=2).stderr
+
+
+@pytest.mark.parametrize("card", ["name=Card", "name=Card;pace=1000;link=2000"])
+def test_a_lone_card_reads_straight_into_the_programs_memory(node, card):
+    node.drivers()
+    node.fake(card)
+    split = ["clsel", "exec", "--split", "--summary", "summary.json", "--"]
+    assert "SUCCESS" in node.run(*split, "test-virtual", "-tc=a seeded sequence*").stdout
+    script = """
+import numpy as np, pyopencl as cl
+queue = cl.CommandQueue(cl.create_some_context(False))
+buffer, values = cl.Buffer(queue.context, 0, 4000), np.zeros(1000, np.int32)
+program = cl.Program(queue.context, "kernel void k(global int* a) { a[get_global_id(0)] = get_global_id(0); }")
+program.build(cache_dir=False).k(queue, (1000,), None, buffer)
+queue.finish()
+for start in (0, 100):
+    cl.enqueue_copy(queue, values[:900], buffer, device_offset=4 * start)
+    assert np.array_equal(values, [*range(start, start + 900), *[0] * 100])"""
+    node.run(*split, sys.executable, "-c", script)
+    assert node.read_json("summary.json")["bytes_moved"] == 2 * 3600
