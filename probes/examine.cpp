@@ -48,6 +48,8 @@ Findings examine(const Examine& request, const std::function<void(std::string_vi
     const bool has_room = probes::free_memory(rig).value_or(UINT64_MAX) > 2 * exchange_bytes;
     if (!request.scrub && findings.failure.empty() && has_room)
       judge_speed(rig, request.baseline_seconds, start + request.seconds, findings);
+  } catch (const Error& error) {
+    (error.fault() == Fault::busy ? findings.unavailable : findings.failure) = error.what();
   } catch (const std::exception& error) {
     findings.failure = error.what();
   }

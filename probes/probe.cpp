@@ -12,16 +12,25 @@ Profile probe(const DeviceFacts& device, ProbeDepth depth, double seconds,
     announce("the opening of the device");
     const double start = now();
     const probes::Rig rig(device, announce);
-    profile.limit = probes::self_test(rig);
-    profile.start_seconds = now() - start;
-    probes::measure_rank(rig, seconds, profile);
-    if (depth == ProbeDepth::quick) return profile;
-
-    for (const auto& figures : {probes::measure_arithmetic(rig), probes::measure_memory(rig)}) {
-      profile.figures.insert(profile.figures.end(), figures.begin(), figures.end());
+    if (depth == ProbeDepth::open) return profile;
+    if (depth == ProbeDepth::figures) {
+      for (const auto& figures : {probes::measure_arithmetic(rig), probes::measure_memory(rig)})
+        profile.figures.insert(profile.figures.end(), figures.begin(), figures.end());
+      profile.transfers = probes::measure_transfers(rig);
+      profile.figures.push_back(probes::measure_sgemm(rig));
+      return profile;
     }
-    profile.transfers = probes::measure_transfers(rig);
-    profile.figures.push_back(probes::measure_sgemm(rig));
+    profile.limit = probes::self_test(rig);
+    profile.tested = true;
+    if (depth == ProbeDepth::times) {
+      profile.start_seconds = now() - start;
+      probes::measure_rank(rig, seconds, profile);
+    } else if (seconds > 0) {
+      // Devices are tested at the same time but timed in turn, so this fills the driver's cache now.
+      probes::compile_rank(rig);
+    }
+  } catch (const Error& error) {
+    return {.failure = error.what(), .unavailable = error.fault() == Fault::busy};
   } catch (const std::exception& error) {
     return {.failure = error.what()};
   }

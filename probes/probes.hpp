@@ -13,6 +13,9 @@ std::string self_test(const Rig& rig);
 /// T, T', the launch latency and the busy cores, in about `seconds`.
 void measure_rank(const Rig& rig, double seconds, Profile& profile);
 
+/// Only builds its kernels.
+void compile_rank(const Rig& rig);
+
 /// fp32, fp64 and int32 rates. Adds power and work per watt where the device has a sensor.
 std::vector<Figure> measure_arithmetic(const Rig& rig);
 

@@ -82,6 +82,11 @@ void measure_launch(const Rig& rig, cl_program program, double seconds, Profile&
 
 }  // namespace
 
+void compile_rank(const Rig& rig) {
+  rig.step("the compilation of the probe kernel");
+  rig.context.build(embedded::rank_cl, "");
+}
+
 void measure_rank(const Rig& rig, double seconds, Profile& profile) {
   const auto program = rig.context.build(embedded::rank_cl, "");
   measure_kernel(rig, program.get(), 0.7 * seconds, profile);

@@ -36,13 +36,13 @@ clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_l
   gemm.cpp host_memory.cpp image_copies.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp words.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
 clsel_embed(clsel_executor executor/changes.cl)
-clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
+clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp launcher.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
 
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES aliases.cpp buffer_versions.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp loader.cpp
-                             local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_kernels.cpp session_promotions.cpp
+clsel_module(api api SOURCES aliases.cpp amd_ids.cpp buffer_versions.cpp choice.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp
+                             listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_kernels.cpp session_promotions.cpp
                              split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
                              translator.cpp workload.cpp
              USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
@@ -51,24 +51,39 @@ add_executable(clsel-child child/main.cpp)
 target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_executor)
 clsel_helper(clsel-child)
 
+# Open MPI and MPICH differ in their binary interfaces, so each has a plug-in.
+function(clsel_mpi_plugin name library)
+  add_library(${name} MODULE transport/mpi_fabric.cpp)
+  target_link_libraries(${name} PRIVATE clsel_transport ${library} Threads::Threads)
+  target_compile_definitions(${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  clsel_helper(${name})
+endfunction()
 if(MPI_C_FOUND)
-  add_library(clsel-mpi MODULE transport/mpi_fabric.cpp)
-  target_link_libraries(clsel-mpi PRIVATE clsel_transport MPI::MPI_C Threads::Threads)
-  target_compile_definitions(clsel-mpi PRIVATE OMPI_SKIP_MPICXX)
-  clsel_helper(clsel-mpi)
+  include(CheckSymbolExists)
+  set(CMAKE_REQUIRED_INCLUDES ${MPI_C_INCLUDE_DIRS} ${MPI_C_HEADER_DIR})
+  check_symbol_exists(OPEN_MPI mpi.h CLSEL_HAS_OPEN_MPI)
+  find_package(PkgConfig)
+  if(CLSEL_HAS_OPEN_MPI AND PkgConfig_FOUND)
+    pkg_check_modules(MPICH QUIET IMPORTED_TARGET GLOBAL mpich)
+  endif()
+  if(CLSEL_HAS_OPEN_MPI)
+    clsel_mpi_plugin(clsel-mpi MPI::MPI_C)
+  else()
+    clsel_mpi_plugin(clsel-mpich MPI::MPI_C)
+  endif()
+  if(TARGET PkgConfig::MPICH)
+    clsel_mpi_plugin(clsel-mpich PkgConfig::MPICH)
+  endif()
 endif()
 
 if(CLSEL_LLVM)
-  find_path(CLSEL_CLANG_INCLUDE_DIR clang/Frontend/CompilerInstance.h PATHS /usr/lib/llvm-16/include NO_DEFAULT_PATH)
-  find_file(CLSEL_OPENCL_C_HEADER opencl-c-base.h PATHS /usr/lib/llvm-16/lib/clang/16/include NO_DEFAULT_PATH)
-  find_library(CLSEL_CLANG_LIBRARY libclang-cpp.so.16)
-  find_library(CLSEL_LLVM_LIBRARY LLVM-16)
+  include(${PROJECT_SOURCE_DIR}/cmake/clang.cmake)
 endif()
 if(CLSEL_BUILT_COMPILER)
   add_custom_target(clsel-compiler COMMAND ${CMAKE_COMMAND} -E copy_if_different ${CLSEL_BUILT_COMPILER}
                                            ${PROJECT_BINARY_DIR}/lib/clsel/clsel-compiler)
   add_dependencies(clsel_helpers clsel-compiler)
-elseif(CLSEL_CLANG_INCLUDE_DIR AND CLSEL_OPENCL_C_HEADER AND CLSEL_CLANG_LIBRARY AND CLSEL_LLVM_LIBRARY)
+elseif(CLSEL_CLANG_INCLUDE_DIR)
   clsel_module(compiler compiler SOURCES atomics.cpp builtins.cpp compile.cpp expressions.cpp flow.cpp frontend.cpp
                                          functions.cpp outline.cpp preprocess.cpp rewrite.cpp translate.cpp
     USES clsel_opencl ${CLSEL_CLANG_LIBRARY} ${CLSEL_LLVM_LIBRARY})
@@ -83,8 +98,8 @@ elseif(CLSEL_CLANG_INCLUDE_DIR AND CLSEL_OPENCL_C_HEADER AND CLSEL_CLANG_LIBRARY
   set_property(TARGET clsel-compiler APPEND PROPERTY INSTALL_RPATH $ORIGIN/clang/lib)
   clsel_helper(clsel-compiler)
 elseif(CLSEL_LLVM)
-  message(WARNING "clsel needs libclang-16-dev and llvm-16-dev to read kernels. Without them, footprints must be "
-                  "declared, and task queues and streaming are not available.")
+  message(WARNING "clsel needs the development files of Clang and LLVM 14 or later to read kernels. Without them, "
+                  "footprints must be declared, and task queues and streaming are not available.")
 endif()
 
 # What `clsel exec` needs beyond the library.

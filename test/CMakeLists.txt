@@ -11,7 +11,7 @@ find_package(doctest REQUIRED)
 add_compile_options(-O0)
 include_directories(.)
 
-add_executable(test-unit unit/main.cpp unit/engine_test.cpp unit/fault_test.cpp unit/graph_test.cpp unit/inference_test.cpp
+add_executable(test-unit unit/main.cpp unit/amd_ids_test.cpp unit/engine_test.cpp unit/fault_test.cpp unit/graph_test.cpp unit/inference_test.cpp
                          unit/md_test.cpp unit/model_test.cpp unit/pace_test.cpp unit/placement_test.cpp unit/predict_test.cpp
                          unit/region_test.cpp unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp
                          unit/stored_test.cpp unit/translation_test.cpp)
@@ -50,6 +50,12 @@ target_link_libraries(test-tenant PRIVATE clsel::clsel)
 if(MPI_C_FOUND)
   add_executable(test-communicator device/communicator.c)
   target_link_libraries(test-communicator PRIVATE clsel::clsel MPI::MPI_C)
+  add_executable(test-ranks-pick device/ranks_pick.c)
+  target_link_libraries(test-ranks-pick PRIVATE clsel::clsel MPI::MPI_C)
+endif()
+if(TARGET PkgConfig::MPICH)
+  add_executable(test-communicator-mpich device/communicator.c)
+  target_link_libraries(test-communicator-mpich PRIVATE clsel::clsel PkgConfig::MPICH)
 endif()
 
 # Without libFuzzer, the same program runs the files that it is given.

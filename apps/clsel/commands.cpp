@@ -33,4 +33,8 @@ void SelectionFlags::pass_on(SplitSettings& settings) const {
 
 void note(std::string_view text) { fmt::print(stderr, "clsel: {}\n", text); }
 
+void note_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) note("warning: " + warning);
+}
+
 }  // namespace clsel::command

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "api/choice.hpp"
 #include "api/split_settings.hpp"
-#include "api/survey.hpp"
 #include "common/command_line.hpp"
 #include "node/acquire.hpp"
 
@@ -44,5 +44,6 @@ class SelectionFlags {
 
 /// Writes a line to standard error.
 void note(std::string_view text);
+void note_warnings(const std::vector<std::string>& warnings);
 
 }  // namespace clsel::command

@@ -4,7 +4,9 @@
 
 #include "api/local_node.hpp"
 #include "command/commands.hpp"
+#include "command/report.hpp"
 #include "model/error.hpp"
+#include "model/version.hpp"
 #include "node/acquire.hpp"
 #include "node/quarantine.hpp"
 #include "opencl/clock.hpp"
@@ -52,7 +54,7 @@ void conclude(Subject& subject, std::string status, std::string reason) {
 std::vector<Subject> find_subjects(const Flags& flags, const node::Leases& leases, Survey& survey) {
   const std::optional<node::Lease>& allocation = leases.allocation();
   if (!flags.job.empty() && !allocation) reject("job {} has no lease here that is yours", flags.job);
-  survey = survey_of(list_local_devices(false));
+  survey = survey_of(list_local_devices(Asking::always));
   const std::string list = setting(flags.devices, "CLSEL_DEVICES");
   const std::vector<bool> named =
       list.empty() ? std::vector(survey.devices.size(), true) : find_named(list, survey.devices);
@@ -78,7 +80,7 @@ std::optional<node::HeldLease> reserve(std::vector<Subject>& subjects, const std
   for (Subject& subject : subjects) {
     if (!subject.status.empty()) continue;
     const std::vector<node::Lease> others = leases.others_on(subject.device.id);
-    others.empty() ? lease.devices.push_back(subject.device.id)
+    others.empty() ? lease.add(subject.device)
                    : conclude(subject, "skipped", "it is leased to " + holder_of(others[0]));
   }
   return lease.devices.empty() ? std::nullopt : std::optional(node::HeldLease(folder, lease));
@@ -97,6 +99,7 @@ void examine(Subject& subject, Examine request, double seconds, bool new_baselin
                                : conclude(subject, "failed", lost->reason);
   }
   const Findings& findings = subject.findings = std::get<Findings>(std::get<Message>(answer));
+  if (!findings.unavailable.empty()) return conclude(subject, "skipped", findings.unavailable);
   subject.status = findings.failure.empty() ? "ok" : "failed";
   if (findings.failure.empty() && findings.bytes_covered == 0) conclude(subject, "unfinished", "no memory was free");
   if (findings.failure.empty() && findings.t_kernel > 0 && subject.baseline_seconds == 0)
@@ -127,9 +130,17 @@ std::string json_of(const std::vector<Subject>& subjects, const Survey& survey, 
     devices.push_back(
         {{"id", device.id}, {"name", device.name}, {"host", device.host}, {"status", status}, {"errors", errors}});
     devices.back().update(Json(findings));
-    devices.back().update({{"baseline_t_kernel", baseline}, {"quarantine", device.quarantine}});
+    devices.back().erase("unavailable");
+    devices.back().update({{"baseline_t_kernel", baseline},
+                           {"quarantine", device.quarantine},
+                           {"driver_version", device.driver_version}});
   }
-  return to_text({{"format", json_format}, {"seconds", seconds}, {"devices", devices}, {"skipped", survey.skipped}});
+  return to_text({{"format", json_format},
+                  {"measured_at", timestamp()},
+                  {"clsel_version", version()},
+                  {"seconds", seconds},
+                  {"devices", devices},
+                  {"skipped", survey.skipped}});
 }
 
 std::string text_of(const std::vector<Subject>& subjects) {
@@ -164,7 +175,7 @@ int run_examination(const Flags& flags, Examine request) {
   examine_all(subjects, request, start + flags.seconds, flags.new_baseline);
   for (Subject& subject : subjects) {
     if (subject.status == "failed")
-      node::Quarantine::add(subject.device.id, subject.device.quarantine = subject.findings.failure);
+      node::Quarantine::add(subject.device, subject.device.quarantine = subject.findings.failure);
   }
   fmt::print("{}", flags.json ? json_of(subjects, survey, now() - start) : text_of(subjects));
 
@@ -172,7 +183,7 @@ int run_examination(const Flags& flags, Examine request) {
   if (count("failed") > 0) fail(Fault::unhealthy, "{} of {} devices failed", count("failed"), subjects.size());
   if (count("unfinished") > 0)
     fail(Fault::failed, "{} of {} devices were not finished", count("unfinished"), subjects.size());
-  if (count("ok") == 0 && flags.job.empty()) fail(Fault::busy, "others have leased all the devices");
+  if (count("ok") == 0 && flags.job.empty()) fail(Fault::busy, "others hold all the devices");
   return 0;
 }
 

@@ -14,6 +14,7 @@
 #include "schedule/policy.hpp"
 #include "store/store.hpp"
 #include "transport/helpers.hpp"
+#include "transport/launcher.hpp"
 
 namespace clsel::command {
 namespace {
@@ -48,21 +49,6 @@ void settle_split_flags(SplitSettings& settings) {
     files::write_text(settings.summary, summary_json({}, {}, "no program has used the virtual device to its end"));
 }
 
-// Unless there is a count, all that are selected. A request that cannot wait makes do without others' devices.
-Leased lease_for_split(SelectionOptions options, node::LeaseRequest request) {
-  const Inventory inventory = list_local_devices(true);
-  if (request.count > 0 || node::Leases().allocation()) return lease_devices(inventory, options, request);
-  Cluster alone(nullptr);
-  Survey survey = survey_of(inventory);
-  options.leased_too = request.wait_seconds > 0 || std::ranges::all_of(inventory.devices, off_limits);
-  measure(alone, survey, options, Measuring::when_needed);
-  const Choice choice = choose(survey, options);
-  std::vector<std::string> ids;
-  for (const Device& device : choice.devices) ids.push_back(device.facts.id);
-  request.count = ids.size();
-  return {node::acquire(ids, request), choice.devices, choice.warnings};
-}
-
 }  // namespace
 
 int exec(const Arguments& arguments) {
@@ -86,10 +72,11 @@ int exec(const Arguments& arguments) {
   check({.launch_timeout_seconds = settings.launch_timeout_seconds});
   if (each && split) reject("--each and --split exclude each other: the program divides its work, or clsel does");
   if (each) return run_on_each({dashes + 1, arguments.end()}, selection.options(), request);
-  const std::optional<long> rank = split ? launcher_rank() : std::nullopt;
-  if (rank && (request.count > 0 || request.shared || request.wait_seconds > 0))
+  const std::optional<Launcher> launcher = split ? find_launcher() : std::nullopt;
+  if (launcher && mpi_plugin(launcher).empty()) refuse_launcher(launcher);
+  if (launcher && (request.count > 0 || request.shared || request.wait_seconds > 0))
     reject("under mpirun, --split takes no lease; leave --count, --shared and --wait out");
-  if (rank > 0) {
+  if (launcher && launcher->rank > 0) {
     serve(connect({}));
     return 0;
   }
@@ -97,19 +84,21 @@ int exec(const Arguments& arguments) {
   request.command = program[0].substr(0, 200);
   const std::string icd = helper_path(split ? "clsel-virtual.so" : "clsel-leased.so");
   const SelectionOptions options = selection.options();
+  settings.workload = workload_name(program);
   if (split) settle_split_flags(settings);
-  if (rank) {
+  if (launcher) {
     selection.pass_on(settings);
     return lead_ranks(program, settings, icd);
   }
 
-  Leased leased = split ? lease_for_split(options, request) : lease_devices(list_local_devices(true), options, request);
-  for (const std::string& warning : leased.warnings) note("warning: " + warning);
+  Leased leased = (split ? lease_selected : lease_devices)(list_local_devices(Asking::after_changes), options, request,
+                                                           settings.workload);
+  note_warnings(leased.warnings);
   const node::Lease& lease = leased.held.lease();
   Confinement confinement{lease.id, lease.shared};
   std::vector<DeviceFacts> devices;
   for (const Device& device : leased.devices) {
-    confinement.devices.push_back({device.facts.id, device.facts.driver});
+    confinement.devices.push_back({device.facts.id, device.facts.driver, device.facts.listed_id});
     devices.push_back(device.facts);
   }
   confine(confinement, icd, store::vendors_folder(icd));

@@ -9,7 +9,6 @@
 #include <cstring>
 #include <map>
 
-#include "api/survey.hpp"
 #include "command/exec_ranks.hpp"
 #include "node/affinity.hpp"
 
@@ -21,7 +20,9 @@ Arguments environment_of(const Copies::Copy& copy, std::uint64_t count) {
   Arguments entries{fmt::format("CLSEL_INDEX={}", copy.index), fmt::format("CLSEL_COUNT={}", count)};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const auto starts = [text = std::string_view(*entry)](const char* prefix) { return text.starts_with(prefix); };
-    if (std::ranges::none_of(std::array{"CLSEL_INDEX=", "CLSEL_COUNT=", "OMPI_COMM_WORLD_", "PMIX_", "PMI_"}, starts))
+    if (std::ranges::none_of(std::array{"CLSEL_INDEX=", "CLSEL_COUNT=", "OMPI_COMM_WORLD_", "PMIX_", "PMI_",
+                                        "MPI_LOCAL", "SLURM_STEP_NUM_TASKS="},
+                             starts))
       entries.emplace_back(*entry);
   }
   return entries;
@@ -64,14 +65,14 @@ std::vector<Device> select_devices(Cluster& cluster, SelectionOptions options, c
   Survey survey = discover(cluster);
   options.leased_too = request.shared || request.wait_seconds > 0;
   measure(cluster, survey, options, Measuring::when_needed);
-  Choice choice = choose(survey, options);
+  const std::size_t count = request.count > 0 ? request.count : SIZE_MAX;
+  Choice choice = choose_available(cluster, survey, options, count);
   // The count outranks the rule.
   options.rule = Rule::all;
-  if (choice.devices.size() < request.count) choice = choose(survey, options);
+  if (choice.devices.size() < request.count) choice = choose_available(cluster, survey, options, count);
   if (choice.devices.size() < request.count)
     fail(Fault::no_device, "{} devices were asked for, but only {} can be used", request.count, choice.devices.size());
-  if (request.count > 0) choice.devices.resize(request.count);
-  for (const std::string& warning : choice.warnings) note("warning: " + warning);
+  note_warnings(choice.warnings);
   return choice.devices;
 }
 

@@ -32,8 +32,8 @@ int exit_code_of(pid_t child) {
 
 int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd) {
   Confinement confinement{"none"};
-  for (const DeviceFacts& device : list_local_devices(false).devices)
-    confinement.devices.push_back({device.id, device.driver});
+  for (const DeviceFacts& device : list_local_devices(Asking::always).devices)
+    confinement.devices.push_back({device.id, device.driver, device.listed_id});
   confine(confinement, icd, store::vendors_folder(icd));
   settings.token = std::filesystem::temp_directory_path() / "clsel-ranks-XXXXXX";
   if (close(mkostemp(settings.token.data(), O_CLOEXEC)) != 0)

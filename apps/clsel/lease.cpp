@@ -17,7 +17,7 @@ constexpr double usual_lifetime_seconds = 7 * 86400;
 Json json_of(const node::Lease& lease) {
   Json json;
   to_json(json, lease);
-  for (const char* key : {"boot", "pid_space", "process_start"}) json.erase(key);
+  for (const char* key : {"identities", "boot", "pid_space", "process_start"}) json.erase(key);
   json["user_name"] = node::user_name(lease.user);
   return json;
 }
@@ -66,14 +66,34 @@ uid_t parse_user(const std::string& name) {
   return user;
 }
 
+// Slurm counts a node's GPUs across vendors. Each driver knows only the order of its own.
+std::string ids_of_gpus(const std::string& numbers, std::vector<DeviceFacts> cards) {
+  std::erase_if(cards, [](const DeviceFacts& device) { return device.type == DeviceType::cpu; });
+  if (std::ranges::any_of(cards, [&](const DeviceFacts& card) { return card.driver != cards[0].driver; }))
+    std::ranges::stable_sort(cards, {}, &DeviceFacts::pci);
+  std::vector<std::string> ids;
+  for (const std::string& number : split(numbers, ',')) {
+    std::size_t position = 0;
+    if (const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), position);
+        error != std::errc{} || *end != '\0')
+      reject("--gpus takes numbers with commas between, not \"{}\"", numbers);
+    if (position >= cards.size()) fail(Fault::no_device, "there is no GPU {}: this node has {}", number, cards.size());
+    ids.push_back(cards[position].id);
+  }
+  if (ids.empty()) reject("--gpus names no GPU");
+  return join(ids, ",");
+}
+
 int acquire(const Arguments& arguments) {
   common::CommandLine command_line("clsel lease acquire [options]",
                                    "Leases devices to a batch job until they are released, and prints their ids.");
   std::string user;
+  std::string gpus;
   bool json = false;
   node::LeaseRequest request{.lifetime_seconds = usual_lifetime_seconds};
   command_line.option("job", request.job, "ID", "the default is the current job");
   command_line.option("user", user, "NAME", "whose job it is, if root asks");
+  command_line.option("gpus", gpus, "LIST", "choose among the GPUs of these numbers, as in SLURM_JOB_GPUS");
   command_line.option("expires", request.lifetime_seconds, "SECONDS", "after which it ends by itself (7 days)");
   command_line.flag("json", json, "print JSON");
   add_lease_flags(command_line, request);
@@ -83,9 +103,13 @@ int acquire(const Arguments& arguments) {
   request.job = required_job(request.job);
   request.user = parse_user(user);
 
-  Leased leased = lease_devices(list_local_devices(false), selection.options(), request);
+  const Inventory inventory = list_local_devices(Asking::always);
+  SelectionOptions options = selection.options();
+  if (!gpus.empty() && !options.devices.empty()) reject("--gpus and --devices exclude each other");
+  if (!gpus.empty()) options.devices = ids_of_gpus(gpus, inventory.devices);
+  Leased leased = lease_devices(inventory, options, request);
   leased.held.keep();
-  for (const std::string& warning : leased.warnings) note("warning: " + warning);
+  note_warnings(leased.warnings);
   Json document{{"format", json_format}};
   document.update(json_of(leased.held.lease()));
   fmt::print("{}", json ? to_text(document) : join(leased.held.lease().devices, "\n") + "\n");

@@ -5,6 +5,7 @@
 #include "model/error.hpp"
 #include "model/text.hpp"
 #include "model/version.hpp"
+#include "transport/launcher.hpp"
 
 namespace clsel::command {
 namespace {
@@ -39,8 +40,10 @@ int dispatch(const Arguments& arguments) {
        {std::pair{"exec", &exec}, {"lease", &lease}, {"health", &health}, {"scrub", &scrub}}) {
     if (!arguments.empty() && arguments.front() == known) return command({arguments.begin() + 1, arguments.end()});
   }
+  // What only looks at devices may do so on each rank, if the ranks cannot meet.
+  const bool needs_ranks = !arguments.empty() && (arguments.front() == "run" || arguments.front() == "worker");
   // Only the head reads its arguments and files, so that an error is reported once.
-  std::unique_ptr<Fabric> fabric = connect({});
+  std::unique_ptr<Fabric> fabric = needs_ranks || !mpi_plugin(find_launcher()).empty() ? connect({}) : nullptr;
   if (fabric && fabric->rank() != 0) {
     serve(std::move(fabric));
     return 0;

@@ -108,7 +108,9 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
   const SelectionOptions live_options = flags.from.empty() ? options : SelectionOptions{};
   Survey live = discover(cluster);
   measure(cluster, live, live_options, flags.from.empty() ? Measuring::when_needed : Measuring::unless_stored);
-  const std::vector<Device> devices = choose(live, live_options).devices;
+  add_stored_rates(live, workload_name(workload));
+  const std::vector<Device> devices = choose_available(cluster, live, live_options).devices;
+  note_warnings(choose(flags.from.empty() ? live : report.survey, options).warnings);
 
   const Workload given = workload;
   prepare_launches(workload, cluster, devices[0]);
@@ -117,8 +119,8 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
     // Twins need not all be timed.
     std::map<std::string, std::vector<double>> timed;
     for (const Device& device : devices) {
-      auto& seconds =
-          timed[fmt::format("{} {} {}", device.facts.name, device.facts.compute_units, device.facts.cores.size())];
+      auto& seconds = timed[fmt::format("{} {} {}", full_name(device.facts), device.facts.compute_units,
+                                        device.facts.cores.size())];
       if (seconds.empty()) seconds = time_workload(cluster, device, given, 1);
       nodes.push_back({device, seconds});
     }

@@ -1,6 +1,6 @@
 #include "command/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,8 @@
 
 namespace clsel::command {
 
+std::string timestamp() { return fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))); }
+
 const Figure* find_figure(const Device& device, std::string_view name) {
   const auto found = std::ranges::find(device.profile.figures, name, &Figure::name);
   return found == device.profile.figures.end() ? nullptr : &*found;
@@ -16,6 +18,26 @@ const Figure* find_figure(const Device& device, std::string_view name) {
 
 std::string format_number(double value) {
   return fmt::format("{:.{}f}", value, value < 0.1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0);
+}
+
+std::vector<Speed> speeds_of(const Device& device) {
+  std::vector<Speed> speeds;
+  const Profile& profile = device.profile;
+  if (!profile.failure.empty()) return speeds;
+  for (const auto& [name, label, seconds] :
+       {std::tuple{"t_kernel", "T", profile.t_kernel}, {"t_exchange", "T'", profile.t_exchange}}) {
+    if (seconds > 0) speeds.push_back({name, label, seconds, seconds, format_seconds(seconds)});
+  }
+  for (const FigureKind& kind : figure_kinds) {
+    const Figure* figure = find_figure(device, kind.name);
+    if (figure == nullptr || !(figure->value > 0) || kind.better == FigureKind::Better::neither) continue;
+    speeds.push_back({kind.name, kind.label, figure->value,
+                      kind.better == FigureKind::Better::lower ? figure->value : 1 / figure->value,
+                      fmt::format("{} {}", format_number(figure->value), kind.unit)});
+  }
+  if (const double rate = device.link.bytes_per_second; rate > 0)
+    speeds.push_back({"link", "the link from the head", rate, 1 / rate, format_number(rate * 1e-9) + " GB/s"});
+  return speeds;
 }
 
 std::vector<std::string> core_sharers(const Survey& survey, std::size_t device) {
@@ -71,6 +93,8 @@ std::vector<std::string> conclusions(const Report& report) {
                                 describe(report.survey.devices[*selection.by_clock].facts), comparison));
   }
   if (!report.survey.note.empty()) lines.push_back("Note: " + report.survey.note + ".");
+  if (!report.measured_at.empty())
+    lines.push_back(fmt::format("Measured at {} by clsel {}.", report.measured_at, report.clsel_version));
   return lines;
 }
 

@@ -3,15 +3,18 @@
 #include "command/json_file.hpp"
 #include "command/report.hpp"
 #include "model/error.hpp"
+#include "model/version.hpp"
 
 namespace clsel::command {
 namespace {
 
 Json number_or_null(double value) { return value > 0 ? Json(value) : Json(nullptr); }
 
+Json text_or_null(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }
+
 Json facts_json(const Survey& survey, std::size_t i) {
   Json json = survey.devices[i].facts;
-  json.erase("capabilities");
+  for (const char* key : {"identity", "listed_id", "capabilities"}) json.erase(key);
   json["shares_cores_with"] = core_sharers(survey, i);
   return json;
 }
@@ -48,10 +51,14 @@ Device read_device(const Json& json) {
 std::string devices_json(const Survey& survey) {
   Json devices = Json::array();
   for (std::size_t i = 0; i < survey.devices.size(); ++i) devices.push_back(facts_json(survey, i));
-  return to_text({{"format", json_format}, {"devices", devices}, {"skipped", survey.skipped}});
+  return to_text({{"format", json_format},
+                  {"measured_at", timestamp()},
+                  {"clsel_version", version()},
+                  {"devices", devices},
+                  {"skipped", survey.skipped}});
 }
 
-std::string report_json(const Report& report) {
+Json report_json(const Report& report) {
   const Survey& survey = report.survey;
   const Selection& selection = report.selection;
   const std::vector<double> twins = slow_twins(survey.devices, selection);
@@ -67,21 +74,23 @@ std::string report_json(const Report& report) {
     add_measurements(json, survey.devices[i]);
     devices.push_back(std::move(json));
   }
-  return to_text({{"format", json_format},
-                  {"probe_version", probe_version},
-                  {"probe_seconds", survey.probe_seconds},
-                  {"job", report.job},
-                  {"note", survey.note},
-                  {"k1", report.options.k1},
-                  {"k2", report.options.k2},
-                  {"c", report.options.c},
-                  {"rule", name_of(report.options.rule)},
-                  {"threshold", selection.threshold},
-                  {"capacity_given_up", selection.capacity_given_up},
-                  {"units_times_clock_pick",
-                   selection.by_clock ? Json(survey.devices[*selection.by_clock].facts.id) : Json(nullptr)},
-                  {"devices", devices},
-                  {"skipped", survey.skipped}});
+  return {{"format", json_format},
+          {"measured_at", text_or_null(report.measured_at)},
+          {"clsel_version", text_or_null(report.clsel_version)},
+          {"probe_version", probe_version},
+          {"probe_seconds", survey.probe_seconds},
+          {"job", report.job},
+          {"note", survey.note},
+          {"k1", report.options.k1},
+          {"k2", report.options.k2},
+          {"c", report.options.c},
+          {"rule", name_of(report.options.rule)},
+          {"threshold", selection.threshold},
+          {"capacity_given_up", selection.capacity_given_up},
+          {"units_times_clock_pick",
+           selection.by_clock ? Json(survey.devices[*selection.by_clock].facts.id) : Json(nullptr)},
+          {"devices", devices},
+          {"skipped", survey.skipped}};
 }
 
 void load_report(const std::filesystem::path& path, Report& report) {
@@ -93,6 +102,9 @@ void load_report(const std::filesystem::path& path, Report& report) {
     if (json.value("format", json_format) != json_format)
       reject("it has format {}, and this clsel reads {}", json["format"].dump(), json_format);
     report.job = json.value("job", "");
+    for (const auto& [key, text] :
+         {std::pair{"measured_at", &report.measured_at}, {"clsel_version", &report.clsel_version}})
+      *text = json.contains(key) && !json[key].is_null() ? json[key].get<std::string>() : "";
     report.survey.note = json.value("note", "");
     report.survey.probe_seconds = json.value("probe_seconds", 0.0);
     report.survey.skipped = json.value("skipped", std::vector<Skipped>{});

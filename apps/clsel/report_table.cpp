@@ -44,7 +44,7 @@ std::string skipped_lines(const Survey& survey) {
 std::string name_and_place(const Survey& survey, const DeviceFacts& facts) {
   const bool one_rank = std::ranges::all_of(
       survey.devices, [&](const Device& other) { return other.facts.rank == 0 && other.facts.host == facts.host; });
-  return one_rank ? facts.name : fmt::format("{} on {}, rank {}", facts.name, facts.host, facts.rank);
+  return one_rank ? full_name(facts) : fmt::format("{} on {}, rank {}", full_name(facts), facts.host, facts.rank);
 }
 
 std::string time_or_dash(double seconds) { return seconds > 0 ? format_seconds(seconds) : "-"; }
@@ -127,20 +127,20 @@ std::string report_table(const Report& report) {
                              time_or_dash(profile.t_exchange), time_or_dash(verdict.p), verdict.is_calc ? "yes" : "no",
                              verdict.selected ? "selected" : "dropped"),
                  7);
-    text += detail(name_and_place(report.survey, devices[i].facts)) + detail(verdict.reason);
+    const std::string& driver = devices[i].facts.driver_version;
+    text += detail(name_and_place(report.survey, devices[i].facts) + (driver.empty() ? "" : ", driver " + driver));
+    text += detail(verdict.reason);
     for (const std::string& remark : all_remarks[i]) text += detail(remark);
   }
   text += "\n";
   for (const std::string& line : conclusions(report)) text += wrap("", line, 2);
-
-  bool first = true;
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (find_figure(devices[i], "fp32_gflops") == nullptr) continue;
-    if (std::exchange(first, false))
-      text += "\nEach figure is the best of its repeats. In brackets: how much worse the median was.\n";
-    text += "\n" + wrap(fmt::format("{:>3}  ", i), describe(devices[i].facts), 5) + figure_lines(devices[i]);
-  }
   return text + skipped_lines(report.survey);
+}
+
+std::string figures_text(const Survey& survey, std::size_t device) {
+  const Device& own = survey.devices[device];
+  if (find_figure(own, "fp32_gflops") == nullptr) return {};
+  return "\n" + wrap(fmt::format("{:>3}  ", device), describe(own.facts), 5) + figure_lines(own);
 }
 
 }  // namespace clsel::command

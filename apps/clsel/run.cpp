@@ -99,9 +99,56 @@ void adopt_report(const std::string& path, Survey& survey) {
     const auto saved = std::ranges::find_if(report.survey.devices,
                                             [&](const Device& other) { return other.facts.id == device.facts.id; });
     if (saved == report.survey.devices.end()) reject("{} does not have the device {}", path, describe(device.facts));
-    device.profile = saved->profile;
+    if (!saved->profile.unavailable) device.profile = saved->profile;
     device.link = saved->link;
   }
+}
+
+// A report does not vouch for a device today.
+void test_contenders(Cluster& cluster, Survey& survey, const SelectionOptions& selection) {
+  const std::vector<std::size_t> wanted = contenders(survey.devices, selection);
+  std::vector<const DeviceFacts*> devices;
+  devices.reserve(wanted.size());
+  for (const std::size_t i : wanted) devices.push_back(&survey.devices[i].facts);
+  const std::vector<Profile> found = probe_together(cluster, devices, ProbeDepth::test);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    Profile& profile = survey.devices[wanted[i]].profile;
+    if (!found[i].failure.empty()) profile = found[i];
+    if (!found[i].limit.empty()) profile.limit = found[i].limit;
+  }
+}
+
+void note_untried_cards(const Survey& survey, const SelectionOptions& options, const std::string& job) {
+  const Selection selection = select(survey.devices, options);
+  std::vector<std::string> cards;
+  for (const std::size_t i : contenders(survey.devices, options)) {
+    const Device& device = survey.devices[i];
+    if (!selection.verdicts[i].selected && device.facts.type != DeviceType::cpu && device.profile.measured() &&
+        device.profile.limit.empty() && device.workload_time == 0)
+      cards.push_back(describe(device.facts));
+  }
+  if (cards.empty()) return;
+  const std::string others = cards.size() > 1 ? fmt::format(" and {} more", cards.size() - 1) : "";
+  note(
+      fmt::format("{}{} lost on the probe's kernel; `clsel probe --job {}` times every device on this job's, and later "
+                  "runs go by that",
+                  cards[0], others, job));
+}
+
+Choice choose_devices(const RunFlags& flags, const std::string& workload, const SelectionOptions& selection,
+                      Cluster& cluster) {
+  Survey survey = discover(cluster);
+  if (flags.from.empty()) {
+    measure(cluster, survey, selection, Measuring::when_needed);
+  } else {
+    adopt_report(flags.from, survey);
+    test_contenders(cluster, survey, selection);
+  }
+  add_stored_rates(survey, workload);
+  Choice choice = choose_available(cluster, survey, selection);
+  note_warnings(choice.warnings);
+  if (flags.from.empty()) note_untried_cards(survey, selection, flags.job);
+  return choice;
 }
 
 void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& cluster, Outcome& outcome) {
@@ -125,11 +172,9 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
     how.checkpoint = &checkpoint.emplace(flags.checkpoint, job);
     how.first_launch = resume(*checkpoint, flags.resume);
   }
-  Survey survey = discover(cluster);
-  flags.from.empty() ? measure(cluster, survey, selection, Measuring::when_needed) : adopt_report(flags.from, survey);
-  const Choice choice = choose(survey, selection);
+  options.workload = workload_name(job.workload);
+  const Choice choice = choose_devices(flags, options.workload, selection, cluster);
   outcome.warnings = choice.warnings;
-  for (const std::string& warning : choice.warnings) note("warning: " + warning);
 
   if (options.spot_share > 0 && choice.devices.size() == 1) note("warning: spot checks need a second device");
   std::exception_ptr failure;

@@ -67,7 +67,7 @@ std::optional<std::vector<cl_platform_id>> loader_platforms_of(const std::vector
 Inventory devices_for_program() {
   static std::mutex environment;
   const std::lock_guard lock(environment);
-  const LocalInventory local = list_local_devices(true);
+  const LocalInventory local = list_local_devices(Asking::in_process);
   const auto platforms = local.has_harmful_driver ? loader_platforms_of(local.safe_drivers) : loader_platforms();
 
   Inventory usable{{}, local.skipped};

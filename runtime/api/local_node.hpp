@@ -9,9 +9,15 @@ struct LocalInventory : Inventory {
   bool has_harmful_driver = false;
 };
 
-/// Lists this process's devices. Each driver is met in a child process of its own. With `use_stored`, that is
-/// skipped for a driver that behaved before, since the last boot, as the same file and in the same environment.
-LocalInventory list_local_devices(bool use_stored);
+/// When a driver that has behaved before is asked for its devices again.
+enum class Asking {
+  always,
+  after_changes,  ///< Unless its cards would show a change by themselves, and have not.
+  in_process,     ///< In this process, which will open it anyway.
+};
+
+/// Lists this process's devices. Each driver is first met in a child process of its own.
+LocalInventory list_local_devices(Asking asking);
 
 /// The devices of `clsel exec`'s lease. That command has met their drivers, so they are opened in this process.
 Inventory list_leased_devices();
@@ -19,7 +25,7 @@ Inventory list_leased_devices();
 /// Stored, or from a child process.
 ImageFormats local_image_formats(const DeviceFacts& device);
 
-/// A stored profile, or a new one from a child process. Without either, it has no times.
+/// What is stored, or else new from a child process. A device that is off limits is not opened.
 Profile probe_local_device(const ProbeDevice& request);
 
 }  // namespace clsel

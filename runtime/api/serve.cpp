@@ -57,7 +57,7 @@ class Server {
   Inventory list_devices() {
     Inventory inventory;
     try {
-      inventory = list_local_devices(false);
+      inventory = list_local_devices(Asking::always);
     } catch (const Error& error) {
       inventory.skipped.push_back({"all", error.what(), host_name()});
     }

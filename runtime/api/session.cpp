@@ -94,6 +94,8 @@ void Session::wind_down(Lock& lock) {
   on_progress_ = {};
   rest(lock);
   for (const auto& [kernel, key] : kernel_keys_) store_history(kernel);
+  if (!options_.workload.empty() && !stored_keys_.empty())
+    store::save_workload(options_.workload, {stored_keys_.begin(), stored_keys_.end()});
   if (const KernelHistory& copies = engine_.costs().copy_history; options_.learns && engine_.costs().has_timed_copies())
     store::save_history(copies_key, copies);
 }

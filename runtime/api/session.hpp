@@ -191,6 +191,7 @@ class Session {
   std::map<BufferId, RegionMap<bool>> open_writes_;  // What the program may write until its next launch.
   std::deque<Completion> requests_;
   std::map<KernelId, std::string> kernel_keys_;
+  std::set<std::string> stored_keys_;
   std::map<KernelId, std::shared_ptr<Promotion>> promotions_;  // Of the verbatim kernels.
   Promoter promoter_;
   std::optional<KernelId> opening_;

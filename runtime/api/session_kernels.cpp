@@ -105,7 +105,9 @@ void Session::remove_kernel(Lock& lock, KernelId kernel) {
 
 void Session::store_history(KernelId kernel) {
   const KernelHistory& history = engine_.kernel(kernel).history();
-  if (options_.learns && !history.empty()) store::save_history(kernel_keys_.at(kernel), history);
+  if (!options_.learns || history.empty()) return;
+  store::save_history(kernel_keys_.at(kernel), history);
+  stored_keys_.insert(kernel_keys_.at(kernel));
 }
 
 KernelSignature Session::signature(KernelId kernel) {

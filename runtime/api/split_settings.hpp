@@ -21,10 +21,11 @@ struct SplitSettings {
   bool isolate = false;
   double launch_timeout_seconds = 0;
   std::string summary;
+  std::string workload;
   /// Under mpirun: the process that removes this file gets the other ranks.
   std::string token;
   CLSEL_FIELDS(devices, rule, require, k1, k2, c, expected_seconds, scheduler, chunks, isolate, launch_timeout_seconds,
-               summary, token)
+               summary, workload, token)
 
   SelectionOptions selection() const {
     return {k1, k2, c, parse_rule(rule), parse_requirements(require), devices, expected_seconds};

@@ -16,25 +16,103 @@ namespace {
 constexpr double probing_share = 0.01;
 constexpr double no_budget = 1e6;
 
-// Devices that share a stored profile are the same hardware on the same cores, so the first speaks for all.
-void probe_host(Cluster& cluster, const std::vector<Device*>& devices, ProbeDevice request) {
+using Positions = std::vector<std::size_t>;
+using Groups = std::vector<Positions>;
+
+// Devices that share a stored profile are the same hardware on the same cores, so the first of a group speaks for all.
+Groups by_state(const Survey& survey, const Positions& wanted) {
+  Groups groups;
+  std::map<std::string, std::size_t> known;
+  for (const std::size_t i : wanted) {
+    const auto [entry, is_new] = known.try_emplace(state_key(survey.devices[i].facts), groups.size());
+    (is_new ? groups.emplace_back() : groups[entry->second]).push_back(i);
+  }
+  return groups;
+}
+
+std::future<Message> start_probe(Cluster& cluster, const ProbeDevice& request, std::launch policy) {
+  if (request.device.rank != 0) return cluster.ask(request.device.rank, request);
+  return std::async(policy, [request] { return Message(probe_local_device(request)); });
+}
+
+Profile outcome(std::future<Message> answer) {
+  try {
+    return std::get<Profile>(answer.get());
+  } catch (const RankLost& lost) {
+    return {.failure = lost.what()};
+  }
+}
+
+void tell(const std::function<void(std::size_t, ProbeDepth)>& hear, const Positions& devices, ProbeDepth depth) {
+  for (std::size_t i = 0; i < devices.size() && hear; ++i) hear(devices[i], depth);
+}
+
+void take(Profile& known, const Profile& found, ProbeDepth depth) {
+  if (depth != ProbeDepth::figures || !found.failure.empty()) {
+    known = found;
+  } else {
+    known.figures = found.figures;
+    known.transfers = found.transfers;
+  }
+}
+
+// The devices of one host would disturb each other's times. The budget is for each host.
+void probe_in_turn(Cluster& cluster, Survey& survey, const Groups& groups, const ProbeDevice& request,
+                   const ProbeListener& listener) {
+  std::map<std::string, Groups> by_host;
+  for (const Positions& group : groups) by_host[survey.devices[group[0]].facts.host].push_back(group);
   const double end = now() + request.budget_seconds;
-  const bool may_measure = request.budget_seconds > 0;
-  std::map<std::string, const Profile*> probed;
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    Device& device = *devices[i];
-    request.device = device.facts;
-    request.budget_seconds = may_measure ? (end - now()) / static_cast<double>(devices.size() - i) : 0;
-    const auto twin = probed.find(state_key(device.facts));
+  std::mutex turn;
+  const auto probe_host = [&](const Groups& own) {
+    for (std::size_t next = 0; next < own.size(); ++next) {
+      const ProbeDevice one{survey.devices[own[next][0]].facts, request.depth, request.use_stored,
+                            (end - now()) / static_cast<double>(own.size() - next)};
+      std::unique_lock lock(turn);
+      tell(listener.started, own[next], request.depth);
+      lock.unlock();
+      const Profile found = outcome(start_probe(cluster, one, std::launch::deferred));
+      lock.lock();
+      for (const std::size_t i : own[next]) take(survey.devices[i].profile, found, request.depth);
+      tell(listener.ended, own[next], request.depth);
+    }
+  };
+  std::vector<std::future<void>> hosts;
+  for (const auto& [host, own] : by_host)
+    hosts.push_back(std::async(by_host.size() == 1 ? std::launch::deferred : std::launch::async, probe_host, own));
+  for (auto& host : hosts) host.get();
+}
+
+void test(Cluster& cluster, Survey& survey, const Groups& groups, double budget_seconds,
+          const ProbeListener& listener) {
+  std::vector<const DeviceFacts*> firsts;
+  for (const Positions& group : groups) {
+    firsts.push_back(&survey.devices[group[0]].facts);
+    tell(listener.started, group, ProbeDepth::test);
+  }
+  const std::vector<Profile> profiles = probe_together(cluster, firsts, ProbeDepth::test, budget_seconds);
+  for (std::size_t next = 0; next < groups.size(); ++next) {
+    for (const std::size_t i : groups[next]) survey.devices[i].profile = profiles[next];
+    tell(listener.ended, groups[next], ProbeDepth::test);
+  }
+}
+
+void measure_links(Cluster& cluster, Survey& survey, const Positions& wanted, bool use_stored) {
+  std::map<std::string, LinkProfile> links;
+  for (const std::size_t i : wanted) {
+    Device& device = survey.devices[i];
+    const std::string& host = device.facts.host;
+    if (device.facts.rank == 0) continue;
     try {
-      device.profile = twin != probed.end()     ? *twin->second
-                       : device.facts.rank == 0 ? probe_local_device(request)
-                                                : std::get<Profile>(cluster.ask(device.facts.rank, request).get());
-      probed.try_emplace(state_key(device.facts), &device.profile);
+      if (!links.contains(host)) links.emplace(host, measure_link(cluster, device.facts.rank, host, use_stored));
+      device.link = links.at(host);
     } catch (const RankLost& lost) {
       device.profile = {.failure = lost.what()};
     }
   }
+}
+
+double budget_of(const SelectionOptions& options) {
+  return options.expected_seconds > 0 ? probing_share * options.expected_seconds : no_budget;
 }
 
 }  // namespace
@@ -48,7 +126,7 @@ Survey survey_of(Inventory inventory) {
 Survey discover(Cluster& cluster) {
   std::vector<std::future<Message>> answers;
   for (int rank = 1; rank < cluster.ranks(); ++rank) answers.push_back(cluster.ask(rank, ListDevices{}));
-  std::vector<Inventory> parts{list_local_devices(false)};
+  std::vector<Inventory> parts{list_local_devices(Asking::always)};
   for (auto& answer : answers) {
     try {
       parts.push_back(std::get<Inventory>(answer.get()));
@@ -59,72 +137,65 @@ Survey discover(Cluster& cluster) {
   return survey_of(merge(parts));
 }
 
-void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how) {
+std::vector<Profile> probe_together(Cluster& cluster, const std::vector<const DeviceFacts*>& devices, ProbeDepth depth,
+                                    double budget_seconds) {
+  const auto policy = devices.size() == 1 ? std::launch::deferred : std::launch::async;
+  std::vector<std::future<Message>> answers;
+  answers.reserve(devices.size());
+  for (const DeviceFacts* device : devices)
+    answers.push_back(start_probe(cluster, {*device, depth, true, budget_seconds}, policy));
+  std::vector<Profile> profiles;
+  profiles.reserve(devices.size());
+  for (std::future<Message>& answer : answers) profiles.push_back(outcome(std::move(answer)));
+  return profiles;
+}
+
+void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how,
+             const ProbeListener& listener) {
   const double start = now();
-  const bool lazily = how == Measuring::when_needed || how == Measuring::unless_stored;
-  std::vector<std::size_t> wanted = contenders(survey.devices, options);
+  const bool lazily = how != Measuring::always;
+  Positions wanted = contenders(survey.devices, options);
   if (!lazily && options.devices.empty()) {
     wanted.resize(survey.devices.size());
     std::iota(wanted.begin(), wanted.end(), 0);
   }
-  std::map<std::string, std::vector<Device*>> by_host;
-  bool same_names = true;
-  for (const std::size_t i : wanted) {
-    by_host[survey.devices[i].facts.host].push_back(&survey.devices[i]);
-    same_names = same_names && survey.devices[i].facts.name == survey.devices[wanted[0]].facts.name;
-  }
-
+  const auto is_like_first = [&](std::size_t i) {
+    return same_model(survey.devices[i].facts, survey.devices[wanted[0]].facts);
+  };
   // The strict rule and the gain rule cannot do without times.
-  const bool shortcut =
-      how == Measuring::when_needed && same_names && options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
-  const double budget = shortcut                       ? 0
-                        : options.expected_seconds > 0 ? probing_share * options.expected_seconds
-                                                       : no_budget;
-  const ProbeDevice request{{}, how == Measuring::everything ? ProbeDepth::full : ProbeDepth::quick, lazily, budget};
-  std::vector<std::future<void>> hosts;
-  for (const auto& entry : by_host) {
-    const auto policy = by_host.size() == 1 ? std::launch::deferred : std::launch::async;
-    hosts.push_back(std::async(policy, [&] { probe_host(cluster, entry.second, request); }));
-  }
-  for (auto& host : hosts) host.get();
+  const bool shortcut = how == Measuring::when_needed && std::ranges::all_of(wanted, is_like_first) &&
+                        options.rule != Rule::iscalc_strict && options.rule != Rule::gain;
 
-  for (const auto& [host, devices] : by_host) {
-    std::optional<LinkProfile> link;
-    for (Device* device : devices) {
-      if (!device->profile.measured() && device->profile.failure.empty() && !off_limits(device->facts)) {
-        survey.note = shortcut ? "all devices have the same name, so they were not probed"
-                               : "probing some devices would have cost more than 1% of the expected run time";
-      }
-      if (device->facts.rank == 0) continue;
-      try {
-        if (!link) link = measure_link(cluster, device->facts.rank, host, lazily);
-        device->link = *link;
-      } catch (const RankLost& lost) {
-        device->profile = {.failure = lost.what()};
-      }
-    }
+  // Timing starts with the self-test too. Doing that first lets several devices compile at once.
+  Groups groups = by_state(survey, wanted);
+  if (shortcut || groups.size() > 1)
+    test(cluster, survey, groups, shortcut || options.expected_seconds > 0 ? 0 : no_budget, listener);
+  std::erase_if(groups, [&](const Positions& group) {
+    const Profile& profile = survey.devices[group[0]].profile;
+    return shortcut || !profile.failure.empty() || (lazily && profile.measured());
+  });
+  probe_in_turn(cluster, survey, groups, {{}, ProbeDepth::times, lazily, budget_of(options)}, listener);
+
+  for (const std::size_t i : wanted) {
+    const Device& device = survey.devices[i];
+    if (device.profile.measured() || !device.profile.failure.empty() || off_limits(device.facts)) continue;
+    survey.note = shortcut ? "all devices are of one model, so they were tested but not timed"
+                           : "timing some devices would have cost more than 1% of the expected run time";
   }
+  measure_links(cluster, survey, wanted, lazily);
   survey.probe_seconds += now() - start;
 }
 
-Choice choose(const Survey& survey, const SelectionOptions& options) {
-  const Selection selection = select(survey.devices, options);
-  require_usable(selection, survey.devices, survey.skipped, options);
-  Choice choice;
-  for (const Skipped& skipped : survey.skipped) {
-    if (skipped.driver == "all") choice.warnings.push_back(skipped.reason);
+void measure_figures(Cluster& cluster, Survey& survey, const SelectionOptions& options, const ProbeListener& listener) {
+  const double start = now();
+  Positions wanted;
+  for (std::size_t i = 0; i < survey.devices.size(); ++i) {
+    if (survey.devices[i].profile.measured() && !off_limits(survey.devices[i].facts)) wanted.push_back(i);
   }
-  for (const Device& device : survey.devices) {
-    if (!device.facts.quarantine.empty())
-      choice.warnings.push_back(fmt::format("{} is quarantined: {}", describe(device.facts), device.facts.quarantine));
-    if (!device.profile.failure.empty())
-      choice.warnings.push_back(fmt::format("{} is left out: {}", describe(device.facts), device.profile.failure));
-  }
-  for (const std::size_t i : selection.ranked) {
-    choice.devices.push_back(survey.devices[i]);
-    if (!selection.verdicts[i].warning.empty()) choice.warnings.push_back(selection.verdicts[i].warning);
-  }
-  return choice;
+  const double budget = budget_of(options) - survey.probe_seconds;
+  if (budget > 0)
+    probe_in_turn(cluster, survey, by_state(survey, wanted), {{}, ProbeDepth::figures, false, budget}, listener);
+  survey.probe_seconds += now() - start;
 }
 
 std::string setting(std::string_view given, const char* variable, std::string_view otherwise) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "api/cluster.hpp"
@@ -21,23 +22,27 @@ Survey survey_of(Inventory inventory);
 Survey discover(Cluster& cluster);
 
 enum class Measuring {
-  when_needed,  ///< Stored profiles stand, and devices that all have one name are not probed.
+  when_needed,  ///< Stored profiles stand, and devices that are all of one model are only tested.
   unless_stored,
   always,
-  everything,  ///< All that a report shows.
 };
 
-/// Probes the devices that may be selected, one at a time on each host, and measures the links to them.
-void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how);
-
-/// The selected devices, best first, and what their user must know.
-struct Choice {
-  std::vector<Device> devices;
-  std::vector<std::string> warnings;
+/// Hears of each device, by its position, as probing it starts and ends. Calls take turns.
+struct ProbeListener {
+  std::function<void(std::size_t device, ProbeDepth depth)> started;
+  std::function<void(std::size_t device, ProbeDepth depth)> ended;
 };
 
-/// Throws when no device is usable.
-Choice choose(const Survey& survey, const SelectionOptions& options);
+/// Probes these devices all at once, and gives their profiles in order.
+std::vector<Profile> probe_together(Cluster& cluster, const std::vector<const DeviceFacts*>& devices, ProbeDepth depth,
+                                    double budget_seconds = 0);
+
+/// Tests the devices that may be selected, times them one at a time on each host, and measures the links to them.
+void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how,
+             const ProbeListener& listener = {});
+
+/// Adds the rest of what a report shows to the devices that have been timed.
+void measure_figures(Cluster& cluster, Survey& survey, const SelectionOptions& options, const ProbeListener& listener);
 
 /// `given` unless it is empty, else the variable's value, else `otherwise`.
 std::string setting(std::string_view given, const char* variable, std::string_view otherwise = {});

@@ -138,7 +138,7 @@ Translation Translator::translate_for(std::size_t compiler, const KernelSource& 
       return ask_child(request, compiler_patience_seconds, compiler_patience_seconds, compiler_helper);
     });
     if (const auto* lost = std::get_if<ChildLost>(&answer))
-      fail(Fault::failed, "{}, which needs the libraries of Clang 16, has failed: {}", compiler_helper, lost->reason);
+      fail(Fault::failed, "{}, which needs Clang's libraries, has failed: {}", compiler_helper, lost->reason);
     Translation translation = std::get<Translation>(std::get<Message>(std::move(answer)));
     if (!translation.questions.empty()) {
       ask(translation.questions, options);

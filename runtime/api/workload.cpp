@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "model/text.hpp"
 #include "opencl/clock.hpp"
 
 namespace clsel {
@@ -38,8 +39,8 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
                   {.scheduler = Scheduler::even,
                    .trace = true,
                    .sample = sample,
-                   .learns = false,
-                   .inferring = sample < 1 ? Inferring::always : Inferring::never});
+                   .inferring = sample < 1 ? Inferring::always : Inferring::never,
+                   .workload = workload_name(workload)});
   const BoundWorkload bound = bind(copy.workload, session);
   Pass pass;
   for (const Launch& launch : bound.launches) {
@@ -55,6 +56,13 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
 }
 
 }  // namespace
+
+std::string workload_name(const Workload& workload) {
+  std::string text = "kernels";
+  for (const KernelSource& kernel : workload.kernels)
+    text += fmt::format("\n{}\n{}\n{}", kernel.name, kernel.options, kernel.source);
+  return fingerprint(text);
+}
 
 void rebind(Launch& launch, const std::vector<BufferRef>& buffers) {
   for (Argument& argument : launch.arguments) {

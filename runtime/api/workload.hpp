@@ -1,7 +1,7 @@
 #pragma once
 
+#include "api/choice.hpp"
 #include "api/session.hpp"
-#include "api/survey.hpp"
 
 namespace clsel {
 
@@ -11,6 +11,9 @@ struct Workload {
   std::vector<std::span<std::byte>> buffers;
   std::vector<Launch> launches;
 };
+
+/// The name under which its kernels are remembered.
+std::string workload_name(const Workload& workload);
 
 /// A workload in a session.
 struct BoundWorkload {
@@ -35,7 +38,7 @@ struct WorkloadCopy {
 };
 
 /// The kernel time of each of the workload's launches on one device, scaled up from a sample where the whole would
-/// take longer than `patience_seconds`. The workload's buffers stay as they are.
+/// take longer than `patience_seconds`. The workload's buffers stay as they are, and the rates are stored.
 std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload,
                                   double patience_seconds);
 

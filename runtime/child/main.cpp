@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "executor/executor.hpp"
 #include "opencl/drivers.hpp"
 #include "opencl/images.hpp"
@@ -14,10 +16,24 @@ namespace {
 
 using namespace clsel;
 
+bool has_device_file_open() {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const std::string file = std::filesystem::read_symlink(entry, ignored);
+    for (const char* start : {"/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/accel/"}) {
+      if (file.starts_with(start)) return true;
+    }
+  }
+  return false;
+}
+
 Message answer(const Message& request) {
   if (const auto* wanted = std::get_if<ListDevices>(&request)) {
     announce_step("the loading of the driver");
-    return list_driver(wanted->driver);
+    for (const std::string& variable : wanted->unset) unsetenv(variable.c_str());
+    Inventory inventory = list_driver(wanted->driver);
+    inventory.uses_device_files = has_device_file_open();
+    return inventory;
   }
   if (const auto* wanted = std::get_if<Examine>(&request)) return examine(*wanted, announce_step);
   if (const auto* wanted = std::get_if<ListImageFormats>(&request))

@@ -26,7 +26,8 @@ const llvm::Value* without_casts(const llvm::Value* value) {
 // As in "add" for atom_add and for atomic_fetch_add_explicit. Empty for other calls.
 std::string_view operation_of(const llvm::Instruction& instruction) {
   const auto* call = dyn_cast<llvm::CallInst>(&instruction);
-  if (call == nullptr || call->getCalledFunction() == nullptr || !call->getCalledFunction()->getName().startswith("_Z"))
+  if (call == nullptr || call->getCalledFunction() == nullptr ||
+      call->getCalledFunction()->getName().take_front(2) != "_Z")
     return {};
   std::string_view name = callee_of(llvm::wrap(call)).name;
   if (name.ends_with("_explicit")) name = name.substr(0, name.rfind('_'));
@@ -254,8 +255,10 @@ bool Atomics::polls(LLVMValueRef instruction) const {
   const llvm::Loop* loop = analyses_->loops.getLoopFor(own.getParent());
   if (loop == nullptr || analyses_->float_sums.contains(&own)) return false;
   const auto* load = dyn_cast<llvm::LoadInst>(&own);
-  if (load == nullptr || load->isVolatile())
-    return Influence(own, *loop->getOutermostLoop(), analyses_->post_dominators).controls_source();
+  if (load == nullptr || load->isVolatile()) {
+    while (loop->getParentLoop() != nullptr) loop = loop->getParentLoop();
+    return Influence(own, *loop, analyses_->post_dominators).controls_source();
+  }
   Values seen;
   return !varies(load->getPointerOperand(), *loop, seen) &&
          Influence(own, *loop, analyses_->post_dominators).controls_source();

@@ -16,8 +16,8 @@ namespace {
 constexpr const char* passes =
     "globaldce,always-inline,function(sroa,early-cse,instsimplify,simplifycfg,sroa,instsimplify,dce,loop-simplify)";
 
-LLVMModuleRef compile_unit(const SourceUnit& unit) {
-  clang::EmitLLVMOnlyAction action(llvm::unwrap(LLVMGetGlobalContext()));
+LLVMModuleRef compile_unit(const SourceUnit& unit, LLVMContextRef context) {
+  clang::EmitLLVMOnlyAction action(llvm::unwrap(context));
   parse(unit, split("-O1 -disable-llvm-passes -disable-lifetime-markers -debug-info-kind=line-tables-only", ' '),
         action);
   return llvm::wrap(action.takeModule().release());
@@ -28,9 +28,10 @@ unsigned attribute(std::string_view name) { return LLVMGetEnumAttributeKindForNa
 }  // namespace
 
 LLVMModuleRef compile(const KernelSource& program) {
+  static LLVMContextRef context = LLVMContextCreate();
   LLVMModuleRef module = nullptr;
   for (const SourceUnit& unit : units_of(program)) {
-    LLVMModuleRef next = compile_unit(unit);
+    LLVMModuleRef next = compile_unit(unit, context);
     if (module != nullptr && LLVMLinkModules2(module, next) != 0) reject("its parts cannot be linked");
     if (module == nullptr) module = next;
   }
@@ -42,7 +43,7 @@ LLVMModuleRef compile(const KernelSource& program) {
     for (const char* name : {"noinline", "optnone"})
       LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute(name));
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(LLVMGetGlobalContext(), attribute("alwaysinline"), 0));
+                            LLVMCreateEnumAttribute(context, attribute("alwaysinline"), 0));
   }
   if (LLVMRunPasses(module, passes, nullptr, LLVMCreatePassBuilderOptions()) != nullptr)
     fail(Fault::failed, "LLVM's passes have failed");

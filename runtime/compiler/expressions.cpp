@@ -1,5 +1,8 @@
 #include "compiler/expressions.hpp"
 
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/Instructions.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -98,8 +101,9 @@ NodeId Expressions::translate(LLVMValueRef value, unsigned lane, unsigned bits) 
   if (const auto parameter = parameters_.find(value); parameter != parameters_.end())
     return is_pointer(value) ? constant(0) : make(Op::argument, bits, parameter->second, 0, lane * bits / 8);
   if (LLVMIsAInstruction(value) != nullptr) return instruction(value, lane, bits);
-  LLVMValueRef element =
-      is_vector(value) && LLVMIsAConstant(value) != nullptr ? LLVMGetAggregateElement(value, lane) : nullptr;
+  LLVMValueRef element = is_vector(value) && LLVMIsAConstant(value) != nullptr
+                             ? llvm::wrap(llvm::unwrap<llvm::Constant>(value)->getAggregateElement(lane))
+                             : nullptr;
   return element != nullptr && constant_of(element) ? node_of(element) : unknown(bits);
 }
 
@@ -297,11 +301,9 @@ std::optional<Step> Expressions::edge(Block from, Block to) {
   if (LLVMIsABranchInst(last) != nullptr && LLVMIsConditional(last) != 0)
     return Step{LLVMGetSuccessor(last, 0) == to ? Step::Kind::when : Step::Kind::unless,
                 node_of(LLVMGetCondition(last))};
-  // A switch's operands are its subject and default, then pairs of a value and a block.
-  for (unsigned i = 1; LLVMIsASwitchInst(last) != nullptr && i < LLVMGetNumSuccessors(last); ++i) {
-    if (LLVMGetSuccessor(last, i) == to)
-      return Step{Step::Kind::when,
-                  make(Op::equal, 1, node_of(LLVMGetOperand(last, 0)), node_of(LLVMGetOperand(last, 2 * i)))};
+  if (auto* choice = llvm::dyn_cast<llvm::SwitchInst>(llvm::unwrap(last))) {
+    if (llvm::ConstantInt* value = choice->findCaseDest(llvm::unwrap(to)))
+      return Step{Step::Kind::when, make(Op::equal, 1, node_of(LLVMGetOperand(last, 0)), node_of(llvm::wrap(value)))};
   }
   return std::nullopt;
 }

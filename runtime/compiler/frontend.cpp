@@ -91,12 +91,26 @@ void run_clang(const SourceUnit& unit, const std::vector<std::string>& more, cla
   for (const std::string& word : words) arguments.push_back(word.c_str());
 
   clang::CompilerInstance compiler;
-  compiler.createDiagnostics(&log, false);
+#if LLVM_VERSION_MAJOR >= 22
+  compiler.setVirtualFileSystem(files);
+#endif
+  const auto start_log = [&] {
+#if LLVM_VERSION_MAJOR == 20 || LLVM_VERSION_MAJOR == 21
+    compiler.createDiagnostics(*files, &log, false);
+#else
+    compiler.createDiagnostics(&log, false);
+#endif
+  };
+  start_log();
   if (!clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), arguments, compiler.getDiagnostics()))
     return;
   // Only now are the options for warnings known.
-  compiler.createDiagnostics(&log, false);
+  start_log();
+#if LLVM_VERSION_MAJOR >= 22
+  compiler.createFileManager();
+#else
   compiler.createFileManager(files);
+#endif
   compiler.ExecuteAction(action);
 }
 

@@ -2,11 +2,25 @@
 
 // Running Clang on one unit.
 
+#include <clang/AST/Attr.h>
 #include <clang/Frontend/FrontendAction.h>
+#include <llvm/Config/llvm-config.h>
 
 #include "model/kernel.hpp"
 
 namespace clsel::compiler {
+
+// What Clang has renamed since version 14.
+#if LLVM_VERSION_MAJOR >= 21
+using KernelAttribute = clang::DeviceKernelAttr;
+#else
+using KernelAttribute = clang::OpenCLKernelAttr;
+#endif
+#if LLVM_VERSION_MAJOR >= 16
+using OptionalFile = clang::OptionalFileEntryRef;
+#else
+using OptionalFile = llvm::Optional<clang::FileEntryRef>;
+#endif
 
 /// A unit's build options, sorted by who needs them.
 struct BuildOptions {

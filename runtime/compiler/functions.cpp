@@ -83,7 +83,7 @@ class FunctionReader : public clang::ASTFrontendAction {
       syntax.variable = variable->getNameAsString();
     const auto* declared = llvm::dyn_cast<clang::FunctionDecl>(declaration);
     if (declared == nullptr || !in_text(declared)) return;
-    Function function{declared->getNameAsString(), declared->hasAttr<clang::OpenCLKernelAttr>()};
+    Function function{declared->getNameAsString(), declared->hasAttr<KernelAttribute>()};
     if (const clang::FunctionTypeLoc type = declared->getFunctionTypeLoc()) {
       function.parameters = {offset_of(type.getLParenLoc()), offset_of(type.getRParenLoc()), declared->param_empty()};
     } else {
@@ -137,7 +137,7 @@ class FunctionReader : public clang::ASTFrontendAction {
     }
     const auto* call = llvm::dyn_cast<clang::CallExpr>(&statement);
     const clang::FunctionDecl* callee = call != nullptr ? call->getDirectCallee() : nullptr;
-    if (callee == nullptr || callee->getName().startswith("__builtin_")) return;
+    if (callee == nullptr || std::string_view(callee->getName()).starts_with("__builtin_")) return;
     const auto space = call->getNumArgs() > 0 ? space_of(call->getArg(0)->getType()) : std::nullopt;
     const std::size_t begin = offset_of(call->getBeginLoc());
     function.calls.push_back({callee->getNameAsString(),

@@ -64,8 +64,7 @@ class Printer : public clang::PreprocessorFrontendAction, public Log {
     void MacroUndefined(const Token& name, const clang::MacroDefinition&, const clang::MacroDirective*) override {
       printer.undefine(name);
     }
-    void HasInclude(Location, llvm::StringRef, bool, clang::OptionalFileEntryRef,
-                    clang::SrcMgr::CharacteristicKind) override {
+    void HasInclude(Location, llvm::StringRef, bool, OptionalFile, clang::SrcMgr::CharacteristicKind) override {
       printer.result.looks_for_files = true;
     }
     // The questions depend on that warning.
@@ -76,10 +75,16 @@ class Printer : public clang::PreprocessorFrontendAction, public Log {
       if (severity == clang::diag::Severity::Ignored)
         printer.directive(location, fmt::format("#pragma clang diagnostic ignored \"{}\"", name.str()));
     }
-    void InclusionDirective(Location, const Token&, llvm::StringRef, bool, clang::CharSourceRange,
-                            clang::OptionalFileEntryRef file, llvm::StringRef, llvm::StringRef, const clang::Module*,
-                            clang::SrcMgr::CharacteristicKind) override {
-      if (file) printer.keep(*file);
+    void FileChanged(Location location, FileChangeReason reason, clang::SrcMgr::CharacteristicKind,
+                     clang::FileID) override {
+      const clang::SourceManager& sources = printer.getCompilerInstance().getSourceManager();
+      const clang::FileID file = sources.getFileID(location);
+      if (reason != EnterFile || file == sources.getMainFileID()) return;
+      if (const auto entry = sources.getFileEntryRefForID(file)) printer.keep(*entry);
+    }
+    // A header with guards may be included again under another name.
+    void FileSkipped(const clang::FileEntryRef& file, const Token&, clang::SrcMgr::CharacteristicKind) override {
+      printer.keep(file);
     }
 
     Printer& printer;
@@ -171,8 +176,9 @@ class Printer : public clang::PreprocessorFrontendAction, public Log {
             std::ranges::count(unit_.includes.files, path, &SourceFile::path) >
         0)
       return;
-    if (const auto text = getCompilerInstance().getSourceManager().getMemoryBufferForFileOrNone(&file.getFileEntry()))
-      kept.push_back({path, text->getBuffer().str()});
+    clang::SourceManager& sources = getCompilerInstance().getSourceManager();
+    if (const auto text = sources.getBufferDataOrNone(sources.translateFile(&file.getFileEntry())))
+      kept.push_back({path, text->str()});
   }
 
   const SourceUnit& unit_;

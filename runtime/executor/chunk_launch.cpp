@@ -38,14 +38,22 @@ ChunkLaunch::ChunkLaunch(DeviceKernel& kernel, const BoundRun& run, const Views&
       one_piece_(run.chunk == run.launch.range.whole() && boxes_.size() == 1),
       // A driver that picks the local size must pick a divisor, and an awkward global size has only bad ones.
       driver_picks_local_(run.launch.driver_picks_local && one_piece_),
+      built_(kernel),
       kernel_(code_for(kernel, run, one_piece_), kernel.source(), run, views, marks),
       images_(run, views) {}
 
 void ChunkLaunch::enqueue(const cl::Queue& queue, const NdBox& box, cl_event* event,
                           std::span<const cl_event> after) const {
   kernel_.set_first_groups(box.first_groups);
-  queue.launch(code(), dimensions_, box.offset.data(), box.global.data(),
-               driver_picks_local_ ? nullptr : box.local.data(), event, after);
+  try {
+    queue.launch(code(), dimensions_, box.offset.data(), box.global.data(),
+                 driver_picks_local_ ? nullptr : box.local.data(), event, after);
+  } catch (const Error& error) {
+    // NVIDIA says CL_OUT_OF_RESOURCES of a work-group that needs too many registers.
+    const std::uint64_t limit = built_.signature().max_group_size;
+    if (driver_picks_local_ || box.local[0] * box.local[1] * box.local[2] <= limit) throw;
+    reject("{}; its work-group limit for this kernel is {}", error.what(), limit);
+  }
 }
 
 }  // namespace clsel

@@ -35,6 +35,7 @@ class ChunkLaunch {
   std::uint32_t dimensions_;
   bool one_piece_;
   bool driver_picks_local_;
+  const DeviceKernel& built_;
   BoundKernel kernel_;
   ImageCopies images_;
 };

@@ -28,7 +28,19 @@ std::string_view name_of(DeviceType type) {
 
 std::string_view hardware_id(std::string_view id) { return id.substr(0, id.find('@')); }
 
-std::string describe(const DeviceFacts& device) { return fmt::format("{} ({})", device.name, device.id); }
+std::string id_on_host(std::string_view id, std::string_view identity, std::string_view host) {
+  return fmt::format("{}-{}", id.substr(0, id.find('-')), fingerprint(fmt::format("{}\n{}", identity, host)).substr(8));
+}
+
+std::string_view id_in_driver(const DeviceFacts& device) {
+  return device.listed_id.empty() ? hardware_id(device.id) : device.listed_id;
+}
+
+std::string full_name(const DeviceFacts& device) {
+  return device.board.empty() ? device.name : fmt::format("{}, {}", device.board, device.name);
+}
+
+std::string describe(const DeviceFacts& device) { return fmt::format("{} ({})", full_name(device), device.id); }
 
 bool share_cores(const DeviceFacts& a, const DeviceFacts& b) {
   return a.host == b.host &&
@@ -36,7 +48,15 @@ bool share_cores(const DeviceFacts& a, const DeviceFacts& b) {
 }
 
 bool alike(const DeviceFacts& a, const DeviceFacts& b) {
-  return a.compute_units == b.compute_units && a.name == b.name && a.driver_version == b.driver_version;
+  return a.compute_units == b.compute_units && a.name == b.name && a.board == b.board &&
+         a.driver_version == b.driver_version;
+}
+
+// Some drivers call every board "AMD Radeon Graphics". A CPU's units and memory are those of its process.
+bool same_model(const DeviceFacts& a, const DeviceFacts& b) {
+  return a.name == b.name && a.board == b.board &&
+         (a.type == DeviceType::cpu || (a.compute_units == b.compute_units && a.clock_mhz == b.clock_mhz &&
+                                        a.memory_bytes >> 28U == b.memory_bytes >> 28U));
 }
 
 double kernel_threads(const Device& device) {

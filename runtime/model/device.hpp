@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -42,13 +43,18 @@ struct DeviceCapabilities {
 };
 
 constexpr std::string_view nvidia_platform = "NVIDIA CUDA";
+constexpr std::string_view pocl_platform = "Portable Computing Language";
 
 /// What a device says of itself, and where it was found.
 struct DeviceFacts {
   /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but
   /// the first.
   std::string id;
+  std::string
+      identity;  ///< What tells it from the other devices of its host. The id is made of it and the host's name.
+  std::string listed_id;  ///< The id that its driver's list alone gives it, if that is another.
   std::string name;
+  std::string board;  ///< Where the name is only the architecture, as on AMD.
   std::string vendor;
   std::string platform;
   std::string driver;  ///< The library that a loader would open.
@@ -64,6 +70,7 @@ struct DeviceFacts {
   std::uint64_t max_allocation_bytes = 0;
   std::uint64_t local_memory_bytes = 0;
   std::uint64_t max_group_size = 0;
+  std::uint64_t max_required_group_size = 0;  ///< For a kernel with reqd_work_group_size, if that may be larger.
   std::array<std::uint64_t, 3> max_local{};
   bool fp64 = false;
   bool watchdog = false;  ///< A display may end long kernels.
@@ -74,9 +81,12 @@ struct DeviceFacts {
   std::string quarantine;           ///< What a health check found, until that is cleared.
   DeviceLimits limits;
   DeviceCapabilities capabilities;
-  CLSEL_FIELDS(id, name, vendor, platform, driver, driver_version, host, rank, type, uuid, pci, compute_units,
-               clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size, max_local, fp64,
-               watchdog, extensions, cores, leased, shared, quarantine, limits, capabilities)
+  CLSEL_FIELDS(id, identity, listed_id, name, board, vendor, platform, driver, driver_version, host, rank, type, uuid,
+               pci, compute_units, clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size,
+               max_required_group_size, max_local, fp64, watchdog, extensions, cores, leased, shared, quarantine,
+               limits, capabilities)
+
+  std::uint64_t largest_group() const { return std::max(max_group_size, max_required_group_size); }
 };
 
 /// A driver, or one device of it, that is not used.
@@ -90,7 +100,8 @@ struct Skipped {
 struct Inventory {
   std::vector<DeviceFacts> devices;
   std::vector<Skipped> skipped;
-  CLSEL_FIELDS(devices, skipped)
+  bool uses_device_files = false;  ///< Of one driver: it has opened some in /dev.
+  CLSEL_FIELDS(devices, skipped, uses_device_files)
 };
 
 /// The path between the head and another rank. All zero for the head's own devices.
@@ -107,7 +118,18 @@ struct Device {
   DeviceFacts facts;
   Profile profile;
   LinkProfile link;
+  /// The time of the program's kernels by their stored rates, in a unit that all devices share. 0 for unknown.
+  double workload_time = 0;
 };
+
+/// The id that a device has under a host's name. `id` is any that it has, or its part up to the dash.
+std::string id_on_host(std::string_view id, std::string_view identity, std::string_view host);
+
+/// The id by which its driver's list shows it.
+std::string_view id_in_driver(const DeviceFacts& device);
+
+/// The name, with the board if there is one.
+std::string full_name(const DeviceFacts& device);
 
 /// The id without its "@RANK".
 std::string_view hardware_id(std::string_view id);
@@ -123,6 +145,9 @@ bool share_cores(const DeviceFacts& a, const DeviceFacts& b);
 
 /// Whether one device's speed can be taken for the other's.
 bool alike(const DeviceFacts& a, const DeviceFacts& b);
+
+/// Whether they are the same product, so that timing them would only rank noise.
+bool same_model(const DeviceFacts& a, const DeviceFacts& b);
 
 /// How many cores a CPU device keeps busy: as measured, else as it claims.
 double kernel_threads(const Device& device);

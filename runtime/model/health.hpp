@@ -29,10 +29,11 @@ struct Findings {
   std::uint64_t bytes_free = 0;  ///< 0 where the driver does not tell.
   std::uint64_t bytes_covered = 0;
   std::vector<MemoryTest> tests;
-  double t_kernel = 0;  ///< 0 if it was not measured.
-  std::string failure;  ///< Why the device is unhealthy.
+  double t_kernel = 0;      ///< 0 if it was not measured.
+  std::string failure;      ///< Why the device is unhealthy.
+  std::string unavailable;  ///< Why it could not be examined, through no fault of its own.
   std::vector<std::string> notes;
-  CLSEL_FIELDS(bytes_free, bytes_covered, tests, t_kernel, failure, notes)
+  CLSEL_FIELDS(bytes_free, bytes_covered, tests, t_kernel, failure, unavailable, notes)
 };
 
 }  // namespace clsel

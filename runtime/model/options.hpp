@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "model/error.hpp"
 #include "model/launch.hpp"
 
@@ -26,6 +28,7 @@ struct EngineOptions {
   Inferring inferring = Inferring::when_useful;
   double launch_timeout_seconds = 0;  ///< A device that is at one chunk for longer has failed. 0 for no limit.
   bool keep_going = false;            ///< A failed task takes only its dependants with it, and not the whole run.
+  std::string workload;               ///< If not empty, the run's kernels are stored under this name, for selection.
 };
 
 inline void check(const EngineOptions& options) {

@@ -27,8 +27,13 @@ struct TransferRate {
   CLSEL_FIELDS(bytes, pinned, to_device, gbs, spread)
 };
 
-/// How much of a device to measure: enough to select and schedule, or everything that a report shows.
-enum class ProbeDepth : std::uint8_t { quick, full };
+/// What to find out about a device.
+enum class ProbeDepth : std::uint8_t {
+  open,     ///< Whether it gives a context.
+  test,     ///< Whether it passes the self-test.
+  times,    ///< That, and what selection and scheduling need.
+  figures,  ///< Only the rest of what a report shows.
+};
 
 /// What probing has measured of a device. Times are 0 for a device that was not probed.
 struct Profile {
@@ -40,11 +45,13 @@ struct Profile {
   double start_seconds = 0;   ///< A context and a first program.
   double busy_cores = 0;      ///< Host cores that a running kernel keeps busy.
   std::string failure;        ///< Why the device cannot be used at all.
+  bool unavailable = false;   ///< That is no fault of its own, as when another process has it to itself.
+  bool tested = false;        ///< It has passed the self-test, as any with times has.
   std::string limit;          ///< Where an otherwise right device gives wrong results.
   std::vector<Figure> figures;
   std::vector<TransferRate> transfers;
   CLSEL_FIELDS(t_kernel, t_exchange, t_kernel_spread, t_exchange_spread, launch_seconds, start_seconds, busy_cores,
-               failure, limit, figures, transfers)
+               failure, unavailable, tested, limit, figures, transfers)
 
   bool measured() const { return t_kernel > 0; }
 };

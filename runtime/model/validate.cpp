@@ -186,9 +186,9 @@ void settle_local_size(Launch& launch, const KernelSignature& signature, const S
 std::optional<std::string> why_unfit(const Launch& launch, const DeviceFacts& device,
                                      const KernelSignature* signature) {
   const NdRange& range = launch.range;
-  if (range.group_size() > device.max_group_size) {
+  if (range.group_size() > device.largest_group()) {
     return fmt::format("a work-group of {} is beyond its local size limit of {}", range.group_size(),
-                       device.max_group_size);
+                       device.largest_group());
   }
   for (std::size_t d = 0; d < 3; ++d) {
     if (range.local[d] > device.max_local[d]) {

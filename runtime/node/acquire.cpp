@@ -62,20 +62,28 @@ void wait_for_turn(double seconds, const std::function<std::string()>& attempt) 
   }
 }
 
-HeldLease acquire(const Ids& candidates, const LeaseRequest& request) {
+HeldLease acquire(std::span<const Device> devices, const LeaseRequest& request) {
+  Lease all;
+  for (const Device& device : devices) all.add(device.facts);
+  const Ids& candidates = all.devices;
   std::optional<HeldLease> held;
   wait_for_turn(request.wait_seconds, [&]() -> std::string {
     const Folder folder = Folder::for_changes();
     const Leases leases(folder, request.job.empty() ? current_job() : request.job);
     leases.sweep(folder);
     const std::optional<Lease>& allocation = leases.allocation();
-    Lease lease{.shared = request.shared, .user = request.user, .job = request.job, .command = request.command};
+    Lease lease{.identities = all.identities,
+                .shared = request.shared,
+                .user = request.user,
+                .job = request.job,
+                .command = request.command};
     if (!request.job.empty()) lease.expires = wall_time() + request.lifetime_seconds;
     std::string obstacles;
     if (allocation && !request.job.empty()) {
       if (allocation->job != request.job) reject("a job's lease cannot be acquired under clsel exec");
       if (allocation->owner == geteuid()) {
         lease.devices = allocation->devices;
+        lease.identities.insert(allocation->identities.begin(), allocation->identities.end());
         lease.shared = allocation->shared;
         lease.user = allocation->user;
         held.emplace(folder, lease);

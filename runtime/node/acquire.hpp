@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "node/leases.hpp"
 
@@ -16,10 +17,10 @@ struct LeaseRequest {
   double lifetime_seconds = 0;
 };
 
-/// Leases the best `candidates` that are free, or with `shared` the least subscribed. Within an allocation it takes
+/// Leases the best `devices` that are free, or with `shared` the least subscribed. Within an allocation it takes
 /// that one's devices, starting at the one at which the fewest processes start. A job that has a lease gets a new
 /// one on the same devices.
-HeldLease acquire(const std::vector<std::string>& candidates, const LeaseRequest& request);
+HeldLease acquire(std::span<const Device> devices, const LeaseRequest& request);
 
 /// Calls `attempt` until it returns nothing. After `seconds` its last answer, a reason, is thrown.
 void wait_for_turn(double seconds, const std::function<std::string()>& attempt);

@@ -9,6 +9,7 @@
 
 #include "model/error.hpp"
 #include "opencl/confinement.hpp"
+#include "opencl/facts.hpp"
 #include "store/json.hpp"
 
 namespace clsel::node {
@@ -53,6 +54,12 @@ bool process_lives(const Lease& lease, bool locked) {
 std::optional<Lease> live_lease(const Folder::Record& record) {
   try {
     auto lease = parse_json(record.text).get<Lease>();
+    const auto identities = std::exchange(lease.identities, {});
+    for (std::string& device : lease.devices) {
+      const auto card = identities.find(device);
+      if (card != identities.end())
+        lease.identities[device = id_on_host(device, card->second, host_name())] = card->second;
+    }
     lease.id = record.id;
     lease.owner = record.owner;
     if (record.owner != 0) lease.user = record.owner;
@@ -68,6 +75,11 @@ bool is_this_process(const Lease& lease) {
 }
 
 }  // namespace
+
+void Lease::add(const DeviceFacts& device) {
+  devices.push_back(device.id);
+  if (device.type != DeviceType::cpu) identities[device.id] = device.identity;
+}
 
 std::string holder_of(const Lease& lease) {
   return lease.job.empty() ? fmt::format("process {} of {}", lease.pid, user_name(lease.user))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "model/device.hpp"
@@ -12,6 +13,8 @@ namespace clsel::node {
 struct Lease {
   std::string id;
   std::vector<std::string> devices;  ///< Best first.
+  /// Of those that are cards, by their ids. Containers of one node give them ids of their own.
+  std::map<std::string, std::string> identities;
   bool shared = false;
   std::uint32_t user = 0;
   std::string job;     ///< Empty for a process's lease, which has a `pid` instead.
@@ -23,10 +26,12 @@ struct Lease {
   std::string boot;
   std::string pid_space;
   std::string process_start;
-  CLSEL_FIELDS(id, devices, shared, user, job, within, pid, command, since, expires, boot, pid_space, process_start)
+  CLSEL_FIELDS(id, devices, identities, shared, user, job, within, pid, command, since, expires, boot, pid_space,
+               process_start)
 
   uid_t owner = 0;  ///< Of its record. Only root can lease for another user.
   bool has(const std::string& device) const { return std::ranges::count(devices, device) > 0; }
+  void add(const DeviceFacts& device);
 };
 
 /// As in "job 12 of alice".

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "model/error.hpp"
+#include "opencl/facts.hpp"
 #include "store/json.hpp"
 
 namespace clsel::node {
@@ -17,7 +18,10 @@ Quarantine::Quarantine(const Folder& folder) {
   for (const Folder::Record& record : folder.read(quarantine_kind)) {
     try {
       const Json json = parse_json(record.text);
-      entries_.emplace(json.at("device"), Entry{record.id, record.owner, printable(json.at("reason"))});
+      const std::string device = json.at("device");
+      const std::string identity = json.value("identity", "");
+      entries_.emplace(identity.empty() ? device : id_on_host(device, identity, host_name()),
+                       Entry{record.id, record.owner, printable(json.at("reason"))});
     } catch (const std::exception&) {
       continue;
     }
@@ -30,15 +34,16 @@ std::string Quarantine::reason(const std::string& device) const {
   return fmt::format("{} (found by {})", found->second.reason, user_name(found->second.owner));
 }
 
-void Quarantine::add(const std::string& device, const std::string& reason) {
+void Quarantine::add(const DeviceFacts& device, const std::string& reason) {
   const Folder folder = Folder::for_changes();
   const Quarantine before(folder);
   folder.add(quarantine_kind, to_text({{"format", json_format},
-                                       {"device", device},
+                                       {"device", device.id},
+                                       {"identity", device.type != DeviceType::cpu ? device.identity : ""},
                                        {"reason", reason.substr(0, most_reason_bytes)},
                                        {"since", wall_time()}}));
   for (const auto& [id, entry] : before.entries_) {
-    if (id == device && entry.owner == geteuid()) folder.remove(quarantine_kind, entry.record);
+    if (id == device.id && entry.owner == geteuid()) folder.remove(quarantine_kind, entry.record);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "model/device.hpp"
 #include "node/folder.hpp"
 
 namespace clsel::node {
@@ -14,7 +15,7 @@ class Quarantine {
   /// Empty for a device that is not quarantined.
   std::string reason(const std::string& device) const;
 
-  static void add(const std::string& device, const std::string& reason);
+  static void add(const DeviceFacts& device, const std::string& reason);
   /// Returns whether the device was quarantined. Refuses to undo what another user did, unless this is root.
   static bool clear(const std::string& device);
 

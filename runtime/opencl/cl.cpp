@@ -87,8 +87,15 @@ cl_platform_id platform_of(cl_device_id device) {
 Context::Context(cl_device_id device) : device_(device) {
   const std::array<cl_context_properties, 3> properties{
       CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform_of(device)), 0};
+  cl_bool available = CL_TRUE;
+  about(device, CL_DEVICE_AVAILABLE)(sizeof available, &available, nullptr);
+  if (available == CL_FALSE) fail(Fault::busy, "its driver says that it is not available");
   cl_int status = CL_SUCCESS;
   context_.reset(api(device).clCreateContext(properties.data(), 1, &device, nullptr, nullptr, &status));
+  // NVIDIA calls a card invalid while another process holds it in exclusive mode.
+  if (status == CL_DEVICE_NOT_AVAILABLE || status == CL_INVALID_DEVICE)
+    fail(Fault::busy, "it is not available, or another process holds it: clCreateContext returned {}",
+         status_name(status));
   check(status, "clCreateContext");
 }
 

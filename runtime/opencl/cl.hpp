@@ -97,6 +97,7 @@ class Queue {
 /// A context of one device.
 class Context {
  public:
+  /// A device that is not available is `busy`.
   explicit Context(cl_device_id device);
   cl_context get() const { return context_.get(); }
   cl_device_id device() const { return device_; }

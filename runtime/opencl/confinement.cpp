@@ -5,7 +5,7 @@
 namespace clsel {
 namespace {
 
-// The lease, its mode, and each device's id and driver, with bars between.
+// The lease, its mode, and each device's id and driver, with bars between. A listed id follows its id after a space.
 constexpr const char* lease_variable = "CLSEL_LEASED";
 
 }  // namespace
@@ -29,16 +29,19 @@ std::optional<Confinement> find_confinement() {
   const std::vector<std::string> parts = split(value != nullptr ? value : "", '|');
   if (parts.size() < 2) return std::nullopt;
   Confinement confinement{parts[0], parts[1] == "shared"};
-  for (std::size_t i = 2; i + 1 < parts.size(); i += 2) confinement.devices.push_back({parts[i], parts[i + 1]});
+  for (std::size_t i = 2; i + 1 < parts.size(); i += 2) {
+    const std::vector<std::string> ids = split(parts[i], ' ');
+    confinement.devices.push_back({ids[0], parts[i + 1], ids.size() > 1 ? ids[1] : ""});
+  }
   return confinement;
 }
 
 void confine(const Confinement& confinement, const std::string& icd, const std::string& vendors) {
   if (icd.find(':') != std::string::npos) reject("loaders cannot open {}; move clsel to a path without a colon", icd);
   std::string value = confinement.lease + (confinement.shared ? "|shared" : "|exclusive");
-  for (const auto& [id, driver] : confinement.devices) {
+  for (const auto& [id, driver, listed_id] : confinement.devices) {
     if (driver.find('|') != std::string::npos) reject("the driver {} has a bar in its path", driver);
-    value += fmt::format("|{}|{}", id, driver);
+    value += fmt::format("|{} {}|{}", id, listed_id, driver);
   }
   setenv(lease_variable, value.c_str(), 1);
   // Only a folder suits all loaders. ocl-icd also takes a library in its place, and the others read the file names,

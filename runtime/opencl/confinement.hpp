@@ -13,6 +13,7 @@ struct Confinement {
   struct Member {
     std::string id;
     std::string driver;
+    std::string listed_id;
   };
   std::string lease;
   bool shared = false;

@@ -18,6 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view pocl_advice =
+    "; that happens when it cannot write its cache in the home folder, so set POCL_CACHE_DIR to a folder of yours";
+
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -69,14 +72,15 @@ void add_icd_file(DriverList& list, const fs::path& file) {
   list.skipped.push_back({file, stream.is_open() ? "the file is empty" : "the file cannot be read", host_name()});
 }
 
-void add_folder(DriverList& list, const fs::path& folder) {
+void add_folder(DriverList& list, const fs::path& folder, bool subfolders) {
   std::vector<fs::path> files;
   std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() == ".icd") files.push_back(entry.path());
-  }
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) files.push_back(entry.path());
   std::ranges::sort(files);
-  for (const fs::path& file : files) add_icd_file(list, file);
+  for (const fs::path& file : files) {
+    if (file.extension() == ".icd") add_icd_file(list, file);
+    if (file.extension() != ".icd" && subfolders && fs::is_directory(file, ignored)) add_folder(list, file, false);
+  }
 }
 
 // Two names for one library must lead to the same ids.
@@ -96,11 +100,27 @@ void* load(const std::string& library) {
   return handle;
 }
 
+// Under cl_khr_icd 2.0, a loader calls through a table that it has given to the platform, and objects inherit that when
+// they are made. clsel's objects may be older than the loader's start, and CLBlast passes them to the loader. Until
+// then the driver's own table serves, which has the same layout.
+void prepare_for_loaders(cl_platform_id platform, void* set_dispatch_data) {
+  constexpr std::intptr_t icd2_tag = 0x4F50454E434C3331;
+  const cl_icd_dispatch& table = cl::api(platform);
+  if (reinterpret_cast<std::intptr_t>(table.clGetPlatformIDs) != icd2_tag) return;
+  if (table.clGetDeviceIDs == nullptr || set_dispatch_data == nullptr)
+    fail(Fault::no_device, "it follows cl_khr_icd 2.0 without a dispatch table of its own, which clsel needs");
+  if (reinterpret_cast<void* const*>(platform)[1] == nullptr)
+    reinterpret_cast<cl_int (*)(cl_platform_id, const void*)>(set_dispatch_data)(platform, &table);
+}
+
 std::vector<cl_platform_id> platforms_of(void* handle) {
   using Lookup = void*(CL_API_CALL*)(const char*);
   const auto lookup = reinterpret_cast<Lookup>(dlsym(handle, "clGetExtensionFunctionAddress"));
-  void* entry = lookup != nullptr ? lookup("clIcdGetPlatformIDsKHR") : nullptr;
-  if (entry == nullptr) entry = dlsym(handle, "clIcdGetPlatformIDsKHR");
+  const auto find = [&](const char* name) {
+    void* found = lookup != nullptr ? lookup(name) : nullptr;
+    return found != nullptr ? found : dlsym(handle, name);
+  };
+  void* entry = find("clIcdGetPlatformIDsKHR");
   if (entry == nullptr) fail(Fault::no_device, "it is not an OpenCL driver: it lacks clIcdGetPlatformIDsKHR");
   const auto list = reinterpret_cast<clIcdGetPlatformIDsKHR_fn>(entry);
   cl_uint count = 0;
@@ -109,6 +129,8 @@ std::vector<cl_platform_id> platforms_of(void* handle) {
   if (count == 0) fail(Fault::no_device, "it has no platform");
   std::vector<cl_platform_id> platforms(count);
   cl::check(list(count, platforms.data(), nullptr), "clIcdGetPlatformIDsKHR");
+  std::erase(platforms, nullptr);
+  for (cl_platform_id platform : platforms) prepare_for_loaders(platform, find("clIcdSetPlatformDispatchDataKHR"));
   return platforms;
 }
 
@@ -137,7 +159,10 @@ DriverList installed_drivers() {
   const std::string vendors = variable("OCL_ICD_VENDORS");
   std::error_code ignored;
   if (vendors.empty() || fs::is_directory(vendors, ignored)) {
-    add_folder(list, vendors.empty() ? folder : fs::path(vendors));
+    add_folder(list, vendors.empty() ? folder : fs::path(vendors), false);
+    // conda's loader has this folder compiled in.
+    if (const std::string conda = variable("CONDA_PREFIX"); !conda.empty() && vendors.empty() && usual.empty())
+      add_folder(list, fs::path(conda) / "etc/OpenCL/vendors", true);
   } else if (vendors.ends_with(".icd")) {
     const bool in_folder = vendors.find('/') == std::string::npos && fs::exists(folder / vendors, ignored);
     add_icd_file(list, in_folder ? folder / vendors : fs::path(vendors));
@@ -152,16 +177,31 @@ std::vector<cl_platform_id> open_platforms(const std::string& library) {
   return platforms_of(load(library));
 }
 
-std::vector<OpenDevice> open_driver(const std::string& library) {
+std::vector<OpenDevice> open_driver(const std::string& library, std::vector<Skipped>* skipped) {
   const std::lock_guard lock(starting);
   void* handle = load(library);
   std::vector<cl_device_id> handles;
   std::vector<std::string> names;
+  std::vector<std::string> faults;
   for (cl_platform_id platform : platforms_of(handle)) {
     names.push_back(cl::text_from(cl::about(platform, CL_PLATFORM_NAME)));
-    std::ranges::copy(devices_of(platform), std::back_inserter(handles));
+    try {
+      for (cl_device_id device : devices_of(platform)) {
+        const bool answers =
+            device != nullptr && cl::number_from<cl_device_type>(cl::about(device, CL_DEVICE_TYPE)) != 0;
+        answers ? handles.push_back(device) : void(faults.emplace_back("an entry in its list of devices is no device"));
+      }
+    } catch (const Error& error) {
+      faults.emplace_back(error.what());
+    }
   }
-  if (handles.empty()) fail(Fault::no_device, "its platform {} has no device", join(names, ", "));
+  if (handles.empty() && !faults.empty()) throw Error(Fault::no_device, faults.front());
+  if (handles.empty()) {
+    fail(Fault::no_device, "its platform {} has no device{}", join(names, ", "),
+         std::ranges::count(names, pocl_platform) > 0 ? pocl_advice : "");
+  }
+  for (std::size_t i = 0; i < faults.size() && skipped != nullptr; ++i)
+    skipped->push_back({library, faults[i], host_name()});
   const std::vector<DeviceFacts> facts = describe_devices(handles, real_path(handle, library));
   std::vector<OpenDevice> devices;
   for (std::size_t i = 0; i < handles.size(); ++i) devices.push_back({facts[i], handles[i]});
@@ -171,7 +211,7 @@ std::vector<OpenDevice> open_driver(const std::string& library) {
 Inventory list_driver(const std::string& library) {
   Inventory inventory;
   try {
-    for (const OpenDevice& device : open_driver(library)) inventory.devices.push_back(device.facts);
+    for (const OpenDevice& device : open_driver(library, &inventory.skipped)) inventory.devices.push_back(device.facts);
   } catch (const Error& error) {
     inventory.skipped.push_back({library, error.what(), host_name()});
   }
@@ -180,7 +220,7 @@ Inventory list_driver(const std::string& library) {
 
 cl_device_id open_device(const DeviceFacts& facts) {
   for (const OpenDevice& device : open_driver(facts.driver)) {
-    if (device.facts.id == hardware_id(facts.id)) return device.handle;
+    if (device.facts.id == id_in_driver(facts)) return device.handle;
   }
   fail(Fault::failed, "the driver {} no longer offers the device", facts.driver);
 }

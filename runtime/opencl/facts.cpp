@@ -105,6 +105,10 @@ DeviceFacts describe_device(cl_device_id device) {
   facts.capabilities = {ask_device_queries(device, facts.extensions), language_features(device)};
   if (facts.type == DeviceType::cpu) return facts;
 
+  if (has(facts, "cl_amd_device_attribute_query")) {
+    facts.board = printable(text_from(about(device, CL_DEVICE_BOARD_NAME_AMD)));
+    facts.max_required_group_size = number_from<std::size_t>(about(device, CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD));
+  }
   facts.uuid = uuid_of(device, facts);
   facts.pci = pci_of(device, facts);
   // Only NVIDIA says whether a display watches the card.
@@ -114,7 +118,7 @@ DeviceFacts describe_device(cl_device_id device) {
 }
 
 std::string short_platform_name(const std::string& platform) {
-  if (platform == "Portable Computing Language") return "pocl";
+  if (platform == pocl_platform) return "pocl";
   const auto end = std::ranges::find_if(platform, [](unsigned char c) { return c > 0x7F || std::isalnum(c) == 0; });
   const std::string word = lower(std::string(platform.begin(), end).substr(0, 8));
   return word.empty() ? "opencl" : word;
@@ -149,8 +153,8 @@ std::vector<DeviceFacts> describe_devices(std::span<const cl_device_id> devices,
     // Without a UUID or an address, only their order tells identical devices apart.
     const std::string by_name = driver.substr(0, driver.rfind(".so")) + "\n" + facts.name;
     const std::string identity = !facts.uuid.empty() ? facts.uuid : !facts.pci.empty() ? facts.pci : by_name;
-    const std::string hash = fingerprint(fmt::format("{}\n{}\n{}", seen[identity]++, identity, facts.host));
-    facts.id = fmt::format("{}-{}", short_platform_name(facts.platform), hash.substr(8));
+    facts.identity = fmt::format("{}\n{}", seen[identity]++, identity);
+    facts.id = id_on_host(short_platform_name(facts.platform), facts.identity, facts.host);
   }
   return all;
 }

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "api/choice.hpp"
 #include "api/local_node.hpp"
 #include "api/summary_text.hpp"
-#include "api/survey.hpp"
 #include "opencl/confinement.hpp"
 #include "platform/pixels.hpp"
 #include "store/store.hpp"
@@ -36,8 +36,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   const SelectionOptions selection = settings_.selection();
   const bool leased = settings_.token.empty() && !settings_.isolate && find_confinement();
   Survey survey = leased ? survey_of(list_leased_devices()) : discover(cluster);
-  measure(cluster, survey, selection, Measuring::when_needed);
-  Choice choice = choose(survey, selection);
+  Choice choice = choose_for(settings_.workload, cluster, survey, selection);
   warnings_ = std::move(choice.warnings);
   // Without mpirun, the command has selected already, and has said these.
   for (std::size_t i = 0; i < warnings_.size() && has_ranks; ++i)
@@ -49,7 +48,8 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
                               .chunks = settings_.chunks,
                               .isolate = settings_.isolate,
                               .launch_timeout_seconds = settings_.launch_timeout_seconds,
-                              .keep_going = true};
+                              .keep_going = true,
+                              .workload = settings_.workload};
   sequencer.open(session_.emplace(cluster, std::move(choice.devices), options,
                                   [](const std::string& text) { fmt::print(stderr, "clsel: warning: {}\n", text); }));
 }

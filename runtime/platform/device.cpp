@@ -84,6 +84,7 @@ VirtualDevice::VirtualDevice(const std::vector<Device>& members) : DeviceFacts(m
   for (const Device& member : members) {
     const DeviceFacts& facts = member.facts;
     compute_units += facts.compute_units;
+    max_required_group_size = std::min(largest_group(), facts.largest_group());
     lower(clock_mhz, facts.clock_mhz);
     for (const auto field : {&DeviceFacts::memory_bytes, &DeviceFacts::max_allocation_bytes,
                              &DeviceFacts::local_memory_bytes, &DeviceFacts::max_group_size})

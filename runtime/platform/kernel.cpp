@@ -157,7 +157,7 @@ void group_info(cl_kernel handle, cl_device_id device, cl_kernel_work_group_info
                 std::size_t* size) {
   const Kernel& kernel = Kernel::of(handle);
   require(device == nullptr || device == the_device(), CL_INVALID_DEVICE);
-  const std::uint64_t most = std::min(kernel.function.signature.max_group_size, Backend::get().device.max_group_size);
+  const std::uint64_t most = std::min(kernel.function.signature.max_group_size, Backend::get().device.largest_group());
   const Answer answer{room, value, size};
   switch (what) {
     case CL_KERNEL_WORK_GROUP_SIZE: return answer.as<std::size_t>(most);
@@ -186,7 +186,7 @@ NdRange range_of(const Kernel& kernel, cl_uint dimensions, const std::size_t* of
     require(local[d] > 0 && range.global[d] % local[d] == 0, CL_INVALID_WORK_GROUP_SIZE);
     range.local[d] = local[d];
   }
-  require(range.group_size() <= device.max_group_size && (required[0] == 0 || range.local == required),
+  require(range.group_size() <= device.largest_group() && (required[0] == 0 || range.local == required),
           CL_INVALID_WORK_GROUP_SIZE);
   require(kernel.local_bytes() <= device.local_memory_bytes, CL_OUT_OF_RESOURCES);
   return range;

@@ -163,15 +163,16 @@ using Event = std::variant<Built, Report, Crashed>;
 // Between the head and a rank or a child process.
 
 struct ListDevices {
-  std::string driver;  ///< For a child process: the one driver to open.
-  CLSEL_FIELDS(driver)
+  std::string driver;              ///< For a child process: the one driver to open.
+  std::vector<std::string> unset;  ///< Variables that the driver must not see.
+  CLSEL_FIELDS(driver, unset)
 };
 
 struct ProbeDevice {
   DeviceFacts device;
-  ProbeDepth depth = ProbeDepth::quick;
+  ProbeDepth depth = ProbeDepth::times;
   bool use_stored = true;
-  double budget_seconds = 0;  ///< 0 forbids measuring.
+  double budget_seconds = 0;  ///< For measuring. A self-test takes what it needs, and with a budget prepares that.
   CLSEL_FIELDS(device, depth, use_stored, budget_seconds)
 };
 

@@ -83,6 +83,7 @@ void KernelState::build_on(DeviceId device) {
 void KernelState::built(const Built& event) {
   OnDevice& build = on_[index(event.device)];
   build.stage = event.error.empty() ? Stage::built : Stage::refused;
+  if (event.error.empty()) least_group_limit_ = std::min(least_group_limit_, event.signature.max_group_size);
   build.end = clock_;
   build.signature = event.signature;
   build.error = event.error;
@@ -224,7 +225,7 @@ void KernelState::misspeculated() {
 }
 
 bool KernelState::may_be_refused(const Launch& launch) const {
-  return (opaque_scalars_ || launch.range.group_size() > signature().max_group_size) &&
+  return (opaque_scalars_ || launch.range.group_size() > least_group_limit_) &&
          !accepted_shapes_.contains(shape_of(launch));
 }
 

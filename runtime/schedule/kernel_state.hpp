@@ -133,8 +133,9 @@ class KernelState {
   const double& clock_;
   std::vector<OnDevice> on_;
   std::set<std::string> accepted_shapes_;
-  std::pair<Sizes, std::string> last_work_;  // The size and the scalars of the last timed launch.
-  Effort largest_;                           // Of the recent ones.
+  std::pair<Sizes, std::string> last_work_;       // The size and the scalars of the last timed launch.
+  Effort largest_;                                // Of the recent ones.
+  std::uint64_t least_group_limit_ = UINT64_MAX;  // Of the builds.
   std::uint64_t timings_ = 0;
   bool confirmed_ = false;
   bool opaque_scalars_ = false;

@@ -30,10 +30,13 @@ std::vector<std::size_t> matches(const std::string& entry, std::span<const Devic
   const std::function<bool(const DeviceFacts&, std::size_t)> readings[] = {
       [&](const DeviceFacts& device, std::size_t) { return device.id == entry || hardware_id(device.id) == entry; },
       [&](const DeviceFacts&, std::size_t position) { return std::to_string(position) == entry; },
-      [&](const DeviceFacts& device, std::size_t) { return lower(device.name) == lower(entry); },
+      [&](const DeviceFacts& device, std::size_t) { return device.pci == lower(entry); },
+      [&](const DeviceFacts& device, std::size_t) {
+        return lower(device.name) == lower(entry) || lower(device.board) == lower(entry);
+      },
       // A small number that is no index is a mistake, and must not find a digit in some name.
       [&](const DeviceFacts& device, std::size_t) {
-        return (!is_number || entry.size() > 2) && contains_ignoring_case(device.name, entry);
+        return (!is_number || entry.size() > 2) && contains_ignoring_case(full_name(device), entry);
       }};
   std::vector<std::size_t> found;
   for (const auto& reading : readings) {

@@ -15,7 +15,6 @@ namespace clsel {
 namespace {
 
 constexpr std::array<std::string_view, 4> rule_names{"iscalc", "iscalc-strict", "gain", "all"};
-constexpr double slow_twin_ratio = 1.25;
 
 // A P that sits exactly on a threshold must not fall off it by rounding.
 bool at_most(double a, double b) { return a <= b * (1 + 1e-12); }
@@ -81,6 +80,21 @@ void apply_gain(std::span<const Device> devices, std::vector<std::size_t> usable
   }
 }
 
+// The probe only stands in for the kernels that will run. Returns the device that is clearly the best at those.
+std::optional<std::size_t> apply_stored_rates(std::span<const Device> devices, std::vector<std::size_t> usable,
+                                              const SelectionOptions& options, Selection& selection) {
+  const auto time = [&](std::size_t i) { return devices[i].workload_time; };
+  std::erase_if(usable, [&](std::size_t i) { return time(i) == 0; });
+  if (usable.size() < 2 || options.rule == Rule::iscalc_strict) return std::nullopt;
+  const std::size_t best = std::ranges::min(usable, {}, time);
+  for (const std::size_t i : usable) {
+    Verdict& verdict = selection.verdicts[i];
+    if (!verdict.selected && at_most(options.c * time(i), time(best)))
+      decide(verdict, true, verdict.reason + "; but its stored rates for this work are the best or close to it");
+  }
+  return at_most(options.c * time(usable.front()), time(best)) ? std::nullopt : std::optional(best);
+}
+
 // Settles every verdict that does not depend on speed. Returns whether the rule has a say.
 bool prejudge(const Device& device, bool contends, const SelectionOptions& options, Verdict& verdict) {
   const auto unmet = why_unmet(options.requirements, device.facts);
@@ -93,7 +107,7 @@ bool prejudge(const Device& device, bool contends, const SelectionOptions& optio
            : unmet                  ? "misses a requirement: " + *unmet
                                     : device.facts.leased);
   } else if (!profile.failure.empty()) {
-    decide(verdict, false, "failed: " + profile.failure);
+    decide(verdict, false, (profile.unavailable ? "is passed over: " : "failed: ") + profile.failure);
   } else if (!options.devices.empty()) {
     decide(verdict, true, "named by the user");
   } else if (options.rule == Rule::all) {
@@ -179,6 +193,8 @@ Selection select(std::span<const Device> devices, const SelectionOptions& option
     apply_iscalc(usable, options, selection);
   }
 
+  const std::optional<std::size_t> best_at_work = apply_stored_rates(devices, usable, options, selection);
+
   double capacity = 0;
   double best_product = -1;
   for (const std::size_t i : working) {
@@ -188,6 +204,7 @@ Selection select(std::span<const Device> devices, const SelectionOptions& option
       selection.ranked.push_back(i);
     } else {
       selection.capacity_given_up += share;
+      if (devices[i].profile.limit.empty()) selection.capacity_dropped_by_rule += share;
     }
     const double product = static_cast<double>(devices[i].facts.compute_units) * devices[i].facts.clock_mhz;
     if (product > best_product && devices[i].facts.compute_units > 0) {
@@ -195,8 +212,12 @@ Selection select(std::span<const Device> devices, const SelectionOptions& option
       selection.by_clock = i;
     }
   }
-  if (capacity > 0) selection.capacity_given_up /= capacity;
-  std::ranges::stable_sort(selection.ranked, {}, rank_key);
+  if (capacity > 0) {
+    selection.capacity_given_up /= capacity;
+    selection.capacity_dropped_by_rule /= capacity;
+  }
+  std::ranges::stable_sort(selection.ranked, {},
+                           [&](std::size_t i) { return std::pair(i != best_at_work, rank_key(i)); });
   return selection;
 }
 
@@ -205,7 +226,8 @@ void require_usable(const Selection& selection, std::span<const Device> devices,
   if (!options.devices.empty()) {
     for (const std::size_t i : contenders(devices, options)) {
       if (selection.verdicts[i].selected) continue;
-      fail(Fault::no_device, "the named device {} {}", describe(devices[i].facts), selection.verdicts[i].reason);
+      fail(devices[i].profile.unavailable ? Fault::busy : Fault::no_device, "the named device {} {}",
+           describe(devices[i].facts), selection.verdicts[i].reason);
     }
   }
   if (!selection.ranked.empty()) return;
@@ -214,33 +236,39 @@ void require_usable(const Selection& selection, std::span<const Device> devices,
     message += fmt::format("\n  {}: {}", describe(devices[i].facts), selection.verdicts[i].reason);
   }
   for (const Skipped& entry : skipped) message += fmt::format("\n  driver {}: {}", entry.driver, entry.reason);
-  if (devices.empty()) {
+  if (devices.empty() && skipped.empty()) {
     message += "\ninstall an OpenCL driver (pocl-opencl-icd runs on any CPU), or check OCL_ICD_VENDORS";
   } else if (options.rule == Rule::iscalc_strict) {
     message += "\nthe rule \"iscalc-strict\" always drops the slowest device; \"iscalc\" keeps the fastest";
   }
   const bool busy = std::ranges::any_of(devices, [&](const Device& device) {
-    return !device.facts.leased.empty() && device.facts.quarantine.empty() &&
+    return (!device.facts.leased.empty() || device.profile.unavailable) && device.facts.quarantine.empty() &&
            !why_unmet(options.requirements, device.facts);
   });
   throw Error(busy ? Fault::busy : Fault::no_device, message);
 }
 
-std::vector<double> slow_twins(std::span<const Device> devices, const Selection& selection) {
-  const auto kind = [](const DeviceFacts& facts) {
-    return std::tuple(facts.name, facts.compute_units, facts.type == DeviceType::cpu ? facts.cores.size() : 0);
-  };
-  std::map<decltype(kind({})), std::vector<double>> times;
+std::vector<std::vector<std::size_t>> kinds_of(std::span<const Device> devices) {
+  std::vector<std::vector<std::size_t>> kinds;
+  std::map<std::tuple<std::string, std::uint32_t, std::size_t>, std::size_t> positions;
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    if (selection.verdicts[i].p > 0) times[kind(devices[i].facts)].push_back(selection.verdicts[i].p);
+    const DeviceFacts& facts = devices[i].facts;
+    const std::size_t cores = facts.type == DeviceType::cpu ? facts.cores.size() : 0;
+    const auto [entry, is_new] = positions.try_emplace({full_name(facts), facts.compute_units, cores}, kinds.size());
+    (is_new ? kinds.emplace_back() : kinds[entry->second]).push_back(i);
   }
-  for (auto& [key, twins] : times) std::ranges::sort(twins);
+  return kinds;
+}
+
+std::vector<double> slow_twins(std::span<const Device> devices, const Selection& selection) {
+  const auto p = [&](std::size_t i) { return selection.verdicts[i].p; };
   std::vector<double> ratios(devices.size());
-  for (std::size_t i = 0; i < devices.size(); ++i) {
-    const std::vector<double>& twins = times[kind(devices[i].facts)];
-    if (twins.size() < 2) continue;
-    const double ratio = selection.verdicts[i].p / twins[(twins.size() - 1) / 2];
-    if (ratio > slow_twin_ratio) ratios[i] = ratio;
+  for (std::vector<std::size_t>& twins : kinds_of(devices)) {
+    std::erase_if(twins, [&](std::size_t i) { return p(i) == 0; });
+    std::ranges::sort(twins, {}, p);
+    for (const std::size_t i : twins) {
+      if (const double ratio = p(i) / p(twins[(twins.size() - 1) / 2]); ratio > suspicious_ratio) ratios[i] = ratio;
+    }
   }
   return ratios;
 }

@@ -45,6 +45,7 @@ struct Selection {
   std::vector<std::size_t> ranked;      ///< The selected devices, best first.
   double threshold = 0;                 ///< c * max(P)
   double capacity_given_up = 0;         ///< The share of the ranked devices' sum of 1/P that was not selected.
+  double capacity_dropped_by_rule = 0;  ///< The same, without limited devices.
   std::optional<std::size_t> by_clock;  ///< What compute units times clock would have picked.
 };
 
@@ -58,8 +59,13 @@ Selection select(std::span<const Device> devices, const SelectionOptions& option
 void require_usable(const Selection& selection, std::span<const Device> devices, std::span<const Skipped> skipped,
                     const SelectionOptions& options);
 
-/// For each device, its P over the median P of the others with its name and core count, where that is suspiciously
-/// high; else 0.
+/// The positions of the devices that should be equally fast, for each kind, in the order of their first ones.
+std::vector<std::vector<std::size_t>> kinds_of(std::span<const Device> devices);
+
+/// A device that takes this many times as long as its twins, or as it did earlier, is worth a look.
+constexpr double suspicious_ratio = 1.25;
+
+/// For each device, its P over the median P of its kind, where that is suspiciously high; else 0.
 std::vector<double> slow_twins(std::span<const Device> devices, const Selection& selection);
 
 }  // namespace clsel

@@ -74,6 +74,10 @@ void save(std::string_view kind, const Key& key, const Json& record) {
   replace_file(file_of(kind, key.name), to_text({{"format", json_format}, {"stamp", key.stamp}, {"record", record}}));
 }
 
+void remove_record(std::string_view kind, const Key& key) {
+  if (!folder(kind).empty()) unlink(file_of(kind, key.name).c_str());
+}
+
 // Unlike a wrong time, a wrong text or outline would give wrong results, so it has a checksum.
 template <class Record>
 std::optional<Record> load_checked(std::string_view kind, const Key& key) {
@@ -117,9 +121,15 @@ std::optional<Profile> load_profile(const Key& key) {
 
 void save_profile(const Key& key, const Profile& profile) { save("profiles", key, profile); }
 
-void remove_profile(const Key& key) {
-  if (!folder("profiles").empty()) unlink(file_of("profiles", key.name).c_str());
+void remove_profile(const Key& key) { remove_record("profiles", key); }
+
+std::optional<Profile> load_self_test(const Key& key) {
+  const auto profile = load<Profile>("self-tests", key);
+  return profile && profile->tested && !profile->measured() ? profile : std::nullopt;
 }
+
+void save_self_test(const Key& key, const Profile& profile) { save("self-tests", key, profile); }
+void remove_self_test(const Key& key) { remove_record("self-tests", key); }
 
 std::optional<Profile> load_baseline(const Key& key) { return load<Profile>("baselines", key); }
 void save_baseline(const Key& key, const Profile& profile) { save("baselines", key, profile); }
@@ -171,6 +181,14 @@ void save_history(const std::string& kernel_key, const KernelHistory& history) {
   save("rates", {kernel_key, ""}, all);
 }
 
+std::vector<std::string> load_workload(const std::string& name) {
+  return load<std::vector<std::string>>("workloads", {fingerprint(name), ""}).value_or(std::vector<std::string>{});
+}
+
+void save_workload(const std::string& name, const std::vector<std::string>& kernel_keys) {
+  if (kernel_keys != load_workload(name)) save("workloads", {fingerprint(name), ""}, kernel_keys);
+}
+
 std::string vendors_folder(const std::string& driver) {
   if (folder("vendors").empty()) return {};
   std::error_code ignored;
@@ -182,12 +200,12 @@ std::string vendors_folder(const std::string& driver) {
   return replace_file(own / "clsel.icd", driver + "\n") ? own : "";
 }
 
-ProbeLock::ProbeLock(const std::string& host, double patience_seconds) {
+ProbeLock::ProbeLock(const std::string& subject, double patience_seconds) {
   const fs::path locks = folder("locks");
   if (locks.empty()) return;
   std::error_code ignored;
   fs::create_directories(locks, ignored);
-  fd_ = open((locks / fingerprint(host)).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+  fd_ = open((locks / fingerprint(subject)).c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(patience_seconds);
   while (fd_ >= 0 && flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
          std::chrono::steady_clock::now() < deadline) {

@@ -28,6 +28,11 @@ std::optional<Profile> load_profile(const Key& key);
 void save_profile(const Key& key, const Profile& profile);
 void remove_profile(const Key& key);
 
+/// What a device that has passed its self-test is known of, short of times.
+std::optional<Profile> load_self_test(const Key& key);
+void save_self_test(const Key& key, const Profile& profile);
+void remove_self_test(const Key& key);
+
 /// A device's speed when it was well. Unlike a profile, probing never renews it.
 std::optional<Profile> load_baseline(const Key& key);
 void save_baseline(const Key& key, const Profile& profile);
@@ -66,14 +71,18 @@ KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.
 void save_history(const std::string& kernel_key, const KernelHistory& history);
 
+/// The keys of the kernels that a job or program has run.
+std::vector<std::string> load_workload(const std::string& name);
+void save_workload(const std::string& name, const std::vector<std::string>& kernel_keys);
+
 /// A folder for OCL_ICD_VENDORS that names just this driver. Empty if there is no place for it.
 std::string vendors_folder(const std::string& driver);
 
-/// Keeps the processes of one host from probing at once, which would spoil their times. It gives up rather than
-/// fail or wait longer than `patience_seconds`.
+/// Keeps processes from probing the same host or device at once. It gives up rather than fail
+/// or wait longer than `patience_seconds`.
 class ProbeLock {
  public:
-  ProbeLock(const std::string& host, double patience_seconds);
+  ProbeLock(const std::string& subject, double patience_seconds);
   ProbeLock(const ProbeLock&) = delete;
   ProbeLock& operator=(const ProbeLock&) = delete;
   ~ProbeLock();

@@ -78,10 +78,8 @@ struct FabricOptions {
   std::optional<long> communicator;  ///< A Fortran handle; the default is MPI_COMM_WORLD.
 };
 
-/// This process's rank, as a launcher of several has told it. MPI need not have started.
-std::optional<long> launcher_rank();
-
 /// Loads the MPI plug-in and joins the other ranks, which must all call this. Null when this process is alone.
+/// Throws under a launcher that no plug-in suits.
 std::unique_ptr<Fabric> connect(const FabricOptions& options);
 
 /// The plug-in's entry point. On failure it returns null and sets `error`.

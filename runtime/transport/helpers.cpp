@@ -26,12 +26,17 @@ const fs::path own_folder = find_own_folder();
 
 }  // namespace
 
-std::string helper_path(const std::string& name) {
+std::string find_helper(const std::string& name) {
   // This code may be in a program, in the library, or in a helper itself.
   std::error_code ignored;
   for (const fs::path& folder : {own_folder / "clsel", own_folder / "../lib/clsel", own_folder / "../clsel"}) {
     if (fs::is_regular_file(folder / name, ignored)) return (folder / name).lexically_normal();
   }
+  return {};
+}
+
+std::string helper_path(const std::string& name) {
+  if (std::string path = find_helper(name); !path.empty()) return path;
   fail(Fault::failed, "{} is missing from lib/clsel; keep clsel's bin and lib folders together", name);
 }
 

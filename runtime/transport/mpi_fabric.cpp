@@ -348,7 +348,8 @@ extern "C" __attribute__((visibility("default"))) clsel::Fabric* clsel_open_fabr
   if (started == 0) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
   MPI_Query_thread(&level);
   if (level < MPI_THREAD_SERIALIZED) {
-    error = "clsel calls MPI from a thread of its own; start MPI with MPI_Init_thread and MPI_THREAD_MULTIPLE";
+    error =
+        "clsel calls MPI from a thread of its own; start MPI with MPI_Init_thread and MPI_THREAD_SERIALIZED or more";
     return nullptr;
   }
   MPI_Comm parent = options.communicator ? MPI_Comm_f2c(static_cast<MPI_Fint>(*options.communicator)) : MPI_COMM_WORLD;

@@ -8,7 +8,7 @@
 #include <iostream>
 #include <random>
 
-#include "api/survey.hpp"
+#include "api/choice.hpp"
 #include "api/workload.hpp"
 #include "model/text.hpp"
 

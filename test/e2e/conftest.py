@@ -54,7 +54,7 @@ class Node:
         self.env = {
             key: value
             for key, value in os.environ.items()
-            if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_", "SLURM_"))
+            if not key.startswith(("CLSEL_", "OCL_ICD", "POCL_", "SLURM_", "CONDA_"))
         }
         self.env.update(
             PATH=f"{BUILD / 'bin'}:{os.environ['PATH']}",

@@ -4,9 +4,11 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import ExitStack
 
+import jobs
 import pytest
-from conftest import BUILD, ROOT, wait_until
+from conftest import BUILD, LIBRARIES, ROOT, wait_until
 
 ISOLATE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 CONFIG = """
@@ -28,11 +30,19 @@ SlurmdParameters=config_overrides
 ReturnToService=2
 Prolog={0}/slurm/prolog
 Epilog={0}/slurm/epilog
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
+GresTypes=gpu
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 Gres=gpu:3
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
-# Slurm resolves no address while only the loopback has one.
+# Slurm resolves no address while only the loopback has one. The kernel's files tell where the three GPUs are.
 DAEMONS = """
+set -e
+mount -t tmpfs tmpfs /sys/dev/char; mount -t tmpfs tmpfs /proc/driver
+mkdir -p /sys/dev/char/1:7 /sys/dev/char/0000:02:01.2; ln -s ../0000:02:01.2 /sys/dev/char/1:7/device
+for card in 0000:07:01.2=3 0000:05:01.2=5; do
+  mkdir -p /proc/driver/nvidia/gpus/${card%=*}
+  printf 'Device Minor: \\t %s\\n' ${card#*=} > /proc/driver/nvidia/gpus/${card%=*}/information
+done
 ip link set lo up; ip link add name one type veth peer name two; ip address add 10.77.0.1/32 dev one
 slurmctld -D & slurmd -D -N localhost & touch started; wait
 """
@@ -82,6 +92,9 @@ def cluster(tmp_path, node):
             (tmp_path / name).chmod(0o755)
             settings.write(f"{name}_hook={tmp_path / name}\n")
     (tmp_path / "slurm.conf").write_text(CONFIG.format(tmp_path))
+    for name, file in {"nvidia0": "/dev/null", "nvidia1": "/dev/zero", "renderD128": "/dev/full"}.items():
+        (tmp_path / name).symlink_to(file)
+    (tmp_path / "gres.conf").write_text(f"Name=gpu File={tmp_path}/nvidia[0-1]\nName=gpu File={tmp_path}/renderD128\n")
     node.env["SLURM_CONF"] = str(tmp_path / "slurm.conf")
     with node.start(*ISOLATE, "sh", "-c", DAEMONS) as holder:
         wait_until((node.folder / "started").exists)
@@ -117,3 +130,41 @@ def test_the_whole_sequence(cluster):
     assert cluster.events() == ["unhealthy"]
     assert [lease["job"] for lease in node.json("lease", "list")["leases"]] == ["other"]
     assert "wrong words" in node.json("devices")["devices"][0]["quarantine"]
+
+
+def test_each_job_gets_its_own_card_on_a_mixed_node(cluster):
+    node = cluster.node
+    node.fake("name=Low;pci_nv=5;mask=CUDA_VISIBLE_DEVICES", "name=High;pci_nv=7")
+    node.fake("name=gfx90a;pci_amd=2", name="amd")
+    names = {device["id"]: device["name"] for device in node.json("devices")["devices"]}
+    with ExitStack() as running:
+        for number in range(3):
+            program = f"echo $SLURM_JOB_ID $SLURM_STEP_GPUS >> jobs; test-tenant +ready{number} ?go"
+            running.enter_context(node.start(*cluster.enter, "srun", "--gres=gpu:1", "sh", "-c", program))
+            wait_until((node.folder / f"ready{number}").exists)
+        gpus = dict(line.split() for line in (node.folder / "jobs").read_text().splitlines())
+        leased = {gpus[lease["job"]]: [names[id] for id in lease["devices"]] for lease in node.json("lease")["leases"]}
+        assert leased == {"0": ["High"], "1": ["Low"], "2": ["gfx90a"]}
+        (node.folder / "go").touch()
+        cluster.wait_for("idle")
+    assert not node.json("lease", "list")["leases"] and not cluster.events()
+
+
+def test_without_slurms_files_the_gpus_count_in_the_order_of_their_addresses(node):
+    node.fake("name=GeForce;pci_nv=1", name="z")
+    node.fake("name=gfx90a;pci_amd=2", name="amd")
+    amd = node.json("devices")["devices"][0]["id"]
+    assert node.run("clsel", "lease", "acquire", "--job", 1, "--gpus", 1).stdout.split() == [amd]
+    assert "no GPU 2" in node.run("clsel", "lease", "acquire", "--job", 2, "--gpus", 2, code=3).stderr
+
+
+def test_srun_runs_a_job_once_or_is_refused(cluster):
+    node = cluster.node
+    expected = jobs.increment(node)
+    command = ["-n", 2, "env", f"OCL_ICD_VENDORS={LIBRARIES['pocl']}", "clsel", "run", "job.json", "--scheduler", "even"]
+    assert "--mpi=pmix" in node.run(*cluster.enter, "srun", *command, code=2).stderr
+    assert not (node.folder / "out.npy").exists()
+    for interface, plug_in in {"pmix": "clsel-mpi.so", "pmi2": "clsel-mpich.so"}.items():
+        if (BUILD / "lib/clsel" / plug_in).exists():
+            assert cluster.run("srun", f"--mpi={interface}", *command).count("(1 split)") == 1
+            assert (jobs.output(node) == expected).all()

@@ -1,11 +1,19 @@
 // An OpenCL driver for tests. PoCL does the work; this shows it as other devices, and injects faults.
 //
-// It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang",
-// "gpu LIBRARY", or a device as KEY=VALUE pairs with ";" between. With "gpu", that driver's first GPU does the work in
-// PoCL's place, so that it can be opened as several devices with separate contexts. The keys:
+// It reads its own path plus ".conf", so copies of it are different drivers. A line is "crash", "hang", "null" (a
+// null handle in the list of devices), "gpu LIBRARY", or a device as KEY=VALUE pairs with ";" between. With "gpu", that
+// driver's first GPU does the work in PoCL's place, so that it can be opened as several devices with separate contexts.
+// The keys:
 //   name, vendor, version, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
-//   uuid=N, pci_khr=BUS, pci_nv=BUS, pci_amd=BUS    what identifies it, and through which extension
+//   uuid=N, pci_khr=BUS, pci_nv=BUS    what identifies it, and through which extension
+//   pci_amd=BUS  it answers as ROCm does: with `board`, no UUID, no PCI domain, and work-groups of 256 unless a kernel
+//                requires up to 1024. It obeys ROCR_VISIBLE_DEVICES, and then GPU_DEVICE_ORDINAL
+//   mask=NAME    it obeys this variable of indices
+//   busy=FILE    while the file exists it gives no context, like a card that another process holds in exclusive mode
+//   available=0  it says that it is not available
+//   local=N      its local memory has N bytes
 //   delay=N      nanoseconds more for each work-item
+//   slow_at=NAME each work-item of the kernel of this name takes 10 microseconds more
 //   pace=N       a paced card: each work-item takes N picoseconds, if PoCL is quicker than that
 //   link=N       its copies move N megabytes a second in each direction, beside its kernels
 //   refuse=N     launches with N work-items in a work-group are called invalid
@@ -44,10 +52,13 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <sstream>
 #include <string>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "card_memory.hpp"
 #include "pacer.hpp"
@@ -79,6 +90,9 @@ struct Card {
 };
 
 std::deque<Card> cards;
+std::vector<Card*> listed;
+constexpr std::size_t amd_group_size = 256;
+constexpr std::size_t amd_required_group_size = 1024;
 std::mutex mutex;
 std::map<const void*, Card*> owners;
 
@@ -129,10 +143,19 @@ cl_int platform_info(cl_platform_id, cl_platform_info what, std::size_t room, vo
                                                                       : "Test");
 }
 
+// A mask ends at its first entry that is no index.
+void apply_mask(const char* variable) {
+  const char* mask = std::getenv(variable);
+  if (mask == nullptr) return;
+  const std::vector<Card*> all = std::exchange(listed, {});
+  std::istringstream entries(mask);
+  for (std::size_t i = 0; entries >> i && i < all.size(); entries.ignore()) listed.push_back(all[i]);
+}
+
 cl_int device_ids(cl_platform_id, cl_device_type, cl_uint room, cl_device_id* devices, cl_uint* count) {
-  if (count != nullptr) *count = static_cast<cl_uint>(cards.size());
-  for (cl_uint i = 0; i < room && i < cards.size(); ++i) devices[i] = reinterpret_cast<cl_device_id>(&cards[i]);
-  return cards.empty() ? CL_DEVICE_NOT_FOUND : CL_SUCCESS;
+  if (count != nullptr) *count = static_cast<cl_uint>(listed.size());
+  for (cl_uint i = 0; i < room && i < listed.size(); ++i) devices[i] = reinterpret_cast<cl_device_id>(listed[i]);
+  return listed.empty() ? CL_DEVICE_NOT_FOUND : CL_SUCCESS;
 }
 
 std::string extensions_of(const Card& card) {
@@ -152,6 +175,16 @@ cl_int device_info(cl_device_id device, cl_device_info what, std::size_t room, v
   const Reply reply{room, value, size};
   const auto number = [&](const char* key) { return static_cast<cl_uint>(card.number(key)); };
   if (what == CL_DEVICE_VERSION && card.has("version")) return reply.text(card.settings.at("version"));
+  if (what == CL_DEVICE_AVAILABLE && card.has("available")) return reply.of(number("available"));
+  if (what == CL_DEVICE_LOCAL_MEM_SIZE && card.has("local")) return reply.of<cl_ulong>(card.number("local"));
+  if (card.has("pci_amd")) {
+    if (what == CL_DEVICE_UUID_KHR || what == CL_DEVICE_PCI_BUS_INFO_KHR) return CL_INVALID_VALUE;
+    if (what == CL_DEVICE_BOARD_NAME_AMD) return reply.text(card.has("board") ? card.settings.at("board") : "");
+    if (what == CL_DEVICE_MAX_WORK_GROUP_SIZE) return reply.of(amd_group_size);
+    if (what == CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD) return reply.of(amd_required_group_size);
+    if (what == CL_DEVICE_MAX_WORK_ITEM_SIZES)
+      return reply.of(std::array{amd_required_group_size, amd_required_group_size, amd_required_group_size});
+  }
   switch (what) {
     case CL_DEVICE_PLATFORM: return reply.of(&platform);
     case CL_DEVICE_NAME: return reply.text(card.settings.at("name"));
@@ -233,6 +266,36 @@ cl_int build(cl_program program, cl_uint, const cl_device_id*, const char* optio
   return pocl->clBuildProgram(program, 1, &pocl_device, own.c_str(), notify, user_data);
 }
 
+cl_int group_info(cl_kernel kernel, cl_device_id, cl_kernel_work_group_info what, std::size_t room, void* value,
+                  std::size_t* size) {
+  if (what != CL_KERNEL_WORK_GROUP_SIZE || !owner_of(kernel).has("pci_amd"))
+    return pocl->clGetKernelWorkGroupInfo(kernel, pocl_device, what, room, value, size);
+  std::array<std::size_t, 3> required{};
+  group_info(kernel, nullptr, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof required, required.data(), nullptr);
+  const std::size_t items = required[0] * required[1] * required[2];
+  return Reply{room, value, size}.of(items > 0 ? std::min(items, amd_required_group_size) : amd_group_size);
+}
+
+cl_int check_group(const Card& card, cl_kernel kernel, std::span<const std::size_t> local) {
+  std::size_t limit = 0;
+  cl_ulong local_bytes = 0;
+  if (card.has("local"))
+    group_info(kernel, nullptr, CL_KERNEL_LOCAL_MEM_SIZE, sizeof local_bytes, &local_bytes, nullptr);
+  if (local_bytes > card.number("local")) return CL_OUT_OF_RESOURCES;
+  if (!local.empty() && local[0] == card.number("refuse")) return CL_INVALID_WORK_GROUP_SIZE;
+  if (!card.has("pci_amd")) return CL_SUCCESS;
+  group_info(kernel, nullptr, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, nullptr);
+  const std::size_t items = std::accumulate(local.begin(), local.end(), std::size_t{1}, std::multiplies());
+  return items > limit ? CL_INVALID_WORK_GROUP_SIZE : CL_SUCCESS;
+}
+
+std::uint64_t delay_of(const Card& card, cl_kernel kernel) {
+  if (!card.has("slow_at")) return card.number("delay");
+  std::array<char, 256> name{};
+  pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, name.size(), name.data(), nullptr);
+  return card.number("delay") + (card.settings.at("slow_at") == name.data() ? 10000 : 0);
+}
+
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
               const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* wait_list,
               cl_event* event) {
@@ -249,10 +312,10 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
     wait_until([&] { return cards[0].launches >= card.number("wake") && has_appeared(card, "until"); });
   }
   if (card.has("fail") && number >= card.number("fail")) return CL_OUT_OF_RESOURCES;
-  if (local != nullptr && local[0] == card.number("refuse")) return CL_INVALID_WORK_GROUP_SIZE;
+  if (const cl_int refusal = check_group(card, kernel, {local, local != nullptr ? dimensions : 0})) return refusal;
   std::size_t items = 1;
   for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
-  std::this_thread::sleep_for(std::chrono::nanoseconds(items * card.number("delay")));
+  std::this_thread::sleep_for(std::chrono::nanoseconds(items * delay_of(card, kernel)));
   const cl_int status =
       pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
@@ -357,13 +420,17 @@ void fill_table() {
   table.clGetEventProfilingInfo = profiling_info;
   table.clRetainDevice = table.clReleaseDevice = [](cl_device_id) { return CL_SUCCESS; };
   table.clCreateContext = [](const cl_context_properties*, cl_uint, const cl_device_id* devices, auto, void*,
-                             cl_int* status) {
+                             cl_int* status) -> cl_context {
+    if (const Card& card = *as_card(devices[0]); card.has("busy") && has_appeared(card, "busy")) {
+      if (status != nullptr) *status = CL_INVALID_DEVICE;
+      return nullptr;
+    }
     return adopt(pocl->clCreateContext(nullptr, 1, &pocl_device, nullptr, nullptr, status), *as_card(devices[0]));
   };
   table.clCreateCommandQueue = [](cl_context context, cl_device_id, cl_command_queue_properties properties,
                                   cl_int* status) {
     // PoCL's profiling would not see the delay.
-    if (owner_of(context).has("delay")) properties = 0;
+    if (owner_of(context).has("delay") || owner_of(context).has("slow_at")) properties = 0;
     return adopt(pocl->clCreateCommandQueue(context, pocl_device, properties, status), owner_of(context));
   };
   table.clCreateBuffer = create_buffer;
@@ -382,9 +449,7 @@ void fill_table() {
   table.clCreateKernel = [](cl_program program, auto... rest) {
     return adopt(pocl->clCreateKernel(program, rest...), owner_of(program));
   };
-  table.clGetKernelWorkGroupInfo = [](cl_kernel kernel, cl_device_id, auto... rest) {
-    return pocl->clGetKernelWorkGroupInfo(kernel, pocl_device, rest...);
-  };
+  table.clGetKernelWorkGroupInfo = group_info;
 }
 
 void read_cards() {
@@ -398,7 +463,11 @@ void read_cards() {
       gpu_library = line.substr(4);
       continue;
     }
-    Card& card = cards.emplace_back();
+    if (line == "null") {
+      listed.push_back(nullptr);
+      continue;
+    }
+    Card& card = *listed.emplace_back(&cards.emplace_back());
     card.settings = {{"name", "Card"}, {"vendor", "Test"}, {"version", "1"},        {"type", "gpu"},
                      {"units", "1"},   {"mhz", "1000"},    {"memory", "1073741824"}};
     std::istringstream pairs(line);
@@ -409,6 +478,9 @@ void read_cards() {
       for (const char* fault : {"fail", "fail_late", "wrong", "abort", "at", "full"}) card.settings.erase(fault);
     }
   }
+  if (cards.empty()) return;
+  if (cards[0].has("mask")) apply_mask(cards[0].settings.at("mask").c_str());
+  if (cards[0].has("pci_amd")) apply_mask("ROCR_VISIBLE_DEVICES"), apply_mask("GPU_DEVICE_ORDINAL");
 }
 
 bool start() {

@@ -41,6 +41,16 @@ TEST_CASE("the isCalc rules") {
   CHECK(selection.capacity_given_up == doctest::Approx(0.02 / (0.02 + 0.1 + 1 / 11.0)));
 }
 
+TEST_CASE("stored rates keep a device that the probe drops, and put a clearly better one first") {
+  std::vector<Device> devices = with_p({10, 50, 50, 50});
+  devices[0].workload_time = 2;
+  devices[1].workload_time = 4;
+  devices[2].workload_time = 1.9;
+  CHECK(select(devices, {}).ranked == std::vector<std::size_t>{0, 2});
+  devices[2].workload_time = 1;
+  CHECK(select(devices, {}).ranked == std::vector<std::size_t>{2, 0});
+}
+
 TEST_CASE("the gain rule counts speed, links and shared cores") {
   CHECK(kept(with_p({10, 400, 1000}), {.rule = Rule::gain}) == "yyn");
   std::vector<Device> devices = with_p({1, 1, 1.5, 2});

@@ -1,6 +1,6 @@
 #include "api/c/handles.hpp"
+#include "api/choice.hpp"
 #include "api/summary_text.hpp"
-#include "api/survey.hpp"
 #include "model/gemm.hpp"
 
 using namespace clsel;
@@ -46,12 +46,12 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
         .spot_share = given.spot_check,
         .tolerance = given.tolerance,
         .launch_timeout_seconds = given.launch_timeout_seconds,
-        .keep_going = given.keep_going != 0};
+        .keep_going = given.keep_going != 0,
+        .workload = own_workload_name()};
     check(engine);
     cluster.set_patience(engine.patience_seconds);
     Survey survey = discover(cluster);
-    measure(cluster, survey, selection, Measuring::when_needed);
-    Choice choice = choose(survey, selection);
+    Choice choice = choose_for(engine.workload, cluster, survey, selection);
     opened->warnings = std::move(choice.warnings);
     opened->shared->session.emplace(cluster, std::move(choice.devices), engine);
     *runtime = opened.release();

@@ -22,6 +22,19 @@ Workload to_workload(const clsel_trial& trial, std::vector<std::shared_ptr<std::
   return workload;
 }
 
+// The program is about to open the driver itself, so a child process would protect nothing.
+std::vector<Profile> open_here(const std::vector<const DeviceFacts*>& cards) {
+  std::vector<Profile> found(cards.size());
+  for (std::size_t i = 0; i < cards.size(); ++i) {
+    try {
+      const cl::Context context(open_device(*cards[i]));
+    } catch (const Error& error) {
+      found[i] = {.failure = error.what(), .unavailable = error.fault() == Fault::busy};
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial* trial, size_t capacity,
@@ -35,14 +48,15 @@ clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial*
 
     Cluster alone(nullptr);
     Survey survey = survey_of(devices_for_program());
-    measure(alone, survey, selection, Measuring::when_needed);
+    measure(alone, survey, selection, p != nullptr ? Measuring::unless_stored : Measuring::when_needed);
     if (trial != nullptr) rank_on(workload, alone, survey, selection);
-    const Choice choice = choose(survey, selection);
+    const Choice choice =
+        capacity > 0 ? choose_available(survey, selection, capacity, open_here) : choose(survey, selection);
     for (std::size_t i = 0; i < std::min(capacity, choice.devices.size()); ++i) {
       devices[i] = open_device(choice.devices[i].facts);
       if (p != nullptr) p[i] = p_of(choice.devices[i].profile, selection);
     }
-    *count = capacity > 0 ? std::min(capacity, choice.devices.size()) : choice.devices.size();
+    *count = choice.devices.size();
     c::set_message(join(choice.warnings, "\n").c_str());
   });
 }

@@ -42,8 +42,8 @@ const std::vector<cl_device_id>& leased_devices() {
     std::vector<cl_device_id> opened;
     opening = true;
     try {
-      for (const auto& [id, driver] : shown.confinement.devices)
-        opened.push_back(open_device({.id = id, .driver = driver}));
+      for (const auto& [id, driver, listed_id] : shown.confinement.devices)
+        opened.push_back(open_device({.id = id, .listed_id = listed_id, .driver = driver}));
     } catch (const std::exception& error) {
       fmt::print(stderr, "clsel exec: {}\n", error.what());
       opened.clear();
@@ -96,6 +96,28 @@ cl_context context_from_type(const cl_context_properties* properties, cl_device_
   return nullptr;
 }
 
+cl_int launch_in_turn(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
+                      const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* list,
+                      cl_event* event) {
+  if (shown.turnstile) shown.turnstile->pass();
+  return original(queue).clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, list, event);
+}
+
+// Under cl_khr_icd 2.0, a loader makes a table of its own by asking for each function.
+void* function_for(cl_platform_id platform, const char* name) {
+  if (std::strcmp(name, "clGetDeviceIDs") == 0) return reinterpret_cast<void*>(device_ids);
+  if (std::strcmp(name, "clCreateContextFromType") == 0) return reinterpret_cast<void*>(context_from_type);
+  if (std::strcmp(name, "clEnqueueNDRangeKernel") == 0 && shown.turnstile)
+    return reinterpret_cast<void*>(launch_in_turn);
+  void* own = cl::api(platform).clGetExtensionFunctionAddress("clIcdGetFunctionAddressForPlatformKHR");
+  return reinterpret_cast<decltype(&function_for)>(own)(platform, name);
+}
+
+cl_int set_dispatch_data(cl_platform_id platform, void* data) {
+  void* own = cl::api(platform).clGetExtensionFunctionAddress("clIcdSetPlatformDispatchDataKHR");
+  return reinterpret_cast<decltype(&set_dispatch_data)>(own)(platform, data);
+}
+
 // A table may lie in memory that the dynamic linker has made read-only.
 bool is_writable(std::uintptr_t address) {
   std::ifstream maps("/proc/self/maps");
@@ -129,11 +151,7 @@ void start() {
   for (const auto& [table, before] : shown.originals) {
     replace(table->clGetDeviceIDs, device_ids);
     replace(table->clCreateContextFromType, context_from_type);
-    if (!shown.turnstile) continue;
-    replace(table->clEnqueueNDRangeKernel, [](cl_command_queue queue, auto... rest) {
-      shown.turnstile->pass();
-      return original(queue).clEnqueueNDRangeKernel(queue, rest...);
-    });
+    if (shown.turnstile) replace(table->clEnqueueNDRangeKernel, launch_in_turn);
   }
 }
 
@@ -165,6 +183,9 @@ extern "C" __attribute__((visibility("default"))) void* clGetExtensionFunctionAd
   using namespace clsel;
   if (std::strcmp(func_name, "clIcdGetPlatformIDsKHR") == 0) return reinterpret_cast<void*>(platform_ids);
   if (std::strcmp(func_name, "clGetPlatformInfo") == 0) return reinterpret_cast<void*>(platform_info);
+  if (std::strcmp(func_name, "clIcdGetFunctionAddressForPlatformKHR") == 0)
+    return reinterpret_cast<void*>(function_for);
+  if (std::strcmp(func_name, "clIcdSetPlatformDispatchDataKHR") == 0) return reinterpret_cast<void*>(set_dispatch_data);
   for (cl_platform_id platform : shown.platforms) {
     const auto lookup = cl::api(platform).clGetExtensionFunctionAddress;
     if (void* found = lookup != nullptr ? lookup(func_name) : nullptr) return found;

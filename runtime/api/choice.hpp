@@ -1,0 +1,41 @@
+#pragma once
+
+// From a survey to the devices that will work.
+
+#include "api/survey.hpp"
+
+namespace clsel {
+
+/// The selected devices, best first, and what their user must know.
+struct Choice {
+  std::vector<Device> devices;
+  std::vector<std::string> warnings;
+};
+
+/// Throws when no device is usable.
+Choice choose(const Survey& survey, const SelectionOptions& options);
+
+/// The name under which the kernels of a program are remembered. A first argument that is a file, as a script is,
+/// belongs to the program.
+std::string workload_name(std::span<const std::string> command);
+std::string own_workload_name();
+
+/// Sets the `workload_time` of the devices on which most of that work has been timed.
+void add_stored_rates(Survey& survey, const std::string& workload);
+
+/// Whether a card that is not among these could work in the place of one.
+bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::span<const Device> chosen);
+
+/// Gives a profile with a failure for each card that gives no context.
+using OpenCards = std::function<std::vector<Profile>(const std::vector<const DeviceFacts*>&)>;
+
+/// Chooses up to `count` devices. While there is a spare card, the chosen ones are opened once, and those that are not
+/// available are passed over.
+Choice choose_available(Survey& survey, const SelectionOptions& options, std::size_t count, const OpenCards& open);
+Choice choose_available(Cluster& cluster, Survey& survey, const SelectionOptions& options,
+                        std::size_t count = SIZE_MAX);
+
+/// All of the above for a workload that is about to run, after measuring what is needed.
+Choice choose_for(const std::string& workload, Cluster& cluster, Survey& survey, const SelectionOptions& options);
+
+}  // namespace clsel
