@@ -83,6 +83,7 @@ bool are_usable(Leased& leased, Cluster& alone, Survey& survey, const SelectionO
 Leased lease_usable(const Inventory& inventory, const SelectionOptions& options, node::LeaseRequest request,
                     const std::string& workload, bool all) {
   const double end = now() + request.wait_seconds;
+  const bool can_wait = request.wait_seconds > 0;
   Cluster alone(nullptr);
   Survey survey;
   while (true) {
@@ -100,7 +101,7 @@ Leased lease_usable(const Inventory& inventory, const SelectionOptions& options,
              choice.devices.size());
       }
       Leased leased = lease_from(choice, request);
-      if (are_usable(leased, alone, survey, options, request.wait_seconds > 0)) return leased;
+      if (are_usable(leased, alone, survey, options, can_wait)) return leased;
     } catch (const Error& error) {
       if (error.fault() != Fault::busy || !any_unavailable(survey) || now() >= end) throw;
       std::this_thread::sleep_for(std::chrono::duration<double>(std::min(end - now(), 1.0)));

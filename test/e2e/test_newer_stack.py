@@ -39,7 +39,7 @@ def test_clblast_works_on_clsels_queues(icd2):
 
 
 def test_open_mpi_5_runs_a_job_once(node):
-    use_libraries(node, "libmpi.so.40", "libstdc++.so.6")
+    node.env["LD_PRELOAD"] = f"{STACK / 'lib/libstdc++.so.6'}:{STACK / 'lib/libmpi.so.40'}"
     expected = jobs.increment(node)
     done = node.run(STACK / "bin/mpirun", "--oversubscribe", "-np", 2, "clsel", "run", "job.json", "--scheduler", "even")
     assert done.stdout.count("(1 split)") == 1 and (jobs.output(node) == expected).all()

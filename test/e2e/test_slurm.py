@@ -161,7 +161,8 @@ def test_without_slurms_files_the_gpus_count_in_the_order_of_their_addresses(nod
 def test_srun_runs_a_job_once_or_is_refused(cluster):
     node = cluster.node
     expected = jobs.increment(node)
-    command = ["-n", 2, "env", f"OCL_ICD_VENDORS={LIBRARIES['pocl']}", "clsel", "run", "job.json", "--scheduler", "even"]
+    off_lease = [f"OCL_ICD_VENDORS={LIBRARIES['pocl']}", "CLSEL_LEASE_DIR=other-leases"]
+    command = ["-n", 2, "env", *off_lease, "clsel", "run", "job.json", "--scheduler", "even"]
     assert "--mpi=pmix" in node.run(*cluster.enter, "srun", *command, code=2).stderr
     assert not (node.folder / "out.npy").exists()
     for interface, plug_in in {"pmix": "clsel-mpi.so", "pmi2": "clsel-mpich.so"}.items():
