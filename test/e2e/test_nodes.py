@@ -9,7 +9,6 @@ import jobs
 import numpy as np
 import pytest
 
-AMD = "name=gfx942;vendor=Advanced Micro Devices, Inc."
 SPLIT = ["--rule", "all", "--scheduler", "even"]
 
 
@@ -45,7 +44,7 @@ def test_a_broken_twin_never_works(bare):
 
 
 def test_boards_of_one_architecture_are_timed_and_can_be_named(bare):
-    bare.fake(f"{AMD};pci_amd=3;board=Small;delay=60", f"{AMD};pci_amd=4;board=Large")
+    bare.fake("name=gfx942;rocm=3;board=Small;delay=60", "name=gfx942;rocm=4;board=Large")
     small, large = ids(bare)
     assert bare.run("clsel", "lease", "acquire", "--job", 1).stdout.split() == [large]
     for job, name in enumerate(["small", "0000:03:01.2"], 2):
@@ -83,7 +82,7 @@ def test_cards_that_come_and_go_are_noticed(bare):
 
 @pytest.mark.parametrize("mask", ["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"])
 def test_cards_that_differ_only_in_their_pci_domain_keep_their_ids_under_a_mask(bare, mask):
-    bare.fake(f"{AMD};pci_amd=2;board=First", f"{AMD};pci_amd=2;board=Second")
+    bare.fake("name=gfx942;rocm=2;board=First", "name=gfx942;rocm=2;board=Second")
     both = ids(bare)
     assert ids(bare, **{mask: "1,0"}) == both[::-1] and len(set(both)) == 2
     assert bare.run("clsel", "lease", "acquire", "--job", "a", **{mask: "1"}).stdout.split() == both[1:]
@@ -124,7 +123,7 @@ kernel void roomy(global int* x) {
 
 @pytest.mark.parametrize(("kernel", "local", "split"), [("plain", 512, 1), ("required", 512, 2), ("roomy", 64, 1)])
 def test_a_launch_that_one_card_cannot_take_goes_to_the_other(bare, kernel, local, split):
-    bare.fake(f"{AMD};pci_amd=1;local=8192", "name=Wide;uuid=2")
+    bare.fake("name=gfx942;rocm=1;local=8192", "name=Wide;uuid=2")
     launch = {"global": [4096], "args": [{"buffer": "x", "access": "update", "slice": 1}]}
     launches = [launch | {"kernel": kernel, "local": [local]}, launch | {"kernel": "plain", "local": [256]}]
     bare.write_job(LIMITED, {"x": {"type": "int32", "shape": [4096], "save": "out.npy"}}, *launches)

@@ -135,7 +135,7 @@ def test_the_whole_sequence(cluster):
 def test_each_job_gets_its_own_card_on_a_mixed_node(cluster):
     node = cluster.node
     node.fake("name=Low;pci_nv=5;mask=CUDA_VISIBLE_DEVICES", "name=High;pci_nv=7")
-    node.fake("name=gfx90a;pci_amd=2", name="amd")
+    node.fake("name=gfx90a;rocm=2", name="amd")
     names = {device["id"]: device["name"] for device in node.json("devices")["devices"]}
     with ExitStack() as running:
         for number in range(3):
@@ -152,7 +152,7 @@ def test_each_job_gets_its_own_card_on_a_mixed_node(cluster):
 
 def test_without_slurms_files_the_gpus_count_in_the_order_of_their_addresses(node):
     node.fake("name=GeForce;pci_nv=1", name="z")
-    node.fake("name=gfx90a;pci_amd=2", name="amd")
+    node.fake("name=gfx90a;rocm=2", name="amd")
     amd = node.json("devices")["devices"][0]["id"]
     assert node.run("clsel", "lease", "acquire", "--job", 1, "--gpus", 1).stdout.split() == [amd]
     assert "no GPU 2" in node.run("clsel", "lease", "acquire", "--job", 2, "--gpus", 2, code=3).stderr

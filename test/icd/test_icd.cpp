@@ -7,7 +7,8 @@
 //   name, vendor, version, type (cpu or gpu), units, mhz, memory, allocation (the largest), fp64 (0 or 1)
 //   uuid=N, pci_khr=BUS, pci_nv=BUS    what identifies it, and through which extension
 //   pci_amd=BUS  it answers as ROCm does: with `board`, no UUID, no PCI domain, and work-groups of 256 unless a kernel
-//                requires up to 1024. It obeys ROCR_VISIBLE_DEVICES, and then GPU_DEVICE_ORDINAL
+//                requires up to 1024
+//   rocm=BUS     the same with AMD's vendor name. The driver obeys ROCR_VISIBLE_DEVICES, and then GPU_DEVICE_ORDINAL
 //   mask=NAME    it obeys this variable of indices
 //   busy=FILE    while the file exists it gives no context, like a card that another process holds in exclusive mode
 //   available=0  it says that it is not available
@@ -473,6 +474,10 @@ void read_cards() {
     std::istringstream pairs(line);
     for (std::string pair; std::getline(pairs, pair, ';');)
       card.settings[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+    if (card.has("rocm")) {
+      card.settings["pci_amd"] = card.settings["rocm"];
+      card.settings["vendor"] = "Advanced Micro Devices, Inc.";
+    }
     const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
     if (card.has("rank") && card.settings.at("rank") != (rank != nullptr ? rank : "0")) {
       for (const char* fault : {"fail", "fail_late", "wrong", "abort", "at", "full"}) card.settings.erase(fault);
@@ -480,7 +485,7 @@ void read_cards() {
   }
   if (cards.empty()) return;
   if (cards[0].has("mask")) apply_mask(cards[0].settings.at("mask").c_str());
-  if (cards[0].has("pci_amd")) apply_mask("ROCR_VISIBLE_DEVICES"), apply_mask("GPU_DEVICE_ORDINAL");
+  if (cards[0].has("rocm")) apply_mask("ROCR_VISIBLE_DEVICES"), apply_mask("GPU_DEVICE_ORDINAL");
 }
 
 bool start() {

@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""How long an administrator waits for `clsel probe --report`: the first time, and on several hosts. Needs clsel on PATH."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from targets import report_target
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def first_report() -> tuple[float, float]:
+    """The seconds until the table is whole, and until the end, with the drivers' caches empty too."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = ("CLSEL_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
+        env = os.environ | {name: f"{folder}/{name}" for name in caches}
+        start = time.monotonic()
+        with subprocess.Popen(["clsel", "probe", "--report"], env=env, stdout=subprocess.PIPE, text=True) as probe:
+            lines = [(line, time.monotonic() - start) for line in probe.stdout or []]
+    if probe.returncode != 0 or not any("GFLOP/s" in line for line, _ in lines):
+        raise RuntimeError("the report has failed")
+    return next(seconds for line, seconds in lines if line.startswith("Measured at")), lines[-1][1]
+
+
+def report_on_hosts(hosts: int, env: dict[str, str]) -> float:
+    command = [str(ROOT / "scripts/hosts"), str(hosts), "1gbit", "--oversubscribe", "clsel", "probe", "--report", "--json"]
+    start = time.monotonic()
+    devices = json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)["devices"]
+    if len({device["host"] for device in devices if device.get("fp32_gflops")}) != hosts:
+        raise RuntimeError("a host is missing from the report")
+    return time.monotonic() - start
+
+
+def compare_hosts(hosts: int) -> None:
+    build = Path(shutil.which("clsel") or "").resolve().parents[1]
+    with tempfile.TemporaryDirectory() as folder:
+        driver = shutil.copy(build / "lib/libtest-icd.so", folder)
+        Path(f"{driver}.conf").write_text("name=Paced;uuid=1;pace=5000;link=2000\n")
+        Path(folder, "paced.icd").write_text(f"{driver}\n")
+        env = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
+        env |= {"OCL_ICD_VENDORS": f"{folder}/", "CLSEL_CACHE_DIR": f"{folder}/cache", "POCL_MAX_PTHREAD_COUNT": "2"}
+        report_on_hosts(1, env)
+        one, many = zip(*((report_on_hosts(1, env), report_on_hosts(hosts, env)) for _ in range(3)), strict=True)
+    alone, together = statistics.median(one), statistics.median(many)
+    report_target(f"a report of {hosts} hosts in {together:.1f} s, over one's {alone:.1f} s", together / alone, most=1.5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hosts", type=int, default=8, help="each needs two cores")
+    hosts = parser.parse_args().hosts
+    table, whole = (statistics.median(times) for times in zip(*(first_report() for _ in range(3)), strict=True))
+    report_target(f"seconds until the first report's table, of {whole:.1f} in all", table, most=4)
+    compare_hosts(hosts)
+
+
+if __name__ == "__main__":
+    main()
