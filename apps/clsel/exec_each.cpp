@@ -66,10 +66,11 @@ std::vector<Device> select_devices(Cluster& cluster, SelectionOptions options, c
   options.leased_too = request.shared || request.wait_seconds > 0;
   measure(cluster, survey, options, Measuring::when_needed);
   const std::size_t count = request.count > 0 ? request.count : SIZE_MAX;
-  Choice choice = choose_available(cluster, survey, options, count);
+  Choice choice = choose_available(cluster, survey, options, count, Opening::always);
   // The count outranks the rule.
   options.rule = Rule::all;
-  if (choice.devices.size() < request.count) choice = choose_available(cluster, survey, options, count);
+  if (choice.devices.size() < request.count)
+    choice = choose_available(cluster, survey, options, count, Opening::always);
   if (choice.devices.size() < request.count)
     fail(Fault::no_device, "{} devices were asked for, but only {} can be used", request.count, choice.devices.size());
   note_warnings(choice.warnings);

@@ -67,21 +67,22 @@ uid_t parse_user(const std::string& name) {
 }
 
 // Slurm counts a node's GPUs across vendors. Each driver knows only the order of its own.
-std::string ids_of_gpus(const std::string& numbers, std::vector<DeviceFacts> cards) {
+std::vector<DeviceFacts> find_gpus(const std::string& list, std::vector<DeviceFacts> cards) {
   std::erase_if(cards, [](const DeviceFacts& device) { return device.type == DeviceType::cpu; });
   if (std::ranges::any_of(cards, [&](const DeviceFacts& card) { return card.driver != cards[0].driver; }))
     std::ranges::stable_sort(cards, {}, &DeviceFacts::pci);
-  std::vector<std::string> ids;
-  for (const std::string& number : split(numbers, ',')) {
-    std::size_t position = 0;
-    if (const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), position);
-        error != std::errc{} || *end != '\0')
-      reject("--gpus takes numbers with commas between, not \"{}\"", numbers);
-    if (position >= cards.size()) fail(Fault::no_device, "there is no GPU {}: this node has {}", number, cards.size());
-    ids.push_back(cards[position].id);
+  const std::vector<std::string> entries = split(lower(list), ',');
+  if (entries.empty() || list.find_first_not_of("0123456789abcdefABCDEF:., ") != std::string::npos)
+    reject("--gpus takes numbers or PCI addresses with commas between, not \"{}\"", list);
+  std::vector<DeviceFacts> found;
+  for (const std::string& entry : entries) {
+    const std::size_t before = found.size();
+    for (std::size_t i = 0; i < cards.size(); ++i) {
+      if (entry == std::to_string(i) || entry == cards[i].pci) found.push_back(cards[i]);
+    }
+    if (found.size() == before) fail(Fault::no_device, "there is no GPU {} among this node's {}", entry, cards.size());
   }
-  if (ids.empty()) reject("--gpus names no GPU");
-  return join(ids, ",");
+  return found;
 }
 
 int acquire(const Arguments& arguments) {
@@ -93,7 +94,7 @@ int acquire(const Arguments& arguments) {
   node::LeaseRequest request{.lifetime_seconds = usual_lifetime_seconds};
   command_line.option("job", request.job, "ID", "the default is the current job");
   command_line.option("user", user, "NAME", "whose job it is, if root asks");
-  command_line.option("gpus", gpus, "LIST", "choose among the GPUs of these numbers, as in SLURM_JOB_GPUS");
+  command_line.option("gpus", gpus, "LIST", "choose among these GPUs: Slurm's numbers, or PCI addresses");
   command_line.option("expires", request.lifetime_seconds, "SECONDS", "after which it ends by itself (7 days)");
   command_line.flag("json", json, "print JSON");
   add_lease_flags(command_line, request);
@@ -103,11 +104,9 @@ int acquire(const Arguments& arguments) {
   request.job = required_job(request.job);
   request.user = parse_user(user);
 
-  const Inventory inventory = list_local_devices(Asking::always);
-  SelectionOptions options = selection.options();
-  if (!gpus.empty() && !options.devices.empty()) reject("--gpus and --devices exclude each other");
-  if (!gpus.empty()) options.devices = ids_of_gpus(gpus, inventory.devices);
-  Leased leased = lease_devices(inventory, options, request);
+  Inventory inventory = list_local_devices(Asking::always);
+  if (!gpus.empty()) inventory.devices = merge({{find_gpus(gpus, inventory.devices)}}).devices;
+  Leased leased = lease_devices(inventory, selection.options(), request);
   leased.held.keep();
   note_warnings(leased.warnings);
   Json document{{"format", json_format}};

@@ -104,20 +104,6 @@ void adopt_report(const std::string& path, Survey& survey) {
   }
 }
 
-// A report does not vouch for a device today.
-void test_contenders(Cluster& cluster, Survey& survey, const SelectionOptions& selection) {
-  const std::vector<std::size_t> wanted = contenders(survey.devices, selection);
-  std::vector<const DeviceFacts*> devices;
-  devices.reserve(wanted.size());
-  for (const std::size_t i : wanted) devices.push_back(&survey.devices[i].facts);
-  const std::vector<Profile> found = probe_together(cluster, devices, ProbeDepth::test);
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    Profile& profile = survey.devices[wanted[i]].profile;
-    if (!found[i].failure.empty()) profile = found[i];
-    if (!found[i].limit.empty()) profile.limit = found[i].limit;
-  }
-}
-
 void note_untried_cards(const Survey& survey, const SelectionOptions& options, const std::string& job) {
   const Selection selection = select(survey.devices, options);
   std::vector<std::string> cards;
@@ -144,8 +130,7 @@ Choice choose_devices(const RunFlags& flags, const std::string& workload, const 
     adopt_report(flags.from, survey);
     test_contenders(cluster, survey, selection);
   }
-  add_stored_rates(survey, workload);
-  Choice choice = choose_available(cluster, survey, selection);
+  Choice choice = choose_for(workload, cluster, survey, selection);
   note_warnings(choice.warnings);
   if (flags.from.empty()) note_untried_cards(survey, selection, flags.job);
   return choice;

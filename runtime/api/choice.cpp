@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "model/error.hpp"
 #include "model/text.hpp"
 #include "schedule/learner.hpp"
 #include "store/store.hpp"
@@ -107,7 +108,8 @@ bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::
   });
 }
 
-Choice choose_available(Survey& survey, const SelectionOptions& options, std::size_t count, const OpenCards& open) {
+Choice choose_available(Survey& survey, const SelectionOptions& options, std::size_t count, const OpenCards& open,
+                        Opening opening) {
   std::set<std::string> opened;
   while (true) {
     Choice choice = choose(survey, options);
@@ -116,7 +118,8 @@ Choice choose_available(Survey& survey, const SelectionOptions& options, std::si
     for (const Device& device : choice.devices) {
       if (is_card(device) && opened.insert(device.facts.id).second) cards.push_back(&device.facts);
     }
-    if (cards.empty() || !has_spare_card(survey, options, choice.devices)) return choice;
+    if (cards.empty() || (opening == Opening::with_a_spare && !has_spare_card(survey, options, choice.devices)))
+      return choice;
     const std::vector<Profile> found = open(cards);
     for (Device& device : survey.devices) {
       for (std::size_t i = 0; i < cards.size(); ++i) {
@@ -126,16 +129,24 @@ Choice choose_available(Survey& survey, const SelectionOptions& options, std::si
   }
 }
 
-Choice choose_available(Cluster& cluster, Survey& survey, const SelectionOptions& options, std::size_t count) {
-  return choose_available(survey, options, count, [&](const auto& cards) {
-    return probe_together(cluster, cards, ProbeDepth::open, HUGE_VAL);
-  });
+Choice choose_available(Cluster& cluster, Survey& survey, const SelectionOptions& options, std::size_t count,
+                        Opening opening) {
+  const auto open = [&](const auto& cards) { return probe_together(cluster, cards, ProbeDepth::open, HUGE_VAL); };
+  return choose_available(survey, options, count, open, opening);
 }
 
 Choice choose_for(const std::string& workload, Cluster& cluster, Survey& survey, const SelectionOptions& options) {
-  measure(cluster, survey, options, Measuring::when_needed);
   add_stored_rates(survey, workload);
-  return choose_available(cluster, survey, options);
+  try {
+    return choose_available(cluster, survey, options);
+  } catch (const Error& error) {
+    const std::vector<std::size_t> wanted = contenders(survey.devices, options);
+    const auto has_failed = [&](std::size_t i) { return !survey.devices[i].profile.failure.empty(); };
+    if (error.fault() != Fault::no_device || !survey.only_tested || wanted.empty() ||
+        !std::ranges::all_of(wanted, has_failed))
+      throw;
+    throw Error(Fault::failed, error.what());
+  }
 }
 
 }  // namespace clsel

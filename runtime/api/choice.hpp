@@ -29,13 +29,17 @@ bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::
 /// Gives a profile with a failure for each card that gives no context.
 using OpenCards = std::function<std::vector<Profile>(const std::vector<const DeviceFacts*>&)>;
 
-/// Chooses up to `count` devices. While there is a spare card, the chosen ones are opened once, and those that are not
-/// available are passed over.
-Choice choose_available(Survey& survey, const SelectionOptions& options, std::size_t count, const OpenCards& open);
-Choice choose_available(Cluster& cluster, Survey& survey, const SelectionOptions& options,
-                        std::size_t count = SIZE_MAX);
+/// Opening a card takes tenths of a second.
+enum class Opening { with_a_spare, always };
 
-/// All of the above for a workload that is about to run, after measuring what is needed.
+/// Chooses up to `count` devices. The chosen cards are opened once, and those that are not available are passed over.
+Choice choose_available(Survey& survey, const SelectionOptions& options, std::size_t count, const OpenCards& open,
+                        Opening opening = Opening::with_a_spare);
+Choice choose_available(Cluster& cluster, Survey& survey, const SelectionOptions& options, std::size_t count = SIZE_MAX,
+                        Opening opening = Opening::with_a_spare);
+
+/// All of the above for a workload that is about to run. Devices of one model need no selection, so it is the work that
+/// has failed if the self-test leaves none of them.
 Choice choose_for(const std::string& workload, Cluster& cluster, Survey& survey, const SelectionOptions& options);
 
 }  // namespace clsel

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "model/error.hpp"
+#include "model/text.hpp"
 #include "opencl/clock.hpp"
 
 namespace clsel {
@@ -14,13 +15,19 @@ namespace {
 bool is_cpu(const Device& device) { return device.facts.type == DeviceType::cpu; }
 
 // They were selected when the allocation was made.
-Choice choose_within(const node::Lease& allocation, const Survey& survey, SelectionOptions options) {
+Choice choose_within(const node::Lease& allocation, Survey& survey, SelectionOptions options) {
   options.rule = Rule::all;
+  // Its maker may have had another driver.
+  Cluster alone(nullptr);
+  test_contenders(alone, survey, options);
   Choice choice = choose(survey, options);
   std::erase_if(choice.devices, [&](const Device& device) { return !allocation.has(device.facts.id); });
   std::ranges::sort(choice.devices, {},
                     [&](const Device& device) { return std::ranges::find(allocation.devices, device.facts.id); });
-  if (choice.devices.empty()) fail(Fault::no_device, "the lease of {} has no such device", holder_of(allocation));
+  if (choice.devices.empty()) {
+    const std::string causes = choice.warnings.empty() ? "" : "\n  " + join(choice.warnings, "\n  ");
+    fail(Fault::no_device, "the lease of {} has no such device{}", holder_of(allocation), causes);
+  }
   return choice;
 }
 
@@ -100,6 +107,8 @@ Leased lease_usable(const Inventory& inventory, const SelectionOptions& options,
              "{} devices were asked for, but this node has only {} that can be used", request.count,
              choice.devices.size());
       }
+      // A busy card may come free before any lease ends.
+      if (any_unavailable(survey)) request.wait_seconds = 0;
       Leased leased = lease_from(choice, request);
       if (are_usable(leased, alone, survey, options, can_wait)) return leased;
     } catch (const Error& error) {
@@ -125,7 +134,7 @@ Leased lease_devices(Inventory inventory, SelectionOptions options, const node::
   const std::optional<node::Lease>& allocation = leases.allocation();
   if (!allocation || (!request.job.empty() && allocation->owner != geteuid()))
     return lease_usable(inventory, options, request, workload, false);
-  const Survey survey = survey_of(std::move(inventory));
+  Survey survey = survey_of(std::move(inventory));
   // A job's lease is renewed on the devices that it has.
   if (!request.job.empty()) return lease_from({survey.devices}, request);
   const Choice choice = choose_within(*allocation, survey, options);

@@ -86,6 +86,21 @@ void apply_tenancy(std::vector<DeviceFacts>& devices) {
   }
 }
 
+// Under a mask, another card may be listed with the id that a member has.
+Inventory members_of(const Confinement& confinement, const std::string& driver) {
+  Inventory inventory = list_driver(driver);
+  for (DeviceFacts& device : std::exchange(inventory.devices, {})) {
+    const auto member = std::ranges::find(confinement.devices, device.id, [](const Confinement::Member& one) {
+      return one.listed_id.empty() ? one.id : one.listed_id;
+    });
+    if (member == confinement.devices.end()) continue;
+    device.id = member->id;
+    device.listed_id = member->listed_id;
+    inventory.devices.push_back(std::move(device));
+  }
+  return inventory;
+}
+
 }  // namespace
 
 LocalInventory list_local_devices(Asking asking) {
@@ -120,11 +135,7 @@ Inventory list_leased_devices() {
   for (const std::string& driver : confinement.drivers()) {
     // The others may never get work, and loading a CPU driver alone takes 30 ms.
     const std::optional<Inventory> stored = parts.empty() ? std::nullopt : stored_listing(driver, around);
-    for (DeviceFacts& device : parts.emplace_back(stored ? *stored : list_driver(driver)).devices) {
-      if (stored) break;
-      const auto member = std::ranges::find(confinement.devices, device.id, &Confinement::Member::listed_id);
-      if (member != confinement.devices.end()) device.listed_id = std::exchange(device.id, member->id);
-    }
+    parts.push_back(stored ? *stored : members_of(confinement, driver));
   }
   Inventory inventory = merge(parts);
   apply_tenancy(inventory.devices);

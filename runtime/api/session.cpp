@@ -383,11 +383,13 @@ void Session::hand_back(const Extent& extent) {
         with_addresses({.accesses = {{{extent.buffer, std::move(written)}, false, true}}})));
 }
 
-// Bytes that pass through the head's memory also serve other devices, and make a checkpoint for nothing.
+// Bytes that pass through the head's memory also serve other devices, and make a checkpoint for nothing. And a copy
+// into the program's memory cannot be given up.
 bool Session::may_bypass_head(const HostTask& task) const {
   const Extent& extent = task.accesses.front().extent;
   const auto own = reinterpret_cast<std::uintptr_t>(buffers_.at(extent.buffer.id).data);
-  return !aliases_.any() && !overlap(task.writes_addresses, Region(own, own + extent.buffer.bytes)) &&
+  return options_.launch_timeout_seconds == 0 && !aliases_.any() &&
+         !overlap(task.writes_addresses, Region(own, own + extent.buffer.bytes)) &&
          (devices_.size() == 1 || (!has_peers() && extent.region.size() >= tuning::least_streamed_bytes));
 }
 

@@ -82,16 +82,26 @@ void probe_in_turn(Cluster& cluster, Survey& survey, const Groups& groups, const
   for (auto& host : hosts) host.get();
 }
 
-void test(Cluster& cluster, Survey& survey, const Groups& groups, double budget_seconds,
+// A device that the user names works in spite of others' leases, and so needs its test.
+bool overrides_leases(const SelectionOptions& options) { return !options.devices.empty() && !options.leased_too; }
+
+void test(Cluster& cluster, Survey& survey, const Groups& groups, double budget_seconds, bool leased_too,
           const ProbeListener& listener) {
-  std::vector<const DeviceFacts*> firsts;
+  std::deque<DeviceFacts> firsts;
+  std::vector<const DeviceFacts*> devices;
   for (const Positions& group : groups) {
-    firsts.push_back(&survey.devices[group[0]].facts);
+    devices.push_back(&firsts.emplace_back(survey.devices[group[0]].facts));
+    if (leased_too) firsts.back().leased.clear();
     tell(listener.started, group, ProbeDepth::test);
   }
-  const std::vector<Profile> profiles = probe_together(cluster, firsts, ProbeDepth::test, budget_seconds);
+  const std::vector<Profile> profiles = probe_together(cluster, devices, ProbeDepth::test, budget_seconds);
   for (std::size_t next = 0; next < groups.size(); ++next) {
-    for (const std::size_t i : groups[next]) survey.devices[i].profile = profiles[next];
+    const Profile& found = profiles[next];
+    for (const std::size_t i : groups[next]) {
+      Profile& known = survey.devices[i].profile;
+      if (!found.failure.empty() || (!known.measured() && known.failure.empty())) known = found;
+      if (!found.limit.empty()) known.limit = found.limit;
+    }
     tell(listener.ended, groups[next], ProbeDepth::test);
   }
 }
@@ -150,6 +160,10 @@ std::vector<Profile> probe_together(Cluster& cluster, const std::vector<const De
   return profiles;
 }
 
+void test_contenders(Cluster& cluster, Survey& survey, const SelectionOptions& options) {
+  test(cluster, survey, by_state(survey, contenders(survey.devices, options)), 0, overrides_leases(options), {});
+}
+
 void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how,
              const ProbeListener& listener) {
   const double start = now();
@@ -168,8 +182,11 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
 
   // Timing starts with the self-test too. Doing that first lets several devices compile at once.
   Groups groups = by_state(survey, wanted);
-  if (shortcut || groups.size() > 1)
-    test(cluster, survey, groups, shortcut || options.expected_seconds > 0 ? 0 : no_budget, listener);
+  survey.only_tested = shortcut;
+  if (lazily || groups.size() > 1) {
+    test(cluster, survey, groups, shortcut || options.expected_seconds > 0 ? 0 : no_budget,
+         lazily && overrides_leases(options), listener);
+  }
   std::erase_if(groups, [&](const Positions& group) {
     const Profile& profile = survey.devices[group[0]].profile;
     return shortcut || !profile.failure.empty() || (lazily && profile.measured());

@@ -13,7 +13,8 @@ struct Survey {
   std::vector<Device> devices;
   std::vector<Skipped> skipped;
   double probe_seconds = 0;
-  std::string note;  ///< Why some devices have no times.
+  std::string note;          ///< Why some devices have no times.
+  bool only_tested = false;  ///< The devices are of one model, so there was nothing to select by.
 };
 
 Survey survey_of(Inventory inventory);
@@ -36,6 +37,9 @@ struct ProbeListener {
 /// Probes these devices all at once, and gives their profiles in order.
 std::vector<Profile> probe_together(Cluster& cluster, const std::vector<const DeviceFacts*>& devices, ProbeDepth depth,
                                     double budget_seconds = 0);
+
+/// Only tests the devices that may be selected. Times that the survey has stand.
+void test_contenders(Cluster& cluster, Survey& survey, const SelectionOptions& options);
 
 /// Tests the devices that may be selected, times them one at a time on each host, and measures the links to them.
 void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, Measuring how,

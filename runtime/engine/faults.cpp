@@ -135,7 +135,11 @@ void Engine::watch(DeviceId device) {
                            return other.parts_left > 0 && other.guard.missing && other.plan->kernel_writes_head &&
                                   other.plan->runs.front()->device == device;
                          });
-  if (substitute && preserved && expected < HUGE_VAL) return suspend(device, flight, silence->seconds);
+  // A late copy would land in memory that the program has got back.
+  const auto* host =
+      flight != nullptr && flight->task != nullptr ? std::get_if<HostTaskPtr>(&flight->task->task) : nullptr;
+  const bool delivers = host != nullptr && (*host)->destination != nullptr;
+  if (substitute && preserved && !delivers && expected < HUGE_VAL) return suspend(device, flight, silence->seconds);
   if (!warned_.emplace(device, silence->batch).second) return;
   notices_.push_back(
       {device, fmt::format("has been at {} for {:.0f} s. No other device can take over, so the run waits; "

@@ -36,6 +36,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   const SelectionOptions selection = settings_.selection();
   const bool leased = settings_.token.empty() && !settings_.isolate && find_confinement();
   Survey survey = leased ? survey_of(list_leased_devices()) : discover(cluster);
+  measure(cluster, survey, selection, Measuring::when_needed);
   Choice choice = choose_for(settings_.workload, cluster, survey, selection);
   warnings_ = std::move(choice.warnings);
   // Without mpirun, the command has selected already, and has said these.

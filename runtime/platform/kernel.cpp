@@ -186,7 +186,8 @@ NdRange range_of(const Kernel& kernel, cl_uint dimensions, const std::size_t* of
     require(local[d] > 0 && range.global[d] % local[d] == 0, CL_INVALID_WORK_GROUP_SIZE);
     range.local[d] = local[d];
   }
-  require(range.group_size() <= device.largest_group() && (required[0] == 0 || range.local == required),
+  require(required[0] == 0 ? range.group_size() <= device.max_group_size
+                           : range.group_size() <= device.largest_group() && range.local == required,
           CL_INVALID_WORK_GROUP_SIZE);
   require(kernel.local_bytes() <= device.local_memory_bytes, CL_OUT_OF_RESOURCES);
   return range;

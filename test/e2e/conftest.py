@@ -86,6 +86,13 @@ class Node:
         Path(f"{library}.conf").write_text("".join(f"{line}\n" for line in lines))
         (self.vendors / f"{name}.icd").write_text(f"{library}\n")
 
+    def fake_after_test(self, *lines):
+        """Like `fake`, for cards whose faults start after they have passed their self-test."""
+        faults = ("fail", "fail_late", "at", "abort", "wrong", "full", "builds")
+        self.fake(*(";".join(pair for pair in line.split(";") if pair.split("=")[0] not in faults) for line in lines))
+        self.run("clsel", "exec", "--rule", "all", "--", "true")
+        (self.folder / "libtest.so.conf").write_text("".join(f"{line}\n" for line in lines))
+
     def run(self, *command, ranks=0, code=0, **env):
         launcher = ["mpirun", "--oversubscribe", "-np", ranks] if ranks else []
         words = [str(word) for word in [*launcher, *command]]

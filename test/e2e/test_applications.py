@@ -74,7 +74,7 @@ def test_a_sum_beyond_32_bits(node):
 
 def test_check_catches_a_lying_device(node):
     node.drivers()
-    node.fake("wrong=1")
+    node.fake_after_test("wrong=1")
     Image.fromarray(GREY).save(node.folder / "grey.png")
     assert "check failed" in node.run("clsel-sum", "grey.png", "--check", code=1).stderr
 

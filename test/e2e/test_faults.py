@@ -54,7 +54,7 @@ def failures(node):
 
 def cards(node, *lines):
     node.drivers()
-    node.fake(*lines)
+    node.fake_after_test(*lines)
 
 
 def ended_well(node):

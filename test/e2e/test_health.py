@@ -81,7 +81,8 @@ def test_a_scrub_leaves_its_pattern_in_nearly_all_free_memory(node):
 
 
 def test_others_devices_are_left_alone(node):
-    cards(node, "abort=1", "")
+    node.drivers()
+    node.fake_after_test("abort=1", "")
     scrub = ["scrub", "--limit", "1M"]
     with node.start("clsel", "exec", "--", "test-tenant", "+ready", "?never"):
         wait_until((node.folder / "ready").exists)

@@ -186,6 +186,8 @@ def open_node():
         (node.folder / "bin").mkdir()
         shutil.copy(BUILD / "bin/clsel", node.folder / "bin")
         node.env["PATH"] = f"{name}/bin:/usr/bin:/bin"
+        # Each user's self-test compiles.
+        node.env |= {"POCL_CACHE_DIR": name, "POCL_KERNEL_CACHE": "0"}
         yield node
 
 

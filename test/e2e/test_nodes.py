@@ -43,6 +43,37 @@ def test_a_broken_twin_never_works(bare):
     assert bare.run("clsel", "lease", "acquire", "--job", 1, CLSEL_CACHE_DIR="empty").stdout.split() == [good]
 
 
+def test_a_lease_does_not_stand_in_for_the_self_test(bare):
+    bare.fake_after_test("wrong=1")
+    bare.run("clsel", "lease", "acquire", "--job", 1)
+    jobs.increment(bare)
+    bare.env["CLSEL_CACHE_DIR"] = "empty"
+    assert "self-test" in bare.run("clsel", "run", "job.json", "--devices", 0, code=1, SLURM_JOB_ID="2").stderr
+    assert "self-test" in bare.run("clsel", "exec", "--", "true", code=3, SLURM_JOB_ID="1").stderr
+
+
+def test_a_mask_never_gives_a_program_the_twin_of_its_card(bare):
+    bare.fake("rocm=2;board=First", "rocm=2;board=Second;wrong=1")
+    bare.run("clsel", "health", "--limit", "1M", code=4)
+    command = ["--", "test-plain", "stencil", 100, 9]
+    right = bare.run("clsel", "exec", *command).stdout
+    assert bare.run("clsel", "exec", "--split", *command, ROCR_VISIBLE_DEVICES="1,0").stdout == right
+
+
+def test_a_request_waits_for_a_busy_card_and_each_passes_it_over(bare):
+    bare.fake(f"name=Twin;uuid=1;busy={bare.folder / 'busy'}", "name=Twin;uuid=2")
+    each = ["clsel", "exec", "--each", "--", "sh", "-c", "echo $CLSEL_COUNT"]
+    assert bare.run(*each).stdout == "2\n2\n"
+    (bare.folder / "busy").touch()
+    assert bare.run(*each).stdout == "1\n"
+    bare.run("clsel", "lease", "acquire", "--job", 1)
+    with bare.start("clsel", "exec", "--wait", 300, "--", "true", SLURM_JOB_ID="2") as waiting:
+        with pytest.raises(subprocess.TimeoutExpired):
+            waiting.wait(2)
+        (bare.folder / "busy").unlink()
+        assert waiting.wait(100) == 0
+
+
 def test_boards_of_one_architecture_are_timed_and_can_be_named(bare):
     bare.fake("name=gfx942;rocm=3;board=Small;delay=60", "name=gfx942;rocm=4;board=Large")
     small, large = ids(bare)

@@ -18,7 +18,7 @@ def causes(kernel):
 
 def test_a_lone_device_builds_only_what_the_program_gave(node):
     node.drivers()
-    node.fake("name=Card;builds=builds")
+    node.fake_after_test("name=Card;builds=builds")
     source = node.run(*SPLIT, GUESTS / "steps.py", "started", "--wrong").stdout
     assert (node.folder / "builds").read_text() == f"-DUNUSED\n{source}"
     assert not (node.folder / "cache/translations").exists()
@@ -50,7 +50,7 @@ def test_each_build_keeps_the_header_that_it_began_with(node):
 
 def test_another_device_takes_over_before_the_promotion(node):
     node.drivers()
-    node.fake(f"{CARD};uuid=1;fail=3;hold=started", f"{CARD};uuid=2;hold=started")
+    node.fake_after_test(f"{CARD};uuid=1;fail=3;hold=started", f"{CARD};uuid=2;hold=started")
     node.run(*SPLIT, GUESTS / "steps.py", "started")
     summary = node.read_json("summary.json")
     assert [device["failed"] for device in summary["devices"]] == [True, False]

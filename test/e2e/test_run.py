@@ -102,7 +102,7 @@ def test_a_device_that_cannot_build_the_kernel_sits_out(node):
 @pytest.mark.parametrize("fault", ["fail=1", "type=cpu;fail=3", "type=cpu;fail_late=2"])
 def test_others_redo_the_chunks_of_a_device_that_returns_errors(node, fault):
     node.drivers()
-    node.fake("type=cpu;delay=20000", fault)
+    node.fake_after_test("type=cpu;delay=20000", fault)
     expected = jobs.increment(node)
     summary = node.run_job("--scheduler", "even", "--chunks", 16)
     assert np.array_equal(jobs.output(node), expected)
@@ -111,7 +111,7 @@ def test_others_redo_the_chunks_of_a_device_that_returns_errors(node, fault):
 
 def test_the_last_device_failing_is_an_error(node):
     node.drivers()
-    node.fake("fail=1")
+    node.fake_after_test("fail=1")
     jobs.increment(node)
     assert "CL_OUT_OF_RESOURCES" in node.run_job(code=1)["error"]
     assert not (node.folder / "out.npy").exists()
@@ -202,7 +202,7 @@ def test_an_idle_rank_sleeps(node):
 
     # The head's card takes 10 s, and the other rank has no device.
     node.drivers()
-    node.fake("at=1;stall=10")
+    node.fake_after_test("at=1;stall=10")
     jobs.increment(node)
     idle = ["sh", "-c", "echo $$ > draft && mv draft pid && exec clsel worker"]
     head = ["clsel", "run", "job.json", "--summary", "summary.json"]

@@ -154,7 +154,7 @@ def test_without_slurms_files_the_gpus_count_in_the_order_of_their_addresses(nod
     node.fake("name=GeForce;pci_nv=1", name="z")
     node.fake("name=gfx90a;rocm=2", name="amd")
     amd = node.json("devices")["devices"][0]["id"]
-    assert node.run("clsel", "lease", "acquire", "--job", 1, "--gpus", 1).stdout.split() == [amd]
+    assert node.run("clsel", "lease", "acquire", "--job", 1, "--gpus", 1, "--devices", "gfx").stdout.split() == [amd]
     assert "no GPU 2" in node.run("clsel", "lease", "acquire", "--job", 2, "--gpus", 2, code=3).stderr
 
 

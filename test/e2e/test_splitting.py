@@ -79,7 +79,7 @@ def test_stores_and_atomics_that_meet_are_split(node, driver):
 @pytest.mark.parametrize("fault", ["fail_late=1", "fail=2", "fail_late=5", "fail_late=11"])
 def test_they_survive_a_failing_card(node, fault):
     node.drivers()
-    node.fake("", fault)
+    node.fake_after_test("", fault)
     expected = write_sharing(node, repeat=2)
     summary = node.run_job(*FORCED)
     assert not wrong_results(node, expected)
@@ -88,7 +88,7 @@ def test_they_survive_a_failing_card(node, fault):
 
 def test_spot_checks_correct_a_merge_and_drop_nobody_for_it(node):
     node.drivers()
-    node.fake("", "wrong=1", "")
+    node.fake_after_test("", "wrong=1", "")
     expected = write_sharing(node)
     node.write_job(SHARING, node.read_json("job.json")["buffers"], launch("scatter", "places", "scatter"))
     done = node.run("clsel", "run", "job.json", "--summary", "summary.json", *FORCED, "--spot-check", 1)

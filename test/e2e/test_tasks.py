@@ -27,7 +27,7 @@ def test_a_driver_that_cannot_refill_gets_batches(node):
 
 
 def test_tasks_of_a_failed_device_count_once(node):
-    node.fake("name=Card;fail_late=3")
+    node.fake_after_test("name=Card;fail_late=3")
     node.run("clsel", "devices")
     devices = devices_after_tasks(node, CLSEL_SCHEDULER="greedy", CLSEL_DEVICES="0,1")
     assert sorted(device["failed"] for device in devices) == [False, True]

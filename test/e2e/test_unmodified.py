@@ -101,7 +101,7 @@ def test_a_failing_member_costs_no_result(node):
 
 def test_the_program_learns_that_no_member_is_left(node):
     node.drivers()
-    node.fake("name=Card;fail=3")
+    node.fake_after_test("name=Card;fail=3")
     assert "no device is left" in node.run(*SPLIT, "--", "test-plain", "stencil", 100, 9, code=1).stderr
     assert node.read_json("summary.json")["status"] == "failed"
 

@@ -51,6 +51,7 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
     check(engine);
     cluster.set_patience(engine.patience_seconds);
     Survey survey = discover(cluster);
+    measure(cluster, survey, selection, Measuring::when_needed);
     Choice choice = choose_for(engine.workload, cluster, survey, selection);
     opened->warnings = std::move(choice.warnings);
     opened->shared->session.emplace(cluster, std::move(choice.devices), engine);

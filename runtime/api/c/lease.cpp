@@ -21,7 +21,7 @@ clsel_status clsel_lease_acquire(const clsel_options* options, size_t count, cls
     const bool shared = c::enumerated<clsel_sharing>(sharing, CLSEL_SHARED, "clsel_sharing") == CLSEL_SHARED;
     Leased leased =
         lease_devices(list_local_devices(Asking::after_changes), c::selection_options(c::options_or_default(options)),
-                      {count, shared, wait_seconds, program_invocation_short_name});
+                      {count, shared, wait_seconds, program_invocation_short_name}, own_workload_name());
     *lease = new clsel_lease{std::move(leased.held)};
     c::set_message(join(leased.warnings, "\n").c_str());
   });

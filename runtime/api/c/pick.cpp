@@ -49,7 +49,7 @@ clsel_status clsel_rank_devices(const clsel_options* options, const clsel_trial*
     Cluster alone(nullptr);
     Survey survey = survey_of(devices_for_program());
     measure(alone, survey, selection, p != nullptr ? Measuring::unless_stored : Measuring::when_needed);
-    if (trial != nullptr) rank_on(workload, alone, survey, selection);
+    trial != nullptr ? rank_on(workload, alone, survey, selection) : add_stored_rates(survey, own_workload_name());
     const Choice choice =
         capacity > 0 ? choose_available(survey, selection, capacity, open_here) : choose(survey, selection);
     for (std::size_t i = 0; i < std::min(capacity, choice.devices.size()); ++i) {
