@@ -55,9 +55,9 @@ def test_a_lease_does_not_stand_in_for_the_self_test(bare):
 def test_a_mask_never_gives_a_program_the_twin_of_its_card(bare):
     bare.fake("rocm=2;board=First", "rocm=2;board=Second;wrong=1")
     bare.run("clsel", "health", "--limit", "1M", code=4)
-    command = ["--", "test-plain", "stencil", 100, 9]
-    right = bare.run("clsel", "exec", *command).stdout
-    assert bare.run("clsel", "exec", "--split", *command, ROCR_VISIBLE_DEVICES="1,0").stdout == right
+    command = ["clsel", "exec", "--split", "--summary", "summary.json", "--", "test-plain", "stencil", 100, 9]
+    bare.run(*command, ROCR_VISIBLE_DEVICES="1,0")
+    assert [device["id"] for device in bare.read_json("summary.json")["devices"]] == ids(bare)[:1]
 
 
 def test_a_request_waits_for_a_busy_card_and_each_passes_it_over(bare):
