@@ -5,7 +5,7 @@
 namespace clsel::command {
 
 SelectionFlags::SelectionFlags(common::CommandLine& command_line) {
-  command_line.option("devices", numbers_.devices, "LIST", "use these devices: ids, indices or parts of names");
+  command_line.option("devices", numbers_.devices, "LIST", "use these: ids, indices, PCI addresses or parts of names");
   command_line.option("require", require_, "LIST",
                       "fp64, memory=SIZE, extension=NAME, type=cpu|gpu|accelerator, vendor=NAME");
   command_line.option("rule", rule_, "NAME", "iscalc (default), iscalc-strict, gain or all");

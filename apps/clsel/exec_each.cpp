@@ -71,9 +71,10 @@ std::vector<Device> select_devices(Cluster& cluster, SelectionOptions options, c
   options.rule = Rule::all;
   if (choice.devices.size() < request.count)
     choice = choose_available(cluster, survey, options, count, Opening::always);
-  if (choice.devices.size() < request.count)
-    fail(Fault::no_device, "{} devices were asked for, but only {} can be used", request.count, choice.devices.size());
   note_warnings(choice.warnings);
+  if (choice.devices.size() < request.count)
+    fail(any_unavailable(survey) ? Fault::busy : Fault::no_device, "{} devices were asked for, but only {} can be used",
+         request.count, choice.devices.size());
   return choice.devices;
 }
 
@@ -104,7 +105,9 @@ int run_on_each(const Arguments& program, SelectionOptions options, const node::
     std::ranges::copy(std::get<Copies>(answer.get()).copies, std::back_inserter(ended));
   std::ranges::sort(ended, {}, &Copies::Copy::index);
   const auto failed = std::ranges::find_if(ended, [](const Copies::Copy& copy) { return copy.exit_code != 0; });
-  return failed != ended.end() ? failed->exit_code : 0;
+  if (failed == ended.end()) return 0;
+  note(fmt::format("copy {} on {} has ended with code {}", failed->index, describe(failed->device), failed->exit_code));
+  return failed->exit_code;
 }
 
 }  // namespace clsel::command

@@ -8,6 +8,7 @@ namespace clsel::command {
 Json read_json(const std::filesystem::path& path) {
   const std::string text = files::read_text(path);
   if (text.find('\0') != std::string::npos) reject("{} is not UTF-8 text; save it as such", path.string());
+  if (trim(text).empty()) reject("{} is empty", path.string());
   try {
     return parse_json(text);
   } catch (const std::exception& error) {

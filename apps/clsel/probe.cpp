@@ -1,3 +1,5 @@
+#include <set>
+
 #include "command/commands.hpp"
 #include "command/job.hpp"
 #include "command/progress.hpp"
@@ -55,6 +57,19 @@ void complete(Report& report, const ProbeFlags& flags, Cluster& cluster) {
   }
 }
 
+void check_outputs(const ProbeFlags& flags) {
+  std::set<std::filesystem::path> used;
+  for (const std::string* file : {&flags.from, &flags.compare, &flags.job, &flags.html, &flags.prometheus}) {
+    if (file->empty() || files::is_stream(*file)) continue;
+    std::error_code ignored;
+    const bool is_new =
+        used.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(*file), ignored)).second;
+    if (file != &flags.html && file != &flags.prometheus) continue;
+    files::check_writable(*file);
+    if (!is_new) reject("{} is named twice, and would be overwritten", *file);
+  }
+}
+
 void require_comparable(const Report& before, const Report& report, const std::string& path) {
   const auto subject = [](const Report& one) { return one.job.empty() ? "the probe" : one.job; };
   if (before.job != report.job) reject("{} has the times of {}, not of {}", path, subject(before), subject(report));
@@ -70,15 +85,13 @@ int probe(const Arguments& arguments, Cluster& cluster) {
   command_line.flag("json", flags.json, "print JSON");
   command_line.option("html", flags.html, "FILE", "also write the report as one HTML page");
   command_line.option("prometheus", flags.prometheus, "FILE", "also write metrics for node_exporter");
-  command_line.option("compare", flags.compare, "OLD.json", "say what has changed since that report");
+  command_line.option("compare", flags.compare, "OLD.json", "say only what has changed since that report");
   command_line.option("job", flags.job, "JOB", "rank the devices on this job's kernels");
   command_line.option("from", flags.from, "REPORT.json", "judge a saved report instead of measuring");
   const SelectionFlags selection(command_line);
   if (!command_line.parse(arguments)) return 0;
   if (!flags.from.empty() && !flags.job.empty()) reject("--job needs live devices, so it cannot go with --from");
-  for (const std::string& output : {flags.html, flags.prometheus}) {
-    if (!output.empty()) files::check_writable(output);
-  }
+  check_outputs(flags);
 
   Report report{.options = selection.options(), .job = flags.job};
   Report before;
@@ -98,10 +111,11 @@ int probe(const Arguments& arguments, Cluster& cluster) {
     if (!flags.compare.empty()) document["changes"] = changes_json(changes);
     print_now(to_text(document));
   } else if (!flags.compare.empty()) {
-    print_now(changes_text(changes, before));
+    print_now(changes_text(changes, before, report));
   }
   if (std::ranges::any_of(changes, &Change::worse))
     fail(Fault::unhealthy, "a device has got worse since {}", flags.compare);
+  if (!flags.from.empty() && report.survey.devices.empty()) fail(Fault::no_device, "{} lists no device", flags.from);
   note_warnings(choose(report.survey, report.options).warnings);
   return 0;
 }

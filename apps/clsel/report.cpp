@@ -30,9 +30,8 @@ std::vector<Speed> speeds_of(const Device& device) {
   }
   for (const FigureKind& kind : figure_kinds) {
     const Figure* figure = find_figure(device, kind.name);
-    if (figure == nullptr || !(figure->value > 0) || kind.better == FigureKind::Better::neither) continue;
-    speeds.push_back({kind.name, kind.label, figure->value,
-                      kind.better == FigureKind::Better::lower ? figure->value : 1 / figure->value,
+    if (figure == nullptr || !(figure->value > 0) || !kind.is_compared) continue;
+    speeds.push_back({kind.name, kind.label, figure->value, 1 / figure->value,
                       fmt::format("{} {}", format_number(figure->value), kind.unit)});
   }
   if (const double rate = device.link.bytes_per_second; rate > 0)
@@ -76,9 +75,10 @@ std::vector<std::string> conclusions(const Report& report) {
   const Selection& selection = report.selection;
   const SelectionOptions& options = report.options;
   std::vector<std::string> lines;
-  lines.push_back(fmt::format("P = {:g} T + {:g} T'{}. isCalc holds up to the threshold {:g} max(P) = {}.", options.k1,
-                              options.k2, report.job.empty() ? "" : ", with the times of " + report.job, options.c,
-                              format_seconds(selection.threshold)));
+  if (selection.threshold > 0)
+    lines.push_back(fmt::format("P = {:g} T + {:g} T'{}. isCalc holds up to the threshold {:g} max(P) = {}.",
+                                options.k1, options.k2, report.job.empty() ? "" : ", with the times of " + report.job,
+                                options.c, format_seconds(selection.threshold)));
   lines.push_back(fmt::format(
       "{} {} of {} devices and gives up {:.1f}% of the measured capacity.",
       options.devices.empty() ? fmt::format("The rule {} keeps", name_of(options.rule)) : "The user's list keeps",

@@ -26,7 +26,7 @@ struct FigureKind {
   std::string_view unit;
   std::string_view metric;  ///< Prometheus's name, in a base unit.
   double in_base_units;
-  enum class Better { higher, lower, neither } better = Better::higher;
+  bool is_compared = true;  ///< A steady rate, of which more is better.
 };
 
 constexpr std::array<FigureKind, 10> figure_kinds{{
@@ -37,10 +37,9 @@ constexpr std::array<FigureKind, 10> figure_kinds{{
     {"local_memory_gbs", "local memory", "GB/s", "local_memory_bytes_per_second", 1e9},
     {"atomics_gops", "atomics", "Gop/s", "atomic_operations_per_second", 1e9},
     {"sgemm_gflops", "SGEMM", "GFLOP/s", "sgemm_operations_per_second", 1e9},
-    {"launch_microseconds", "launch latency", "us", "launch_seconds", 1e-6, FigureKind::Better::lower},
-    {"power_watts", "power", "W", "power_watts", 1, FigureKind::Better::neither},
-    {"fp32_gflops_per_watt", "work per watt", "GFLOP/s/W", "fp32_operations_per_joule", 1e9,
-     FigureKind::Better::neither},
+    {"launch_microseconds", "launch latency", "us", "launch_seconds", 1e-6, false},
+    {"power_watts", "power", "W", "power_watts", 1, false},
+    {"fp32_gflops_per_watt", "work per watt", "GFLOP/s/W", "fp32_operations_per_joule", 1e9, false},
 }};
 
 /// One of a device's speeds, by which it is compared with its twins or its past.
@@ -75,6 +74,7 @@ std::vector<Outlier> outliers(const Report& report);
 std::vector<std::string> conclusions(const Report& report);
 
 // Text fits 100 columns.
+std::string skipped_lines(const Survey& survey);
 std::string devices_table(const Survey& survey);
 std::string report_table(const Report& report);
 /// The lines of one device that follow the table; empty if it has no figures.

@@ -25,6 +25,9 @@ void add_state_changes(const Device& old, const Device& device, std::vector<Chan
     changes.push_back({facts, "limited", "is limited: " + profile.limit, true});
   if ((has_failed(old) || !old.facts.quarantine.empty()) && profile.measured() && facts.quarantine.empty())
     changes.push_back({facts, "recovered", "works again"});
+  if (old.profile.measured() && (profile.unavailable || !facts.leased.empty()) && !profile.measured())
+    changes.push_back(
+        {facts, "unmeasured", "could not be measured: " + (profile.unavailable ? profile.failure : facts.leased)});
   if (const std::string& was = old.facts.driver_version; !was.empty() && was != facts.driver_version)
     changes.push_back({facts, "driver", fmt::format("has the driver {}, after {}", facts.driver_version, was)});
 }
@@ -59,7 +62,7 @@ std::vector<Change> changes_between(const Report& before, const Report& after) {
   return changes;
 }
 
-std::string changes_text(const std::vector<Change>& changes, const Report& before) {
+std::string changes_text(const std::vector<Change>& changes, const Report& before, const Report& after) {
   const std::string since = before.measured_at.empty() ? "" : " since " + printable(before.measured_at);
   std::string text = fmt::format(fmt::runtime(changes.empty() ? "Nothing has changed{}.\n" : "Changes{}:\n"), since);
   for (const Change& change : changes) {
@@ -68,7 +71,9 @@ std::string changes_text(const std::vector<Change>& changes, const Report& befor
         fmt::format("  {:<7}{}{} {}", change.worse ? "worse" : "", describe(change.device), place, change.text));
     text += "\n";
   }
-  return text;
+  // They may say why.
+  const bool any_vanished = std::ranges::count(changes, "vanished", &Change::kind) > 0;
+  return any_vanished ? text + skipped_lines(after.survey) : text;
 }
 
 Json changes_json(const std::vector<Change>& changes) {

@@ -8,7 +8,7 @@ namespace clsel::command {
 
 struct Change {
   DeviceFacts device;
-  /// "appeared", "vanished", "failed", "quarantined", "limited", "recovered", "slowed" or "driver".
+  /// "appeared", "vanished", "failed", "quarantined", "limited", "recovered", "unmeasured", "slowed" or "driver".
   std::string_view kind;
   std::string text;
   bool worse = false;
@@ -20,7 +20,7 @@ struct Change {
 /// The worse ones first. Devices are matched by their ids.
 std::vector<Change> changes_between(const Report& before, const Report& after);
 
-std::string changes_text(const std::vector<Change>& changes, const Report& before);
+std::string changes_text(const std::vector<Change>& changes, const Report& before, const Report& after);
 Json changes_json(const std::vector<Change>& changes);
 
 }  // namespace clsel::command

@@ -180,7 +180,7 @@ std::string transfer_chart(const Device& device, std::size_t position) {
   if (top <= 0) return {};
   const auto x_of = [](double bytes) { return 50 + (std::log2(bytes) - 12) / 14 * 360; };
   std::string svg = fmt::format(
-      "<figure><figcaption>Transfers, GB/s: {} &middot; {}</figcaption><svg viewBox=\"0 0 440 232\" role=\"img\">\n",
+      "<figure><figcaption>Transfers in GB/s of device {}, {}</figcaption><svg viewBox=\"0 0 440 232\" role=\"img\">\n",
       position, escape(full_name(device.facts)));
   for (const double part : {0.0, 0.5, 1.0}) {
     svg +=

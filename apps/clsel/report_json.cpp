@@ -30,7 +30,8 @@ void add_measurements(Json& json, const Device& device) {
 
 Device read_device(const Json& json) {
   for (const char* key : {"id", "name", "t_kernel", "t_exchange"}) {
-    if (!json.is_object() || !json.contains(key)) reject("it has no \"{}\"", key);
+    if (!json.is_object() || !json.contains(key)) reject("it has no \"{}\", as those of `clsel probe --json` do", key);
+    if (key[0] == 't' && !json[key].is_number() && !json[key].is_null()) reject("\"{}\" must be a number or null", key);
   }
   Device device{json.get<DeviceFacts>(), json.get<Profile>(), json.value("link", LinkProfile{})};
   if (!json.contains("type")) device.facts.type = DeviceType::accelerator;

@@ -30,7 +30,8 @@ std::optional<double> if_measured(double value) { return value > 0 ? std::option
 std::string report_metrics(const Report& report) {
   const auto& devices = report.survey.devices;
   std::string text =
-      single("info", "The version that has measured.", 1, "{version=" + label_value(report.clsel_version) + "}");
+      single("info", "The version that has measured, and the job whose times T and T' are.", 1,
+             "{version=" + label_value(report.clsel_version) + ",timed_job=" + label_value(report.job) + "}");
   if (std::tm time{}; strptime(report.measured_at.c_str(), "%Y-%m-%dT%H:%M:%SZ", &time) != nullptr)
     text += single("probe_timestamp_seconds", "When the devices were measured.", static_cast<double>(timegm(&time)));
   text += single("probe_duration_seconds", "How long that took.", report.survey.probe_seconds);
@@ -61,7 +62,7 @@ std::string report_metrics(const Report& report) {
   add("selected", "1 if the rule keeps it.", [](auto&, auto& verdict) { return verdict.selected; });
   add("failed", "1 if it has failed a probe.",
       [](auto& device, auto&) { return !device.profile.failure.empty() && !device.profile.unavailable; });
-  add("busy", "1 if it could not be measured because others hold it.",
+  add("busy", "1 if it could not be measured because others hold or have leased it.",
       [](auto& device, auto&) { return device.profile.unavailable || !device.facts.leased.empty(); });
   add("quarantined", "1 if a health check has quarantined it.",
       [](auto& device, auto&) { return !device.facts.quarantine.empty(); });

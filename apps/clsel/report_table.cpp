@@ -32,15 +32,6 @@ std::string wrap(std::string_view first_indent, std::string text, std::size_t in
 
 std::string detail(std::string text) { return wrap("     ", std::move(text), 7); }
 
-std::string skipped_lines(const Survey& survey) {
-  std::string text = survey.skipped.empty() ? "" : "\nSkipped:\n";
-  for (const Skipped& entry : survey.skipped) {
-    text += wrap("  ",
-                 fmt::format("{}{}: {}", entry.driver, entry.host.empty() ? "" : " on " + entry.host, entry.reason), 4);
-  }
-  return text;
-}
-
 std::string name_and_place(const Survey& survey, const DeviceFacts& facts) {
   const bool one_rank = std::ranges::all_of(
       survey.devices, [&](const Device& other) { return other.facts.rank == 0 && other.facts.host == facts.host; });
@@ -96,6 +87,15 @@ std::string figure_lines(const Device& device) {
 
 }  // namespace
 
+std::string skipped_lines(const Survey& survey) {
+  std::string text = survey.skipped.empty() ? "" : "\nSkipped:\n";
+  for (const Skipped& entry : survey.skipped) {
+    text += wrap("  ",
+                 fmt::format("{}{}: {}", entry.driver, entry.host.empty() ? "" : " on " + entry.host, entry.reason), 4);
+  }
+  return text;
+}
+
 std::string devices_table(const Survey& survey) {
   std::string text =
       fmt::format("{:>3}  {:<22} {:<11} {:>5} {:>6} {:>9}  {}\n", "#", "id", "type", "units", "MHz", "memory", "fp64");
@@ -105,7 +105,8 @@ std::string devices_table(const Survey& survey) {
                         facts.compute_units, facts.clock_mhz, format_bytes(static_cast<double>(facts.memory_bytes)),
                         facts.fp64 ? "yes" : "no");
     text += detail(name_and_place(survey, facts)) +
-            detail(fmt::format("{}, driver {}", facts.platform, facts.driver_version));
+            detail(fmt::format("{}, driver {}{}", facts.platform, facts.driver_version,
+                               facts.pci.empty() ? "" : ", PCI " + facts.pci));
     if (const auto sharers = core_sharers(survey, i); !sharers.empty())
       text += detail("shares cores with " + join(sharers, ", "));
     if (!facts.leased.empty()) text += detail(facts.leased);

@@ -56,6 +56,7 @@ void CommandLine::flag(const char* name, bool& value, const char* help) {
 void CommandLine::option(const char* name, std::string& value, const char* placeholder, const char* help) {
   parser_->add(name, placeholder, help, [name, &value](const std::string& text) {
     if (text.empty()) files::refuse("--{} is empty", name);
+    if (text.starts_with("--")) files::refuse("--{} needs a value, and {} looks like an option", name, text);
     value = text;
   });
 }

@@ -100,6 +100,10 @@ void add_stored_rates(Survey& survey, const std::string& workload) {
     survey.devices[i].workload_time = taken[i] > least_timed_share * all_taken ? would_take[i] / taken[i] : 0;
 }
 
+bool any_unavailable(const Survey& survey) {
+  return std::ranges::any_of(survey.devices, [](const Device& device) { return device.profile.unavailable; });
+}
+
 bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::span<const Device> chosen) {
   return std::ranges::any_of(contenders(survey.devices, options), [&](std::size_t i) {
     const Device& device = survey.devices[i];

@@ -23,6 +23,9 @@ std::string own_workload_name();
 /// Sets the `workload_time` of the devices on which most of that work has been timed.
 void add_stored_rates(Survey& survey, const std::string& workload);
 
+/// Whether a card has been found busy.
+bool any_unavailable(const Survey& survey);
+
 /// Whether a card that is not among these could work in the place of one.
 bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::span<const Device> chosen);
 

@@ -48,10 +48,6 @@ Choice choose_on_node(const Survey& survey, SelectionOptions options, std::size_
   return choice;
 }
 
-bool any_unavailable(const Survey& survey) {
-  return std::ranges::any_of(survey.devices, [](const Device& device) { return device.profile.unavailable; });
-}
-
 Leased lease_from(const Choice& choice, const node::LeaseRequest& request) {
   Leased leased{node::acquire(choice.devices, request), {}, choice.warnings};
   for (const std::string& id : leased.held.lease().devices) {

@@ -194,7 +194,9 @@ void measure(Cluster& cluster, Survey& survey, const SelectionOptions& options, 
   probe_in_turn(cluster, survey, groups, {{}, ProbeDepth::times, lazily, budget_of(options)}, listener);
 
   for (const std::size_t i : wanted) {
-    const Device& device = survey.devices[i];
+    Device& device = survey.devices[i];
+    // Its stored times must not pass for today's.
+    if (!lazily && off_limits(device.facts)) device.profile = {.limit = device.profile.limit};
     if (device.profile.measured() || !device.profile.failure.empty() || off_limits(device.facts)) continue;
     survey.note = shortcut ? "all devices are of one model, so they were tested but not timed"
                            : "timing some devices would have cost more than 1% of the expected run time";

@@ -101,8 +101,8 @@ HeldLease acquire(std::span<const Device> devices, const LeaseRequest& request) 
     }
     const std::size_t count = request.count > 0 ? request.count : lease.within.empty() ? 1 : candidates.size();
     if (lease.devices.size() < count) {
-      return fmt::format("{} came free within {:g} s:{}",
-                         count == 1 ? "no device" : fmt::format("no {} devices", count), request.wait_seconds,
+      return fmt::format("{} came free within {:g} s (see --wait):{}",
+                         count == 1 ? "no device" : fmt::format("fewer than {} devices", count), request.wait_seconds,
                          obstacles);
     }
     lease.devices.resize(count);

@@ -26,6 +26,14 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::string masks_in_force() {
+  std::string text;
+  for (const char* mask : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
+    if (const char* value = std::getenv(mask)) text += fmt::format("; {} is \"{}\"", mask, value);
+  }
+  return text;
+}
+
 std::vector<std::string> process_file(pid_t pid, const char* name, char separator) {
   std::ifstream stream(fmt::format("/proc/{}/{}", pid, name));
   std::vector<std::string> entries;
@@ -166,6 +174,8 @@ DriverList installed_drivers() {
   } else if (vendors.ends_with(".icd")) {
     const bool in_folder = vendors.find('/') == std::string::npos && fs::exists(folder / vendors, ignored);
     add_icd_file(list, in_folder ? folder / vendors : fs::path(vendors));
+  } else if (vendors.find('/') != std::string::npos && !fs::exists(vendors, ignored)) {
+    list.skipped.push_back({vendors, "OCL_ICD_VENDORS names it, but it does not exist", host_name()});
   } else {
     add_library(list, vendors);
   }
@@ -198,7 +208,7 @@ std::vector<OpenDevice> open_driver(const std::string& library, std::vector<Skip
   if (handles.empty() && !faults.empty()) throw Error(Fault::no_device, faults.front());
   if (handles.empty()) {
     fail(Fault::no_device, "its platform {} has no device{}", join(names, ", "),
-         std::ranges::count(names, pocl_platform) > 0 ? pocl_advice : "");
+         std::ranges::count(names, pocl_platform) > 0 ? std::string(pocl_advice) : masks_in_force());
   }
   for (std::size_t i = 0; i < faults.size() && skipped != nullptr; ++i)
     skipped->push_back({library, faults[i], host_name()});

@@ -30,7 +30,9 @@ std::vector<std::size_t> matches(const std::string& entry, std::span<const Devic
   const std::function<bool(const DeviceFacts&, std::size_t)> readings[] = {
       [&](const DeviceFacts& device, std::size_t) { return device.id == entry || hardware_id(device.id) == entry; },
       [&](const DeviceFacts&, std::size_t position) { return std::to_string(position) == entry; },
-      [&](const DeviceFacts& device, std::size_t) { return device.pci == lower(entry); },
+      [&](const DeviceFacts& device, std::size_t) {
+        return device.pci == lower(entry) || device.pci == "0000:" + lower(entry);
+      },
       [&](const DeviceFacts& device, std::size_t) {
         return lower(device.name) == lower(entry) || lower(device.board) == lower(entry);
       },
@@ -127,7 +129,8 @@ std::vector<bool> find_named(std::string_view list, std::span<const Device> devi
   for (const std::string& entry : entries) {
     const std::vector<std::size_t> found = matches(entry, devices);
     if (found.empty()) {
-      fail(Fault::no_device, "no device has the id, index or name \"{}\"; `clsel devices` lists them", entry);
+      fail(Fault::no_device, "no device has the id, index, PCI address or name \"{}\"; `clsel devices` lists them",
+           entry);
     }
     for (const std::size_t i : found) named[i] = true;
   }

@@ -41,7 +41,7 @@ def test_a_report_has_its_date_and_versions_and_keeps_them(node):
         ([card(1), card(2)], ["d0 vanished", "d2 appeared"], 4),
         ([], ["d0 vanished", "d1 vanished"], 4),
         ([card(0, t_kernel=None, failure="it crashed"), card(1, quarantine="bad memory")], ["d0 failed", "d1 quarantined"], 4),
-        ([card(0), card(1, t_kernel=None, failure="held", unavailable=True)], [], 0),
+        ([card(0), card(1, t_kernel=None, failure="held", unavailable=True)], ["d1 unmeasured"], 0),
     ],
 )
 def test_comparison(node, now, changes, code):
@@ -58,6 +58,10 @@ def test_a_card_that_has_slowed_is_found(node):
     (node.folder / "old.json").write_text(json.dumps(node.json("probe")))
     node.fake("name=Card;uuid=1;delay=100")
     assert "has slowed" in node.run("clsel", "probe", "--compare", "old.json", code=4).stdout
+    node.run("clsel", "lease", "acquire", "--job", 1)
+    report = node.json("probe", "--compare", "old.json", code=5, SLURM_JOB_ID="2")
+    assert report["devices"][0]["t_kernel"] is None and report["changes"][0]["change"] == "unmeasured"
+    assert "overwritten" in node.run("clsel", "probe", "--compare", "old.json", "--html", "./old.json", code=2).stderr
     assert "missing.json" in node.run("clsel", "probe", "--compare", "missing.json", code=2).stderr
 
 
