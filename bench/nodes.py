@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How long an administrator waits for `clsel probe --report`: the first time, and on several hosts. Needs clsel on PATH."""
+"""How long `clsel probe --report` takes the first time, and on several hosts. Needs clsel on PATH."""
 
 import argparse
 import json
@@ -30,7 +30,16 @@ def first_report() -> tuple[float, float]:
 
 
 def report_on_hosts(hosts: int, env: dict[str, str]) -> float:
-    command = [str(ROOT / "scripts/hosts"), str(hosts), "1gbit", "--oversubscribe", "clsel", "probe", "--report", "--json"]
+    command = [
+        str(ROOT / "scripts/hosts"),
+        str(hosts),
+        "1gbit",
+        "--oversubscribe",
+        "clsel",
+        "probe",
+        "--report",
+        "--json",
+    ]
     start = time.monotonic()
     devices = json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)["devices"]
     if len({device["host"] for device in devices if device.get("fp32_gflops")}) != hosts:
@@ -49,7 +58,9 @@ def compare_hosts(hosts: int) -> None:
         report_on_hosts(1, env)
         one, many = zip(*((report_on_hosts(1, env), report_on_hosts(hosts, env)) for _ in range(3)), strict=True)
     alone, together = statistics.median(one), statistics.median(many)
-    report_target(f"a report of {hosts} hosts in {together:.1f} s, over one's {alone:.1f} s", together / alone, most=1.5)
+    report_target(
+        f"a report of {hosts} hosts in {together:.1f} s, over one's {alone:.1f} s", together / alone, most=1.5
+    )
 
 
 def main() -> None:

@@ -48,6 +48,8 @@ def test_a_launcher_without_a_plug_in_is_refused(node):
 def test_an_mpi_program_picks_and_shares_on_every_rank(node):
     node.drivers()
     node.fake("name=Twin;uuid=1", "name=Twin;uuid=2")
-    lines = sorted([float(word) for word in line.split()] for line in node.run("test-ranks-pick", ranks=2).stdout.splitlines())
+    lines = sorted(
+        [float(word) for word in line.split()] for line in node.run("test-ranks-pick", ranks=2).stdout.splitlines()
+    )
     assert [(rank, items) for rank, _, _, items in lines] == [(0, 100), (1, 100)]
     assert all(0 < first <= second for _, first, second, _ in lines)

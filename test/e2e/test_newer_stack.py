@@ -27,7 +27,10 @@ def test_exec_confines_and_shows_one_platform(icd2):
     icd2.env["POCL_DEVICES"] = "basic cpu"
     both = icd2.run("test-tenant", "list").stdout.splitlines()
     assert len(both) == 2
-    assert icd2.run("clsel", "exec", "--devices", 1, "--", "test-tenant", "list", "context").stdout.splitlines() == 2 * both[1:]
+    assert (
+        icd2.run("clsel", "exec", "--devices", 1, "--", "test-tenant", "list", "context").stdout.splitlines()
+        == 2 * both[1:]
+    )
     assert len(icd2.run("clsel", "exec", "--split", "--", "test-tenant", "list").stdout.splitlines()) == 1
 
 
@@ -41,5 +44,7 @@ def test_clblast_works_on_clsels_queues(icd2):
 def test_open_mpi_5_runs_a_job_once(node):
     node.env["LD_PRELOAD"] = f"{STACK / 'lib/libstdc++.so.6'}:{STACK / 'lib/libmpi.so.40'}"
     expected = jobs.increment(node)
-    done = node.run(STACK / "bin/mpirun", "--oversubscribe", "-np", 2, "clsel", "run", "job.json", "--scheduler", "even")
+    done = node.run(
+        STACK / "bin/mpirun", "--oversubscribe", "-np", 2, "clsel", "run", "job.json", "--scheduler", "even"
+    )
     assert done.stdout.count("(1 split)") == 1 and (jobs.output(node) == expected).all()

@@ -79,7 +79,9 @@ def test_boards_of_one_architecture_are_timed_and_can_be_named(bare):
     small, large = ids(bare)
     assert bare.run("clsel", "lease", "acquire", "--job", 1).stdout.split() == [large]
     for job, name in enumerate(["small", "0000:03:01.2"], 2):
-        assert bare.run("clsel", "lease", "acquire", "--job", job, "--devices", name, "--shared").stdout.split() == [small]
+        assert bare.run("clsel", "lease", "acquire", "--job", job, "--devices", name, "--shared").stdout.split() == [
+            small
+        ]
 
 
 def test_a_busy_card_is_passed_over_and_not_quarantined(bare):
@@ -90,7 +92,9 @@ def test_a_busy_card_is_passed_over_and_not_quarantined(bare):
     assert bare.run("test-tenant", "pick").stdout == "Slow\n"
     jobs.increment(bare)
     assert names(bare.run_job()) == ["Slow"]
-    assert "another process" in bare.run("clsel", "exec", "--devices", "Fast", "--wait", 0.1, "--", "true", code=5).stderr
+    assert (
+        "another process" in bare.run("clsel", "exec", "--devices", "Fast", "--wait", 0.1, "--", "true", code=5).stderr
+    )
     health = bare.json("health", "--limit", "1M")["devices"]
     assert [(device["status"], device["quarantine"]) for device in health] == [("skipped", ""), ("ok", "")]
     (bare.folder / "busy").unlink()

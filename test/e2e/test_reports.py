@@ -40,7 +40,11 @@ def test_a_report_has_its_date_and_versions_and_keeps_them(node):
         ([card(0, t_exchange=8e-3), card(1, memory_gbs=450)], ["d0 slowed", "d1 slowed"], 4),
         ([card(1), card(2)], ["d0 vanished", "d2 appeared"], 4),
         ([], ["d0 vanished", "d1 vanished"], 4),
-        ([card(0, t_kernel=None, failure="it crashed"), card(1, quarantine="bad memory")], ["d0 failed", "d1 quarantined"], 4),
+        (
+            [card(0, t_kernel=None, failure="it crashed"), card(1, quarantine="bad memory")],
+            ["d0 failed", "d1 quarantined"],
+            4,
+        ),
         ([card(0), card(1, t_kernel=None, failure="held", unavailable=True)], ["d1 unmeasured"], 0),
     ],
 )
@@ -76,7 +80,9 @@ def test_metrics(node):
             samples.setdefault(metric, []).append((labels, float(value)))
     assert samples["clsel_probe_timestamp_seconds"] == [(None, 86400)] and "clsel_forged" not in samples
     assert [value for _, value in samples["clsel_device_failed"]] == [0, 1]
-    assert samples["clsel_device_kernel_seconds"] == [(r'id="d0",host="node00",name="a \"b\" \\ c clsel_forged 1"', 1e-3)]
+    assert samples["clsel_device_kernel_seconds"] == [
+        (r'id="d0",host="node00",name="a \"b\" \\ c clsel_forged 1"', 1e-3)
+    ]
     assert samples["clsel_device_global_memory_bytes_per_second"][0][1] == 9e11
 
 
