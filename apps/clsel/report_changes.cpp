@@ -58,7 +58,7 @@ std::vector<Change> changes_between(const Report& before, const Report& after) {
     add_state_changes(old != nullptr ? *old : Device{}, device, changes);
     if (old != nullptr) add_slowdowns(*old, device, changes);
   }
-  std::ranges::stable_partition(changes, &Change::worse);
+  std::ranges::stable_sort(changes, std::greater(), &Change::worse);
   return changes;
 }
 

@@ -37,7 +37,7 @@ std::uint64_t Session::new_id() {
   return ++last;
 }
 
-Session::Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options, Warn warn)
+Session::Session(Cluster& cluster, std::vector<Device> devices, const EngineOptions& options, Warn warn)
     : cluster_(cluster),
       devices_(std::move(devices)),
       options_(options),

@@ -26,7 +26,7 @@ class Session {
   /// Called on any thread with the session's lock held, so it must not call the session.
   using Warn = std::function<void(const std::string&)>;
 
-  Session(Cluster& cluster, std::vector<Device> devices, EngineOptions options, Warn warn = {});
+  Session(Cluster& cluster, std::vector<Device> devices, const EngineOptions& options, Warn warn = {});
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   /// Waits for what was submitted, and stores what was learned.

@@ -130,7 +130,7 @@ void Session::choose_build(Lock& lock, Launch& launch) {
   if (needed && !has_ended()) {
     promotion.urgent = promoter_.may_build = true;
     start(found->second);
-    std::ranges::stable_partition(promoter_.queue, [](const auto& next) { return next->urgent; });
+    std::ranges::stable_sort(promoter_.queue, std::greater(), &Promotion::urgent);
     pump();
     await(lock, has_ended);
   } else if (engine_.worked_seconds() > tuning::work_before_analysis_seconds && worth_inferring(launch)) {

@@ -38,7 +38,7 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
   return {device, [item_seconds](double) { return item_seconds; }};
 }
 
-Simulation::Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel)
+Simulation::Simulation(std::vector<SimulatedDevice> devices, const EngineOptions& options, Contents::Kernel kernel)
     : devices_(std::move(devices)), engine_(as_told(devices_), options), lanes_(devices_.size()) {
   const std::size_t executors = engine_.devices().executors();
   while (processes_.size() < executors) processes_.push_back({InstructionGraph(executors)});

@@ -38,7 +38,7 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
 class Simulation {
  public:
   /// With a `kernel`, buffers have contents.
-  Simulation(std::vector<SimulatedDevice> devices, EngineOptions options, Contents::Kernel kernel = {});
+  Simulation(std::vector<SimulatedDevice> devices, const EngineOptions& options, Contents::Kernel kernel = {});
 
   /// The mean weight of a chunk's work-items.
   std::function<double(const Launch&, Chunk)> weight = [](const Launch&, Chunk) { return 1.0; };

@@ -64,7 +64,9 @@ def test_fetch_content_without_mpi_or_llvm(node, tmp_path):
         target_compile_features(saxpy PRIVATE cxx_std_20)
         target_link_libraries(saxpy PRIVATE clsel::clsel)
     """)
-    cmake_build(tmp_path, tmp_path / "build", "-DCLSEL_MPI=OFF", "-DCLSEL_LLVM=OFF")
+    # Clang is the quicker, and the usual build has covered g++.
+    clang = ["-DCMAKE_CXX_COMPILER=clang++-16"] if shutil.which("clang++-16") else []
+    cmake_build(tmp_path, tmp_path / "build", "-DCLSEL_MPI=OFF", "-DCLSEL_LLVM=OFF", *clang)
     assert [path.name for path in (tmp_path / "build/_deps/clsel-build/lib/clsel").iterdir()] == ["clsel-child"]
     node.drivers("pocl", "second")
     done = node.run(tmp_path / "build/saxpy")
