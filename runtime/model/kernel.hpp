@@ -127,7 +127,7 @@ struct Parameter {
   bool constant = false;         ///< A buffer in the `__constant` address space.
   std::uint64_t qualifiers = 0;  ///< OpenCL's bits for const, restrict and volatile.
   std::uint32_t access = 0;      ///< OpenCL's number for read_only or the like.
-  std::uint64_t bytes = 0;       ///< Of a scalar whose type the driver does not tell, if it takes only one size.
+  std::uint64_t bytes = 0;       ///< If the driver does not tell its type, and takes only one size.
   CLSEL_FIELDS(kind, name, type, constant, qualifiers, access, bytes)
 };
 

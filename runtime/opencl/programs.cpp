@@ -47,10 +47,12 @@ Parameter try_parameter(cl_kernel kernel, cl_uint position) {
   const auto takes = [&](std::size_t bytes, const void* value) {
     return cl::api(kernel).clSetKernelArg(kernel, position, bytes, value) == CL_SUCCESS;
   };
+  // Only a null value could tell a buffer from a scalar of its size, and layers over a driver may not expect one.
+  const bool takes_handle = takes(sizeof(cl_mem), zeros.data());
+  if (takes_handle && !takes(sizeof(cl_mem) / 2, zeros.data()) && !takes(2 * sizeof(cl_mem), zeros.data()))
+    return {.kind = ParameterKind::unknown, .bytes = sizeof(cl_mem)};
   // NVIDIA takes a size without a value for a buffer too.
-  if (takes(3, nullptr))
-    return {.kind = takes(sizeof(cl_mem), zeros.data()) ? ParameterKind::unknown : ParameterKind::local};
-  if (takes(sizeof(cl_mem), nullptr)) return {.kind = ParameterKind::buffer};
+  if (takes(3, nullptr)) return {.kind = takes_handle ? ParameterKind::unknown : ParameterKind::local};
   for (std::size_t bytes = 1; bytes <= zeros.size() && !takes(zeros.size() - 1, zeros.data()); bytes *= 2) {
     if (bytes != sizeof(cl_mem) && takes(bytes, zeros.data()) && !takes(bytes / 4 * 3, zeros.data()))
       return {.kind = ParameterKind::scalar, .bytes = bytes};

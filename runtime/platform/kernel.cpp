@@ -75,6 +75,8 @@ Kernel::Setting setting_for(const Parameter& parameter, const Context& context, 
                               : !Memory::exists(handle)  ? ParameterKind::scalar
                               : Memory::of(handle).image ? ParameterKind::image
                                                          : ParameterKind::buffer;
+  require(parameter.kind != ParameterKind::unknown || parameter.bytes == 0 || size == parameter.bytes,
+          CL_INVALID_ARG_SIZE);
   const ParameterKind kind = may_be(parameter, given) ? given : parameter.kind;
   if (kind == ParameterKind::local) {
     require(value == nullptr, CL_INVALID_ARG_VALUE);
