@@ -2,15 +2,16 @@
 """How long `clsel probe --report` takes the first time, and on several hosts. Needs clsel on PATH."""
 
 import argparse
+import contextlib
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
+from cluster import Command, cards
 from targets import report_target
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -29,34 +30,26 @@ def first_report() -> tuple[float, float]:
     return next(seconds for line, seconds in lines if line.startswith("Measured at")), lines[-1][1]
 
 
-def report_on_hosts(hosts: int, env: dict[str, str]) -> float:
-    command = [
-        str(ROOT / "scripts/hosts"),
-        str(hosts),
-        "1gbit",
-        "--oversubscribe",
-        "clsel",
-        "probe",
-        "--report",
-        "--json",
-    ]
+def report_on_hosts(hosts: int, setting: Command) -> float:
+    launcher = [str(ROOT / "scripts/hosts"), str(hosts), "1gbit", "--oversubscribe"]
+    command = [*setting, *launcher, "clsel", "probe", "--report", "--json"]
     start = time.monotonic()
-    devices = json.loads(subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout)["devices"]
+    devices = json.loads(subprocess.run([str(word) for word in command], check=True, stdout=subprocess.PIPE).stdout)[
+        "devices"
+    ]
     if len({device["host"] for device in devices if device.get("fp32_gflops")}) != hosts:
         raise RuntimeError("a host is missing from the report")
     return time.monotonic() - start
 
 
 def compare_hosts(hosts: int) -> None:
-    build = Path(shutil.which("clsel") or "").resolve().parents[1]
-    with tempfile.TemporaryDirectory() as folder:
-        driver = shutil.copy(build / "lib/libtest-icd.so", folder)
-        Path(f"{driver}.conf").write_text("name=Paced;uuid=1;pace=5000;link=2000\n")
-        Path(folder, "paced.icd").write_text(f"{driver}\n")
-        env = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
-        env |= {"OCL_ICD_VENDORS": f"{folder}/", "CLSEL_CACHE_DIR": f"{folder}/cache", "POCL_MAX_PTHREAD_COUNT": "2"}
-        report_on_hosts(1, env)
-        one, many = zip(*((report_on_hosts(1, env), report_on_hosts(hosts, env)) for _ in range(3)), strict=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        paced = cards("name=Paced;uuid=1;pace=5000;link=2000")
+        setting: Command = [*paced, f"CLSEL_CACHE_DIR={folder}/cache", "POCL_MAX_PTHREAD_COUNT=2"]
+        report_on_hosts(1, setting)
+        one, many = zip(
+            *((report_on_hosts(1, setting), report_on_hosts(hosts, setting)) for _ in range(3)), strict=True
+        )
     alone, together = statistics.median(one), statistics.median(many)
     report_target(
         f"a report of {hosts} hosts in {together:.1f} s, over one's {alone:.1f} s", together / alone, most=1.5

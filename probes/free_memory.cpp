@@ -59,7 +59,7 @@ std::optional<std::uint64_t> free_memory(const Rig& rig) {
   }
   // In KiB: all that is free, and its largest block.
   std::array<std::size_t, 2> amd{};
-  if (std::ranges::count(rig.facts.extensions, "cl_amd_device_attribute_query") > 0 &&
+  if (rig.facts.has_extension("cl_amd_device_attribute_query") &&
       cl::about(rig.context.device(), CL_DEVICE_GLOBAL_FREE_MEMORY_AMD)(sizeof amd, amd.data(), nullptr) ==
           CL_SUCCESS) {
     return amd[0] << 10U;

@@ -42,6 +42,9 @@ class SelectionFlags {
   std::string require_;
 };
 
+/// Empties the line of a terminal, and goes to its start.
+constexpr const char* clear_line = "\r\033[K";
+
 /// Writes a line to standard error.
 void note(std::string_view text);
 void note_warnings(const std::vector<std::string>& warnings);

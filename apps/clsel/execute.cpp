@@ -11,7 +11,6 @@ namespace {
 constexpr double checkpoint_share = 0.03;
 constexpr double shortest_gap_seconds = 1;
 constexpr double usual_disk_rate = 3e8;
-constexpr const char* clear_line = "\r\033[K";
 
 class ProgressLine {
  public:

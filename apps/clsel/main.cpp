@@ -42,8 +42,9 @@ int dispatch(const Arguments& arguments) {
   }
   // What only looks at devices may do so on each rank, if the ranks cannot meet.
   const bool needs_ranks = !arguments.empty() && (arguments.front() == "run" || arguments.front() == "worker");
+  const std::optional<Launcher> launcher = find_launcher();
   // Only the head reads its arguments and files, so that an error is reported once.
-  std::unique_ptr<Fabric> fabric = needs_ranks || !mpi_plugin(find_launcher()).empty() ? connect({}) : nullptr;
+  std::unique_ptr<Fabric> fabric = launcher && (needs_ranks || !mpi_plugin(launcher).empty()) ? connect({}) : nullptr;
   if (fabric && fabric->rank() != 0) {
     serve(std::move(fabric));
     return 0;

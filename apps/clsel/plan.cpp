@@ -109,8 +109,10 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
   Survey live = discover(cluster);
   measure(cluster, live, live_options, flags.from.empty() ? Measuring::when_needed : Measuring::unless_stored);
   add_stored_rates(live, workload_name(workload));
-  const std::vector<Device> devices = choose_available(cluster, live, live_options).devices;
-  note_warnings(choose(flags.from.empty() ? live : report.survey, options).warnings);
+  const Choice available = choose_available(cluster, live, live_options);
+  const std::vector<Device>& devices = available.devices;
+  const Choice planned = flags.from.empty() ? available : choose(report.survey, options);
+  note_warnings(planned.warnings);
 
   const Workload given = workload;
   prepare_launches(workload, cluster, devices[0]);
@@ -130,7 +132,7 @@ std::vector<PlanNode> find_nodes(const PlanFlags& flags, const SelectionOptions&
   const std::vector<double> here = time_workload(cluster, devices[0], given, 1);
   const double t_here =
       report.job.empty() ? devices[0].profile.t_kernel : std::accumulate(here.begin(), here.end(), 0.0);
-  for (const Device& saved : choose(report.survey, options).devices) {
+  for (const Device& saved : planned.devices) {
     if (!saved.profile.measured() || t_here == 0) reject("{} has no times for {}", flags.from, describe(saved.facts));
     nodes.push_back({completed(saved, devices[0], nodes.empty()), here});
     for (double& seconds : nodes.back().launch_seconds) seconds *= saved.profile.t_kernel / t_here;

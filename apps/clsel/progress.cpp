@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "command/commands.hpp"
 #include "model/text.hpp"
 
 namespace clsel::command {
 
 void ProbeProgress::show(const std::string& line) {
   // The terminal is told not to wrap, so that the next line replaces all of this one.
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K\033[?7l{}\033[?7h", printable(line));
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "{}\033[?7l{}\033[?7h", clear_line, printable(line));
 }
 
 void ProbeProgress::update() const {

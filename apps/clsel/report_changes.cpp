@@ -7,23 +7,15 @@
 namespace clsel::command {
 namespace {
 
-const Device* with_id(const Report& report, const std::string& id) {
-  const auto& devices = report.survey.devices;
-  const auto found = std::ranges::find(devices, id, [](const Device& device) { return device.facts.id; });
-  return found != devices.end() ? &*found : nullptr;
-}
-
-bool has_failed(const Device& device) { return !device.profile.failure.empty() && !device.profile.unavailable; }
-
 void add_state_changes(const Device& old, const Device& device, std::vector<Change>& changes) {
   const auto& [facts, profile] = std::tie(device.facts, device.profile);
-  if (has_failed(device) && !has_failed(old))
+  if (profile.faulty() && !old.profile.faulty())
     changes.push_back({facts, "failed", "has failed: " + profile.failure, true});
   if (!facts.quarantine.empty() && old.facts.quarantine.empty())
     changes.push_back({facts, "quarantined", "is quarantined: " + facts.quarantine, true});
   if (!profile.limit.empty() && old.profile.limit.empty() && old.profile.measured())
     changes.push_back({facts, "limited", "is limited: " + profile.limit, true});
-  if ((has_failed(old) || !old.facts.quarantine.empty()) && profile.measured() && facts.quarantine.empty())
+  if ((old.profile.faulty() || !old.facts.quarantine.empty()) && profile.measured() && facts.quarantine.empty())
     changes.push_back({facts, "recovered", "works again"});
   if (old.profile.measured() && (profile.unavailable || !facts.leased.empty()) && !profile.measured())
     changes.push_back(
@@ -50,10 +42,11 @@ void add_slowdowns(const Device& old, const Device& device, std::vector<Change>&
 std::vector<Change> changes_between(const Report& before, const Report& after) {
   std::vector<Change> changes;
   for (const Device& old : before.survey.devices) {
-    if (with_id(after, old.facts.id) == nullptr) changes.push_back({old.facts, "vanished", "has vanished", true});
+    if (find_device(after.survey.devices, old.facts.id) == nullptr)
+      changes.push_back({old.facts, "vanished", "has vanished", true});
   }
   for (const Device& device : after.survey.devices) {
-    const Device* old = with_id(before, device.facts.id);
+    const Device* old = find_device(before.survey.devices, device.facts.id);
     if (old == nullptr) changes.push_back({device.facts, "appeared", "has appeared"});
     add_state_changes(old != nullptr ? *old : Device{}, device, changes);
     if (old != nullptr) add_slowdowns(*old, device, changes);

@@ -60,8 +60,7 @@ std::string report_metrics(const Report& report) {
     text += gauge(fmt::format("device_{}", name), help, samples);
   };
   add("selected", "1 if the rule keeps it.", [](auto&, auto& verdict) { return verdict.selected; });
-  add("failed", "1 if it has failed a probe.",
-      [](auto& device, auto&) { return !device.profile.failure.empty() && !device.profile.unavailable; });
+  add("failed", "1 if it has failed a probe.", [](auto& device, auto&) { return device.profile.faulty(); });
   add("busy", "1 if it could not be measured because others hold or have leased it.",
       [](auto& device, auto&) { return device.profile.unavailable || !device.facts.leased.empty(); });
   add("quarantined", "1 if a health check has quarantined it.",

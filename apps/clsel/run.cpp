@@ -96,9 +96,8 @@ void adopt_report(const std::string& path, Survey& survey) {
   Report report;
   load_report(path, report);
   for (Device& device : survey.devices) {
-    const auto saved = std::ranges::find_if(report.survey.devices,
-                                            [&](const Device& other) { return other.facts.id == device.facts.id; });
-    if (saved == report.survey.devices.end()) reject("{} does not have the device {}", path, describe(device.facts));
+    const Device* saved = find_device(report.survey.devices, device.facts.id);
+    if (saved == nullptr) reject("{} does not have the device {}", path, describe(device.facts));
     if (!saved->profile.unavailable) device.profile = saved->profile;
     device.link = saved->link;
   }

@@ -46,9 +46,8 @@ std::vector<AmdCard> masked(const std::vector<AmdCard>& cards, std::string_view 
 }  // namespace
 
 bool lacks_pci_domain(const DeviceFacts& device) {
-  const auto has = [&](const char* extension) { return std::ranges::count(device.extensions, extension) > 0; };
-  return device.uuid.empty() && !device.pci.empty() && has("cl_amd_device_attribute_query") &&
-         !has("cl_khr_pci_bus_info");
+  return device.uuid.empty() && !device.pci.empty() && device.has_extension("cl_amd_device_attribute_query") &&
+         !device.has_extension("cl_khr_pci_bus_info");
 }
 
 std::vector<AmdCard> amd_cards_of_kernel(const fs::path& root) {

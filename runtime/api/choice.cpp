@@ -19,9 +19,9 @@ constexpr double least_timed_share = 0.5;
 
 bool is_card(const Device& device) { return device.facts.type != DeviceType::cpu; }
 
-Effort total_of(const KernelHistory& history, const std::vector<std::string>& devices) {
+Effort total_of(const KernelHistory& history, const std::set<std::string>& devices) {
   Effort total;
-  for (const std::string& device : std::set(devices.begin(), devices.end())) {
+  for (const std::string& device : devices) {
     const auto found = history.find(device);
     if (found == history.end()) continue;
     total.work += found->second.earlier.work + found->second.last.work;
@@ -52,8 +52,7 @@ Choice choose(const Survey& survey, const SelectionOptions& options) {
   if (options.rule != Rule::gain && selection.capacity_dropped_by_rule > notable_capacity_share) {
     choice.warnings.push_back(
         fmt::format("the rule {} gives up {:.0f}% of the measured capacity; --rule gain (or CLSEL_RULE=gain) keeps "
-                    "every device that "
-                    "shortens the run",
+                    "every device that shortens the run",
                     name_of(options.rule), 100 * selection.capacity_dropped_by_rule));
   }
   return choice;
@@ -78,16 +77,17 @@ std::string own_workload_name() {
 }
 
 void add_stored_rates(Survey& survey, const std::string& workload) {
-  if (survey.devices.size() < 2) return;
+  if (workload.empty() || survey.devices.size() < 2) return;
   std::vector<std::string> keys;
   for (const Device& device : survey.devices) keys.push_back(state_key(device.facts));
+  const std::set<std::string> distinct_keys(keys.begin(), keys.end());
   // For each device: what the kernels that it has rates for have taken on all devices, and would take on it.
   std::vector<double> taken(keys.size());
   std::vector<double> would_take(keys.size());
   double all_taken = 0;
   for (const std::string& kernel : store::load_workload(workload)) {
     KernelHistory history = store::load_history(kernel);
-    const Effort total = total_of(history, keys);
+    const Effort total = total_of(history, distinct_keys);
     all_taken += total.seconds;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const double rate = learned_rate(history[keys[i]]);
@@ -107,8 +107,7 @@ bool any_unavailable(const Survey& survey) {
 bool has_spare_card(const Survey& survey, const SelectionOptions& options, std::span<const Device> chosen) {
   return std::ranges::any_of(contenders(survey.devices, options), [&](std::size_t i) {
     const Device& device = survey.devices[i];
-    const auto is_it = [&](const Device& other) { return other.facts.id == device.facts.id; };
-    return is_card(device) && device.profile.failure.empty() && std::ranges::none_of(chosen, is_it);
+    return is_card(device) && device.profile.failure.empty() && find_device(chosen, device.facts.id) == nullptr;
   });
 }
 
@@ -125,10 +124,8 @@ Choice choose_available(Survey& survey, const SelectionOptions& options, std::si
     if (cards.empty() || (opening == Opening::with_a_spare && !has_spare_card(survey, options, choice.devices)))
       return choice;
     const std::vector<Profile> found = open(cards);
-    for (Device& device : survey.devices) {
-      for (std::size_t i = 0; i < cards.size(); ++i) {
-        if (cards[i]->id == device.facts.id && !found[i].failure.empty()) device.profile = found[i];
-      }
+    for (std::size_t i = 0; i < cards.size(); ++i) {
+      if (!found[i].failure.empty()) find_device(survey.devices, cards[i]->id)->profile = found[i];
     }
   }
 }

@@ -51,8 +51,7 @@ Choice choose_on_node(const Survey& survey, SelectionOptions options, std::size_
 Leased lease_from(const Choice& choice, const node::LeaseRequest& request) {
   Leased leased{node::acquire(choice.devices, request), {}, choice.warnings};
   for (const std::string& id : leased.held.lease().devices) {
-    const auto found = std::ranges::find(choice.devices, id, [](const Device& device) { return device.facts.id; });
-    if (found != choice.devices.end()) leased.devices.push_back(*found);
+    if (const Device* found = find_device(choice.devices, id)) leased.devices.push_back(*found);
   }
   return leased;
 }
@@ -73,9 +72,7 @@ bool are_usable(Leased& leased, Cluster& alone, Survey& survey, const SelectionO
     const std::vector<Profile> found = probe_together(alone, doubtful, depth, depth == ProbeDepth::open ? HUGE_VAL : 0);
     for (std::size_t i = 0; i < found.size(); ++i) {
       if (found[i].failure.empty() && found[i].limit.empty()) continue;
-      std::ranges::find(survey.devices, doubtful[i]->id, [](const Device& device) {
-        return device.facts.id;
-      })->profile = found[i];
+      find_device(survey.devices, doubtful[i]->id)->profile = found[i];
       usable = false;
     }
   }

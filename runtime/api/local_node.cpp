@@ -42,7 +42,7 @@ std::optional<Profile> ask_device(const ProbeDevice& request, double seconds) {
   const auto* lost = std::get_if<ChildLost>(&answer);
   if (lost != nullptr && lost->out_of_budget) return std::nullopt;
   Profile profile = lost != nullptr ? Profile{.failure = lost->reason} : std::get<Profile>(std::get<Message>(answer));
-  if (!profile.failure.empty() && !profile.unavailable) {
+  if (profile.faulty()) {
     store::remove_profile(profile_key(request.device));
     store::remove_self_test(test_key(request.device));
   }

@@ -33,7 +33,7 @@ Paging paging_for(std::span<const DeviceFacts> devices) {
   if (devices.empty() || devices.front().type != DeviceType::cpu) return Paging::huge;
   // Other CPU drivers may work in place only at the start of a page.
   const auto needs_no_page = [](const DeviceFacts& device) {
-    return device.type != DeviceType::cpu || device.platform == "Portable Computing Language";
+    return device.type != DeviceType::cpu || device.platform == pocl_platform;
   };
   return std::ranges::all_of(devices, needs_no_page) ? Paging::staggered : Paging::usual;
 }

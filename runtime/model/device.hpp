@@ -50,8 +50,7 @@ struct DeviceFacts {
   /// Survives reordering and reboots. A CPU device that several ranks of a host see has "@RANK" appended on all but
   /// the first.
   std::string id;
-  std::string
-      identity;  ///< What tells it from the other devices of its host. The id is made of it and the host's name.
+  std::string identity;   ///< Tells it from its host's other devices. With the host's name, it makes the id.
   std::string listed_id;  ///< The id that its driver's list alone gives it, if that is another.
   std::string name;
   std::string board;  ///< Where the name is only the architecture, as on AMD.
@@ -86,6 +85,7 @@ struct DeviceFacts {
                max_required_group_size, max_local, fp64, watchdog, extensions, cores, leased, shared, quarantine,
                limits, capabilities)
 
+  bool has_extension(std::string_view extension) const { return std::ranges::count(extensions, extension) > 0; }
   std::uint64_t largest_group() const { return std::max(max_group_size, max_required_group_size); }
 };
 
@@ -121,6 +121,13 @@ struct Device {
   /// The time of the program's kernels by their stored rates, in a unit that all devices share. 0 for unknown.
   double workload_time = 0;
 };
+
+/// Null if none of the devices has that id.
+template <class Devices>
+auto* find_device(Devices& devices, std::string_view id) {
+  const auto found = std::ranges::find_if(devices, [&](const Device& device) { return device.facts.id == id; });
+  return found != devices.end() ? &*found : nullptr;
+}
 
 /// The id that a device has under a host's name. `id` is any that it has, or its part up to the dash.
 std::string id_on_host(std::string_view id, std::string_view identity, std::string_view host);

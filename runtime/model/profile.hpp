@@ -54,6 +54,8 @@ struct Profile {
                failure, unavailable, tested, limit, figures, transfers)
 
   bool measured() const { return t_kernel > 0; }
+  /// Whether it has failed by its own fault.
+  bool faulty() const { return !failure.empty() && !unavailable; }
 };
 
 /// Stored profiles of another version are measured again.

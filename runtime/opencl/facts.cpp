@@ -17,13 +17,10 @@ using cl::about;
 using cl::number_from;
 using cl::text_from;
 
-bool has(const DeviceFacts& facts, std::string_view extension) {
-  return std::ranges::count(facts.extensions, extension) > 0;
-}
-
 std::string uuid_of(cl_device_id device, const DeviceFacts& facts) {
   using Uuid = std::array<cl_uchar, CL_UUID_SIZE_KHR>;
-  const Uuid uuid = has(facts, "cl_khr_device_uuid") ? number_from<Uuid>(about(device, CL_DEVICE_UUID_KHR)) : Uuid{};
+  const Uuid uuid =
+      facts.has_extension("cl_khr_device_uuid") ? number_from<Uuid>(about(device, CL_DEVICE_UUID_KHR)) : Uuid{};
   std::string text;
   for (std::size_t i = 0; i < uuid.size() && uuid != Uuid{}; ++i) {
     text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
@@ -38,12 +35,13 @@ std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
   const auto ask = [&](cl_device_info what, auto& value) {
     return about(device, what)(sizeof value, &value, nullptr) == CL_SUCCESS;
   };
-  if (cl_device_pci_bus_info_khr info{}; has(facts, "cl_khr_pci_bus_info") && ask(CL_DEVICE_PCI_BUS_INFO_KHR, info)) {
+  if (cl_device_pci_bus_info_khr info{};
+      facts.has_extension("cl_khr_pci_bus_info") && ask(CL_DEVICE_PCI_BUS_INFO_KHR, info)) {
     return address(info.pci_domain, info.pci_bus, info.pci_device, info.pci_function);
   }
   cl_uint bus = 0;
   cl_uint slot = 0;
-  if (has(facts, "cl_nv_device_attribute_query") && ask(pci_bus_nv, bus) && ask(pci_slot_nv, slot)) {
+  if (facts.has_extension("cl_nv_device_attribute_query") && ask(pci_bus_nv, bus) && ask(pci_slot_nv, slot)) {
     return address(number_from<cl_uint>(about(device, pci_domain_nv)), bus, slot >> 3U, slot);
   }
   // cl_device_topology_amd: a type, 17 unused bytes, then bus, device and function.
@@ -51,7 +49,8 @@ std::string pci_of(cl_device_id device, const DeviceFacts& facts) {
     cl_uint type;
     std::array<cl_uchar, 20> bytes;
   } topology{};
-  if (has(facts, "cl_amd_device_attribute_query") && ask(CL_DEVICE_TOPOLOGY_AMD, topology) && topology.type == 1) {
+  if (facts.has_extension("cl_amd_device_attribute_query") && ask(CL_DEVICE_TOPOLOGY_AMD, topology) &&
+      topology.type == 1) {
     return address(0, topology.bytes[17], topology.bytes[18], topology.bytes[19]);
   }
   return {};
@@ -95,7 +94,7 @@ DeviceFacts describe_device(cl_device_id device) {
                                  1);
   about(device, CL_DEVICE_MAX_WORK_ITEM_SIZES)(sizes.size() * sizeof sizes[0], sizes.data(), nullptr);
   std::copy_n(sizes.begin(), 3, facts.max_local.begin());
-  facts.fp64 = has(facts, "cl_khr_fp64");
+  facts.fp64 = facts.has_extension("cl_khr_fp64");
   facts.limits = {number_from<cl_ulong>(about(device, CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)),
                   number_from<cl_uint>(about(device, CL_DEVICE_MAX_CONSTANT_ARGS)),
                   number_from<std::size_t>(about(device, CL_DEVICE_MAX_PARAMETER_SIZE)),
@@ -105,14 +104,14 @@ DeviceFacts describe_device(cl_device_id device) {
   facts.capabilities = {ask_device_queries(device, facts.extensions), language_features(device)};
   if (facts.type == DeviceType::cpu) return facts;
 
-  if (has(facts, "cl_amd_device_attribute_query")) {
+  if (facts.has_extension("cl_amd_device_attribute_query")) {
     facts.board = printable(text_from(about(device, CL_DEVICE_BOARD_NAME_AMD)));
     facts.max_required_group_size = number_from<std::size_t>(about(device, CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD));
   }
   facts.uuid = uuid_of(device, facts);
   facts.pci = pci_of(device, facts);
   // Only NVIDIA says whether a display watches the card.
-  facts.watchdog = !has(facts, "cl_nv_device_attribute_query") ||
+  facts.watchdog = !facts.has_extension("cl_nv_device_attribute_query") ||
                    number_from<cl_bool>(about(device, CL_DEVICE_KERNEL_EXEC_TIMEOUT_NV)) == CL_TRUE;
   return facts;
 }

@@ -110,7 +110,7 @@ std::optional<std::string> why_unmet(const Requirements& requirements, const Dev
     return fmt::format("it has {} of memory, not {}", format_bytes(memory), format_bytes(requirements.memory_bytes));
   }
   for (const std::string& extension : requirements.extensions) {
-    if (std::ranges::count(device.extensions, extension) == 0) return fmt::format("it lacks {}", extension);
+    if (!device.has_extension(extension)) return fmt::format("it lacks {}", extension);
   }
   if (!requirements.types.empty() && std::ranges::count(requirements.types, device.type) == 0) {
     return fmt::format("its type is {}", name_of(device.type));

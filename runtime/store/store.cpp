@@ -182,11 +182,11 @@ void save_history(const std::string& kernel_key, const KernelHistory& history) {
 }
 
 std::vector<std::string> load_workload(const std::string& name) {
-  return load<std::vector<std::string>>("workloads", {fingerprint(name), ""}).value_or(std::vector<std::string>{});
+  return load<std::vector<std::string>>("workloads", {name, ""}).value_or(std::vector<std::string>{});
 }
 
 void save_workload(const std::string& name, const std::vector<std::string>& kernel_keys) {
-  if (kernel_keys != load_workload(name)) save("workloads", {fingerprint(name), ""}, kernel_keys);
+  if (kernel_keys != load_workload(name)) save("workloads", {name, ""}, kernel_keys);
 }
 
 std::string vendors_folder(const std::string& driver) {

@@ -71,7 +71,7 @@ KernelHistory load_history(const std::string& kernel_key);
 /// Keeps what other runs have saved meanwhile of other devices.
 void save_history(const std::string& kernel_key, const KernelHistory& history);
 
-/// The keys of the kernels that a job or program has run.
+/// The keys of the kernels that a job or program has run. Its name is a fingerprint.
 std::vector<std::string> load_workload(const std::string& name);
 void save_workload(const std::string& name, const std::vector<std::string>& kernel_keys);
 

@@ -99,7 +99,7 @@ cl_context context_from_type(const cl_context_properties* properties, cl_device_
 cl_int launch_in_turn(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
                       const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* list,
                       cl_event* event) {
-  if (shown.turnstile) shown.turnstile->pass();
+  shown.turnstile->pass();
   return original(queue).clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, list, event);
 }
 
