@@ -11,7 +11,7 @@ clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_f
 clsel_module(command clsel SOURCES checkpoint.cpp source_identity.cpp commands.cpp declarations.cpp devices.cpp examine.cpp exec.cpp
   exec_each.cpp exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
   progress.cpp report.cpp report_changes.cpp report_html.cpp report_json.cpp report_metrics.cpp report_outliers.cpp
-  report_table.cpp run.cpp trace.cpp
+  report_table.cpp run.cpp trace.cpp tune.cpp
   USES clsel_affinity clsel_api clsel_common clsel_simulate)
 clsel_embed(clsel_command clsel/report.css)
 add_executable(clsel-command clsel/main.cpp)
@@ -30,6 +30,14 @@ clsel_embed(clsel_md ../kernels/md.cl)
 add_executable(clsel-md md/main.cpp)
 target_link_libraries(clsel-md PRIVATE clsel_md clsel_common clsel::clsel)
 
+clsel_module(lu lu SOURCES hpl_input.cpp layout.cpp panel.cpp system.cpp USES clsel_files ${CMAKE_DL_LIBS})
+clsel_embed(clsel_lu ../kernels/lu.cl)
+foreach(name hpl solve)
+  add_executable(clsel-${name} lu/${name}.cpp)
+  target_link_libraries(clsel-${name} PRIVATE clsel_lu clsel_common clsel::clsel)
+endforeach()
+clsel_embed(clsel-hpl ../kernels/hpl.cl)
+
 foreach(name sum dct heat)
   add_executable(clsel-${name} ${name}.cpp)
   target_link_libraries(clsel-${name} PRIVATE clsel_common clsel::clsel)
@@ -37,4 +45,4 @@ foreach(name sum dct heat)
 endforeach()
 
 # These need libclsel, and some users of their modules do without it.
-set_source_files_properties(common/application.cpp md/field.cpp tpacf/pairs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(common/application.cpp lu/system.cpp md/field.cpp tpacf/pairs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

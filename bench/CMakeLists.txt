@@ -21,6 +21,7 @@ if(MPI_C_FOUND)
   target_compile_definitions(bench-stencil-mpi PRIVATE OMPI_SKIP_MPICXX)
 endif()
 
+clsel_bench(beyond)
 clsel_bench(dct nlohmann_json::nlohmann_json)
 clsel_embed(bench-dct ../kernels/dct.cl)
 clsel_bench(md clsel_md clsel::clsel)
@@ -36,6 +37,7 @@ clsel_embed(bench-tasks tasks.cl)
 
 if(CLSEL_CLBLAST_LIBRARY)
   clsel_bench(gemm ${CLSEL_CLBLAST_LIBRARY})
+  clsel_bench(dgemm ${CLSEL_CLBLAST_LIBRARY})
 endif()
 
 find_package(PkgConfig)

@@ -1,45 +1,9 @@
 #include "probes/free_memory.hpp"
 
-#include <algorithm>
-#include <filesystem>
-#include <fstream>
-
+#include "opencl/ram.hpp"
 #include "probes/nvml.hpp"
 
 namespace clsel::probes {
-namespace {
-
-namespace fs = std::filesystem;
-
-// The least that any enclosing cgroup has left, in either version's files.
-std::uint64_t within_cgroups(std::uint64_t bytes) {
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool old = line.find(":memory:") != std::string::npos;
-    if (!old && !line.starts_with("0::")) continue;
-    const fs::path root = old ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup";
-    for (fs::path group = line.substr(line.find('/') + 1);; group = group.parent_path()) {
-      std::uint64_t most = 0;
-      std::uint64_t used = 0;
-      if (std::ifstream(root / group / (old ? "memory.limit_in_bytes" : "memory.max")) >> most &&
-          std::ifstream(root / group / (old ? "memory.usage_in_bytes" : "memory.current")) >> used) {
-        bytes = std::min(bytes, most - std::min(most, used));
-      }
-      if (!group.has_relative_path()) break;
-    }
-  }
-  return bytes;
-}
-
-std::optional<std::uint64_t> free_on_host() {
-  std::ifstream info("/proc/meminfo");
-  for (std::string line; std::getline(info, line);) {
-    if (line.starts_with("MemAvailable:")) return within_cgroups(std::stoull(line.substr(line.find(':') + 1)) << 10U);
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 bool shares_host_memory(const Rig& rig) {
   return rig.facts.type == DeviceType::cpu ||
@@ -47,7 +11,7 @@ bool shares_host_memory(const Rig& rig) {
 }
 
 std::optional<std::uint64_t> free_memory(const Rig& rig) {
-  if (shares_host_memory(rig)) return free_on_host();
+  if (shares_host_memory(rig)) return free_ram_bytes();
   if (const auto card = find_nvml_card(rig.facts)) {
     struct {  // nvmlMemory_t
       unsigned long long total, free, used;

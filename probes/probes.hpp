@@ -26,6 +26,9 @@ std::vector<TransferRate> measure_transfers(const Rig& rig);
 
 Figure measure_sgemm(const Rig& rig);
 
+/// The rate of one product under these parameters.
+double gemm_gflops(const Rig& rig, bool fp64, const GemmParameters& parameters);
+
 /// The memory tests or the scrub, which count wrong words instead of throwing. They wind up at the time `end`.
 void test_memory(const Rig& rig, const Examine& request, double end, Findings& findings);
 

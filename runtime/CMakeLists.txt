@@ -1,13 +1,13 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
-clsel_module(model model SOURCES buffer.cpp changes.cpp compare.cpp cores.cpp device.cpp device_table.cpp gemm.cpp launch.cpp
-                                 reduce.cpp region.cpp text.cpp validate.cpp version.cpp words.cpp
+clsel_module(model model SOURCES blas.cpp buffer.cpp changes.cpp compare.cpp cores.cpp device.cpp device_table.cpp
+                                 gemm_tuning.cpp launch.cpp reduce.cpp region.cpp text.cpp validate.cpp version.cpp words.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
 clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp paths.cpp sharing.cpp
                                        tables.cpp tiles.cpp
              USES clsel_model)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
-clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp memory_table.cpp
+clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp homes.cpp memory_table.cpp
              USES clsel_protocol)
 clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.cpp cost_model.cpp estimates.cpp fixed.cpp
                                        forecast.cpp greedy.cpp kernel_state.cpp learner.cpp partitions.cpp pace.cpp
@@ -15,8 +15,8 @@ clsel_module(schedule schedule SOURCES adaptive.cpp chunk_times.cpp closed_form.
                                        shares.cpp split_audit.cpp timeline.cpp uniform.cpp
              USES clsel_memory)
 clsel_module(select select SOURCES requirements.cpp select.cpp USES clsel_schedule)
-clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)
-clsel_module(engine engine SOURCES batches.cpp engine.cpp faults.cpp launch_run.cpp plan_cache.cpp planning.cpp
+clsel_module(recovery recovery SOURCES failed_regions.cpp journal.cpp pieces.cpp spot_check.cpp watchdog.cpp USES clsel_schedule)
+clsel_module(engine engine SOURCES batches.cpp distributed.cpp engine.cpp faults.cpp launch_run.cpp plan_cache.cpp planning.cpp
                                    private_results.cpp recovery.cpp spot_checks.cpp
              USES clsel_recovery)
 clsel_module(simulate simulate SOURCES contents.cpp simulation.cpp USES clsel_engine clsel_graph)
@@ -24,16 +24,16 @@ set_target_properties(clsel_model clsel_graph clsel_memory clsel_simulate PROPER
 set_source_files_properties(model/version.cpp PROPERTIES COMPILE_DEFINITIONS CLSEL_VERSION="${PROJECT_VERSION}")
 
 # Effects.
-clsel_module(opencl opencl SOURCES blas.cpp cl.cpp confinement.cpp copier.cpp device_queries.cpp parallel_memcpy.cpp drivers.cpp events.cpp
-  facts.cpp images.cpp prelude.cpp programs.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
+clsel_module(opencl opencl SOURCES cl.cpp clblast.cpp confinement.cpp copier.cpp device_queries.cpp parallel_memcpy.cpp drivers.cpp events.cpp
+  facts.cpp images.cpp prelude.cpp programs.cpp ram.cpp seat.cpp staging.cpp task_probe.cpp task_queue.cpp
   task_source.cpp USES clsel_model Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_opencl opencl/task_loop.cl opencl/task_probe.cl)
 target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR})
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_0_APIS
   CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(executor executor SOURCES arguments.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
-  gemm.cpp host_memory.cpp image_copies.cpp in_flight_chunk.cpp private_copies.cpp snapshot_store.cpp task_runner.cpp words.cpp worker.cpp
+clsel_module(executor executor SOURCES arguments.cpp blas.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
+  host_memory.cpp image_copies.cpp in_flight_chunk.cpp piece_store.cpp private_copies.cpp snapshot_store.cpp spool.cpp task_runner.cpp words.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
 clsel_embed(clsel_executor executor/changes.cl)
 clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helpers.cpp launcher.cpp process.cpp USES clsel_protocol ${CMAKE_DL_LIBS})
@@ -42,8 +42,8 @@ clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quar
 
 # Front ends.
 clsel_module(api api SOURCES aliases.cpp amd_ids.cpp buffer_versions.cpp choice.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp
-                             listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_kernels.cpp session_promotions.cpp
-                             split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
+                             listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_blas.cpp session_kernels.cpp session_promotions.cpp
+                             shared_folder.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
                              translator.cpp workload.cpp
              USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 
@@ -123,7 +123,7 @@ if(CLSEL_APPS)
   clsel_helper(clsel-virtual)
 endif()
 
-add_library(clsel SHARED api/c/boundary.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp
+add_library(clsel SHARED api/c/blas.cpp api/c/boundary.cpp api/c/buffers.cpp api/c/dispatch.cpp api/c/lease.cpp api/c/pick.cpp api/c/share.cpp
   api/c/tasks.cpp)
 add_library(clsel::clsel ALIAS clsel)
 clsel_unity(clsel)

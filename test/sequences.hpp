@@ -71,6 +71,8 @@ class Runtime {
  public:
   virtual ~Runtime() = default;
   virtual BufferRef add_buffer(std::uint64_t bytes, bool blank) = 0;
+  /// Zeros that are distributed, if the test has such buffers.
+  virtual std::optional<BufferRef> add_distributed(std::uint64_t /*bytes*/) { return std::nullopt; }
   virtual void release(BufferRef buffer) = 0;
   /// The program's memory.
   virtual std::uint32_t* words(BufferRef buffer) = 0;
@@ -99,7 +101,7 @@ class Sequence {
         case 0: read(buffer, random_words(buffer)); break;
         case 1: write(buffer, random_words(buffer)); break;
         case 2: copy(buffer % arrays, (buffer % arrays + 1) % arrays); break;
-        case 3: map(buffer); break;
+        case 3: buffers_[buffer].distributed() ? launch_some(buffers_.size()) : map(buffer); break;
         case 4:
           runtime_.release(buffers_[buffer]);
           create(buffer);
@@ -130,7 +132,8 @@ class Sequence {
   void create(std::size_t buffer) {
     const bool blank = random_() % 3 == 0;
     expected_[buffer].assign(shape_.words_of(buffer), 0);
-    buffers_[buffer] = runtime_.add_buffer(4 * shape_.words_of(buffer), blank);
+    const std::optional<BufferRef> distributed = runtime_.add_distributed(4 * shape_.words_of(buffer));
+    buffers_[buffer] = distributed ? *distributed : runtime_.add_buffer(4 * shape_.words_of(buffer), blank);
     if (!blank) write(buffer, buffers_[buffer].whole());
   }
 

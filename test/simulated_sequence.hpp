@@ -38,9 +38,15 @@ struct Verdict {
 
 class SimulatedRuntime final : public Runtime {
  public:
-  SimulatedRuntime(Simulation& simulation, std::mt19937& random) : simulation_(simulation), random_(random) {}
+  SimulatedRuntime(Simulation& simulation, std::mt19937& random, bool distributes)
+      : simulation_(simulation), random_(random), distributes_(distributes) {}
 
   BufferRef add_buffer(std::uint64_t bytes, bool blank) override { return simulation_.add_buffer(bytes, blank); }
+  std::optional<BufferRef> add_distributed(std::uint64_t bytes) override {
+    if (!distributes_ || random_() % 4 == 0) return std::nullopt;
+    const auto device = static_cast<Home>(random_() % simulation_.engine().devices().size());
+    return simulation_.add_buffer(bytes, true, random_() % 4 == 0 ? device : Home::spread);
+  }
   void release(BufferRef buffer) override { simulation_.submit(Release{buffer}); }
   std::uint32_t* words(BufferRef buffer) override {
     return reinterpret_cast<std::uint32_t*>(simulation_.program(buffer).data());
@@ -64,16 +70,17 @@ class SimulatedRuntime final : public Runtime {
  private:
   Simulation& simulation_;
   std::mt19937& random_;
+  bool distributes_;
 };
 
 inline Verdict simulate(std::vector<SimulatedDevice> devices, const Shape& shape, std::mt19937& random,
-                        EngineOptions options = {}) {
+                        EngineOptions options = {}, bool distributes = false) {
   options.scheduler = static_cast<Scheduler>(random() % 5 % 4);
   options.chunks = random() % 4 == 0 ? random() % 20 : 0;
   Simulation simulation(std::move(devices), options, compute);
   std::vector<KernelId> kernels;
   while (kernels.size() < kinds) kernels.push_back(simulation.add_kernel(parameter_count));
-  SimulatedRuntime runtime(simulation, random);
+  SimulatedRuntime runtime(simulation, random, distributes);
   Verdict verdict;
   try {
     verdict.right = Sequence(runtime, shape, kernels, random).run(16);

@@ -1,7 +1,6 @@
 #include "command/checkpoint.hpp"
 
 #include <cstring>
-#include <set>
 
 #include "command/source_identity.hpp"
 #include "files/io.hpp"
@@ -13,25 +12,46 @@ namespace {
 constexpr std::size_t most_header_bytes = 4096;
 
 // A word at a time, since buffers are large. Stored checkpoints depend on it, so it must never change.
-std::uint64_t digest(std::uint64_t state, std::span<const std::byte> bytes) {
-  const auto stir = [&](std::uint64_t word) {
-    state = (state ^ word) * 0x9e3779b97f4a7c15U;
-    state ^= state >> 29U;
-  };
-  for (std::size_t i = 0; i < bytes.size(); i += sizeof state) {
-    std::uint64_t word = 0;
-    i + sizeof word <= bytes.size() ? std::memcpy(&word, &bytes[i], sizeof word)
-                                    : std::memcpy(&word, &bytes[i], bytes.size() - i);
-    stir(word);
+class Digest {
+ public:
+  explicit Digest(std::uint64_t state) : state_(state) {}
+
+  void add(std::span<const std::byte> bytes) {
+    for (std::size_t i = 0; i < bytes.size();) {
+      const std::size_t filled = length_ % sizeof word_;
+      const std::size_t taken = std::min(sizeof word_ - filled, bytes.size() - i);
+      taken == sizeof word_ ? std::memcpy(&word_, &bytes[i], sizeof word_)
+                            : std::memcpy(reinterpret_cast<std::byte*>(&word_) + filled, &bytes[i], taken);
+      i += taken;
+      length_ += taken;
+      if (filled + taken == sizeof word_) stir(std::exchange(word_, 0));
+    }
   }
-  stir(bytes.size());
-  return state;
-}
+  /// Of one text or buffer.
+  void end() {
+    if (length_ % sizeof word_ != 0) stir(std::exchange(word_, 0));
+    stir(std::exchange(length_, 0));
+  }
+  std::uint64_t value() const { return state_; }
+
+ private:
+  void stir(std::uint64_t word) {
+    state_ = (state_ ^ word) * 0x9e3779b97f4a7c15U;
+    state_ ^= state_ >> 29U;
+  }
+
+  std::uint64_t state_;
+  std::uint64_t word_ = 0;
+  std::uint64_t length_ = 0;
+};
 
 // All that the results depend on, but for `repeat`, so that a job can be made longer.
 std::string identity_of(const Job& job) {
-  std::uint64_t state = 1;
-  const auto add = [&](std::string_view text) { state = digest(state, std::as_bytes(std::span(text))); };
+  Digest digest(1);
+  const auto add = [&](std::string_view text) {
+    digest.add(std::as_bytes(std::span(text)));
+    digest.end();
+  };
   for (const Launch& launch : job.workload.launches) {
     const KernelSource& kernel = job.workload.kernels[static_cast<std::size_t>(launch.kernel)];
     for (const std::string& text : source_identity(kernel)) add(text);
@@ -47,21 +67,22 @@ std::string identity_of(const Job& job) {
                      argument));
     }
   }
-  for (const auto bytes : job.workload.buffers) state = digest(state, bytes);
-  return fmt::format("{:016x}", state);
+  for (const JobBuffer& buffer : job.buffers) {
+    buffer.for_each_piece([&](std::uint64_t, std::span<std::byte> piece) { digest.add(piece); });
+    digest.end();
+  }
+  return fmt::format("{:016x}", digest.value());
 }
 
 }  // namespace
 
 CheckpointFile::CheckpointFile(const std::filesystem::path& folder, const Job& job)
     : path_(folder / "checkpoint"), job_(job), identity_(identity_of(job)) {
-  std::set<std::size_t> written;
   for (const Launch& launch : job.workload.launches) {
     for_each_buffer(launch, [&](const BufferArgument& argument) {
-      if (argument.writes()) written.insert(static_cast<std::size_t>(argument.buffer.id));
+      if (argument.writes()) written_.insert(static_cast<std::size_t>(argument.buffer.id));
     });
   }
-  written_.assign(written.begin(), written.end());
   std::error_code error;
   if (std::filesystem::create_directories(folder, error); error)
     reject("cannot make {}: {}", folder.string(), error.message());
@@ -71,26 +92,37 @@ CheckpointFile::CheckpointFile(const std::filesystem::path& folder, const Job& j
 
 std::uint64_t CheckpointFile::bytes() const {
   std::uint64_t total = 0;
-  for (const std::size_t i : written_) total += job_.workload.buffers[i].size();
+  for (const std::size_t i : written_) total += job_.buffers[i].form.size_bytes();
   return total;
 }
 
-std::uint64_t CheckpointFile::checksum(std::uint64_t launches) const {
-  for (const std::size_t i : written_) launches = digest(launches, job_.workload.buffers[i]);
-  return launches;
+// Returns the checksum of the pieces as the visits leave them.
+std::uint64_t CheckpointFile::visit_all(std::uint64_t launches, const Visitor& visit) const {
+  Digest digest(launches);
+  for (const std::size_t i : written_) {
+    files::for_each_piece_of(job_.buffers[i].form.size_bytes(), files::piece_bytes,
+                             [&](std::uint64_t first, std::span<std::byte> piece) {
+                               visit(i, first, piece);
+                               digest.add(piece);
+                             });
+    digest.end();
+  }
+  return digest.value();
 }
 
-void CheckpointFile::save(std::uint64_t launches) const {
+void CheckpointFile::save(std::uint64_t launches, const Visitor& fill) const {
   files::write_whole(path_, [&](std::FILE* file) {
     fmt::print(file, "{}\n", Json{{"format", json_format}, {"job", identity_}, {"launches", launches}}.dump());
-    for (const std::size_t i : written_)
-      std::fwrite(job_.workload.buffers[i].data(), 1, job_.workload.buffers[i].size(), file);
-    const std::uint64_t sum = checksum(launches);
+    const std::uint64_t sum =
+        visit_all(launches, [&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
+          fill(buffer, first, piece);
+          std::fwrite(piece.data(), 1, piece.size(), file);
+        });
     std::fwrite(&sum, sizeof sum, 1, file);
   });
 }
 
-std::uint64_t CheckpointFile::load() const {
+std::uint64_t CheckpointFile::load(const Visitor& take) const {
   const auto refuse = [&](std::string_view cause) { reject("cannot resume from {}: {}", path_.string(), cause); };
   const files::File file(std::fopen(path_.c_str(), "rb"));
   if (!file) refuse(std::strerror(errno));
@@ -108,9 +140,13 @@ std::uint64_t CheckpointFile::load() const {
   const auto read = [&](std::span<std::byte> into) {
     if (std::fread(into.data(), 1, into.size(), file.get()) != into.size()) refuse("it is cut off");
   };
-  for (const std::size_t i : written_) read(job_.workload.buffers[i]);
+  const std::uint64_t found =
+      visit_all(launches, [&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
+        read(piece);
+        take(buffer, first, piece);
+      });
   read(std::as_writable_bytes(std::span(&sum, 1)));
-  if (sum != checksum(launches)) refuse("it is damaged");
+  if (sum != found) refuse("it is damaged");
   return launches;
 }
 

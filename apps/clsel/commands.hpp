@@ -17,6 +17,7 @@ int devices(const Arguments& arguments, Cluster& cluster);
 int probe(const Arguments& arguments, Cluster& cluster);
 int run(const Arguments& arguments, Cluster& cluster);
 int plan(const Arguments& arguments, Cluster& cluster);
+int tune(const Arguments& arguments, Cluster& cluster);
 
 // These concern one node, so under mpirun each rank runs them for itself.
 int exec(const Arguments& arguments);

@@ -62,10 +62,10 @@ class Checkpointer {
 
   void save(std::uint64_t launches) {
     const double start = now();
-    for (const std::size_t i : file_.buffers()) session_.request({{buffers_[i], buffers_[i].whole()}, true, false});
-    session_.wait();
     try {
-      file_.save(launches);
+      file_.save(launches, [&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
+        session_.read(buffers_[buffer], first, piece);
+      });
     } catch (const Failure& failure) {
       note(fmt::format("warning: {}; the job goes on, and an earlier checkpoint stands", failure.what()));
     }
@@ -84,6 +84,18 @@ class Checkpointer {
   std::uint64_t since_look_ = 0;
 };
 
+void fill_distributed(Session& session, const Job& job, const std::vector<BufferRef>& buffers, const Execution& how) {
+  const auto write = [&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
+    if (buffers[buffer].distributed()) session.write(buffers[buffer], first, piece);
+  };
+  const bool resumes = how.first_launch > 0;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].distributed() && job.buffers[i].source && !(resumes && how.checkpoint->has(i)))
+      job.buffers[i].for_each_piece(std::bind_front(write, i));
+  }
+  if (resumes) how.checkpoint->load(write);
+}
+
 }  // namespace
 
 void warn(const std::string& text) {
@@ -91,8 +103,9 @@ void warn(const std::string& text) {
   note("warning: " + text);
 }
 
-void execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
+std::vector<BufferRef> execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
   const BoundWorkload bound = bind(workload, session);
+  if (!workload.distributed.empty()) fill_distributed(session, job, bound.buffers, how);
   const ProgressLine progress(session, static_cast<double>(job.launches() - how.first_launch));
   std::optional<Checkpointer> checkpointer;
   if (how.checkpoint != nullptr) checkpointer.emplace(session, bound.buffers, how);
@@ -101,10 +114,11 @@ void execute(Session& session, const Job& job, const Workload& workload, const E
     if (checkpointer && done + 1 < job.launches()) checkpointer->after(done + 1);
   }
   for (std::size_t i = 0; i < bound.buffers.size(); ++i) {
-    if (how.all_buffers || !job.buffers[i].save.empty())
+    if (!bound.buffers[i].distributed() && (how.all_buffers || !job.buffers[i].save.empty()))
       session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
   }
   session.wait();
+  return bound.buffers;
 }
 
 }  // namespace clsel::command

@@ -12,7 +12,8 @@ struct Execution {
 };
 
 /// Runs a job's launches on `workload`, which is its own or a copy, and shows the progress on a terminal.
-void execute(Session& session, const Job& job, const Workload& workload, const Execution& how);
+/// Returns its buffers, of which those that are not distributed have been brought back.
+std::vector<BufferRef> execute(Session& session, const Job& job, const Workload& workload, const Execution& how);
 
 /// Prints what a session has to say, in place of the progress line.
 void warn(const std::string& text);

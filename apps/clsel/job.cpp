@@ -7,6 +7,7 @@
 #include "command/json_file.hpp"
 #include "files/io.hpp"
 #include "model/validate.hpp"
+#include "opencl/ram.hpp"
 
 namespace clsel::command {
 namespace {
@@ -14,6 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint64_t most_repeats = 1'000'000'000'000;
+// With other ranks, buffers that would take more of the head's memory than the first are distributed, until the rest
+// take less than the second.
+constexpr double most_head_share = 0.6;
+constexpr double remaining_head_share = 1.0 / 16;
 
 std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType)) {
   std::vector<std::string> names;
@@ -22,23 +27,24 @@ std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType
   return names;
 }
 
-files::Array load_array(const JobNode& node, const fs::path& folder) {
+JobBuffer read_buffer(const std::string& name, const JobNode& node, const fs::path& folder) {
   std::optional<clsel_type> type;
-  if (const auto name = node.find("type"))
-    type = static_cast<clsel_type>(CLSEL_INT8 + name->choice("type", type_names(numpy_name)));
+  if (const auto given = node.find("type"))
+    type = static_cast<clsel_type>(CLSEL_INT8 + given->choice("type", type_names(numpy_name)));
   const auto shape = node.find("shape");
   if (shape && shape->counts(1).size() > 32) shape->refuse("a shape has at most 32 dimensions");
   const auto file = node.find("file");
   if (!file && (!type || !shape)) node.refuse(R"(a buffer needs a "file", or a "type" and a "shape")");
   try {
-    if (!file) return {*type, shape->counts(1)};
-    files::Array array = files::load(folder / file->text(), type);
-    if (type && *type != array.type()) {
+    if (!file) return {name, {*type, shape->counts(1)}};
+    files::Source source(folder / file->text(), type);
+    files::Form form = source.form();
+    if (type && *type != form.type()) {
       files::refuse("the type is {}, but {} holds {}", node.at("type").text(), file->text(),
-                    numpy_name(static_cast<ElementType>(array.type())));
+                    numpy_name(static_cast<ElementType>(form.type())));
     }
-    if (shape) array.reshape(shape->counts(1));
-    return array;
+    if (shape) form.reshape(shape->counts(1));
+    return {name, std::move(form), std::move(source)};
   } catch (const Failure& failure) {
     node.refuse(failure.what());
   }
@@ -81,9 +87,9 @@ BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBu
   names.reserve(buffers.size());
   for (const JobBuffer& buffer : buffers) names.push_back(buffer.name);
   const std::size_t position = node.at("buffer").choice("buffer", names);
-  const files::Array& array = buffers[position].array;
+  const files::Form& form = buffers[position].form;
   BufferArgument argument{
-      {BufferId{position}, array.bytes().size()}, static_cast<ElementType>(array.type()), files::size_of(array.type())};
+      {BufferId{position}, form.size_bytes()}, static_cast<ElementType>(form.type()), files::size_of(form.type())};
   if (const auto access = node.find("access")) {
     argument.access =
         static_cast<Access>(1 + access->choice("access", {"read", "write", "update", "sum", "min", "max"}));
@@ -151,7 +157,7 @@ Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
 
 void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
   for (const auto& [name, node] : buffers.members()) {
-    node.allow_keys({"file", "type", "shape", "save"});
+    node.allow_keys({"file", "type", "shape", "save", "distributed"});
     fs::path save;
     if (const auto target = node.find("save")) {
       save = (folder / target->text()).lexically_normal();
@@ -159,8 +165,43 @@ void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
       if (std::ranges::count(job.buffers, save, &JobBuffer::save) > 0)
         target->refuse("another buffer is saved to the same file");
     }
-    job.buffers.push_back({name, load_array(node, folder), save});
-    job.workload.buffers.push_back(job.buffers.back().array.bytes());
+    JobBuffer& buffer = job.buffers.emplace_back(read_buffer(name, node, folder));
+    buffer.save = save;
+    if (const auto distributed = node.find("distributed")) buffer.distributed = distributed->flag();
+  }
+}
+
+void choose_distributed(std::vector<JobBuffer>& buffers, Holding holding) {
+  std::multimap<std::uint64_t, JobBuffer*, std::greater<>> on_head;
+  double bytes = 0;
+  for (JobBuffer& buffer : buffers) {
+    buffer.distributed = buffer.distributed && holding != Holding::on_head;
+    if (!buffer.distributed) bytes += static_cast<double>(on_head.emplace(buffer.form.size_bytes(), &buffer)->first);
+  }
+  const auto room = static_cast<double>(ram_limits().group_bytes);
+  if (bytes <= room * (holding == Holding::on_ranks ? most_head_share : 1)) return;
+  if (holding == Holding::on_head) {
+    reject(
+        "checking, planning and probing need all buffers on the head, but they have {}, and it has {}; try them with a "
+        "smaller job",
+        format_bytes(bytes), format_bytes(room));
+  }
+  for (auto next = on_head.begin(); bytes > room * remaining_head_share; ++next) {
+    next->second->distributed = true;
+    bytes -= static_cast<double>(next->first);
+  }
+}
+
+void load_buffers(Job& job) {
+  for (JobBuffer& buffer : job.buffers) {
+    if (buffer.distributed) {
+      job.workload.distributed[job.workload.buffers.size()] = buffer.form.size_bytes();
+      job.workload.buffers.emplace_back();
+      continue;
+    }
+    files::Array& array = buffer.array.emplace(buffer.source ? buffer.source->load() : files::Array(buffer.form));
+    array.reshape(buffer.form.shape());
+    job.workload.buffers.push_back(array.bytes());
   }
 }
 
@@ -190,10 +231,18 @@ Job read_job(const JobNode& root, const fs::path& folder) {
 
 }  // namespace
 
-Job load_job(const fs::path& path) {
+void JobBuffer::for_each_piece(const files::PieceVisitor& visit) const {
+  if (array) return visit(0, array->bytes());
+  source ? source->for_each_piece(visit) : files::for_each_piece_of(form.size_bytes(), files::piece_bytes, visit);
+}
+
+Job load_job(const fs::path& path, Holding holding) {
   const Json json = read_json(path);
   try {
-    return read_job({json, ""}, path.parent_path());
+    Job job = read_job({json, ""}, path.parent_path());
+    choose_distributed(job.buffers, holding);
+    load_buffers(job);
+    return job;
   } catch (const std::runtime_error& error) {
     reject("{}: {}", path.string(), error.what());
   }

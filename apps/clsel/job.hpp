@@ -9,8 +9,14 @@ namespace clsel::command {
 
 struct JobBuffer {
   std::string name;
-  files::Array array;
-  std::filesystem::path save;  ///< Empty for none.
+  files::Form form;
+  std::optional<files::Source> source;  ///< Else it starts as zeros.
+  std::filesystem::path save;           ///< Empty for none.
+  bool distributed = false;
+  std::optional<files::Array> array;  ///< Unless it is distributed.
+
+  /// Of what it starts with.
+  void for_each_piece(const files::PieceVisitor& visit) const;
 };
 
 /// A job file with everything that it names loaded.
@@ -22,7 +28,14 @@ struct Job {
   std::uint64_t launches() const { return repeat * workload.launches.size(); }
 };
 
+/// Which buffers of a job are distributed.
+enum class Holding : std::uint8_t {
+  on_head,      ///< None, whatever the job says.
+  on_one_rank,  ///< Those that it names, and the largest others if the head cannot hold them at all.
+  on_ranks,     ///< The same, but already if they would leave the head little room.
+};
+
 /// Rejects whatever is wrong with the job that needs no device to be seen, naming the file and the place in it.
-Job load_job(const std::filesystem::path& path);
+Job load_job(const std::filesystem::path& path, Holding holding = Holding::on_head);
 
 }  // namespace clsel::command

@@ -66,6 +66,11 @@ std::vector<JobNode> JobNode::items() const {
   return all;
 }
 
+bool JobNode::flag() const {
+  if (!json_->is_boolean()) refuse("expected true or false");
+  return json_->get<bool>();
+}
+
 std::string JobNode::text() const {
   if (!json_->is_string()) refuse("expected text in quotes, not " + shown(*json_));
   return json_->get<std::string>();

@@ -23,6 +23,7 @@ class JobNode {
   std::vector<JobNode> items() const;
 
   std::string text() const;
+  bool flag() const;
   /// A whole number from `least` on.
   std::uint64_t count(std::uint64_t least) const;
   /// A list of them, or a single one.

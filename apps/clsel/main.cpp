@@ -18,6 +18,7 @@ Chooses OpenCL devices by measurement, and spreads kernels over them and over MP
   probe     measure the devices and say which are worth using
   run       run a job on the selected devices
   plan      predict the time of a job against the number of nodes
+  tune      find fast parameters for matrix products
   worker    serve the program on rank 0: mpirun -np 1 PROGRAM : -np N clsel worker
 
   exec      run an unmodified OpenCL program on leased devices, or with --split over all
@@ -25,7 +26,7 @@ Chooses OpenCL devices by measurement, and spreads kernels over them and over MP
   health    test devices, and quarantine those that fail
   scrub     overwrite the devices' free memory
 
-`clsel COMMAND --help` lists a command's options. Under mpirun, the first five cover all ranks.
+`clsel COMMAND --help` lists a command's options. Under mpirun, the first six cover all ranks.
 )";
 
 int worker(const Arguments& arguments, Cluster&) {
@@ -56,8 +57,12 @@ int dispatch(const Arguments& arguments) {
     fmt::print("{}", name == "--version" ? fmt::format("clsel {}\n", version()) : help);
     return 0;
   }
-  for (const auto& [known, command] :
-       {std::pair{"devices", &devices}, {"probe", &probe}, {"run", &run}, {"plan", &plan}, {"worker", &worker}}) {
+  for (const auto& [known, command] : {std::pair{"devices", &devices},
+                                       {"probe", &probe},
+                                       {"run", &run},
+                                       {"plan", &plan},
+                                       {"tune", &tune},
+                                       {"worker", &worker}}) {
     if (name == known) return command({arguments.begin() + 1, arguments.end()}, cluster);
   }
   reject("unknown command \"{}\"; `clsel --help` lists them", name);

@@ -12,9 +12,21 @@ Json number_or_null(double value) { return value > 0 ? Json(value) : Json(nullpt
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json(nullptr) : Json(text); }
 
+// In the form that CLBlast's OverrideParameters takes.
+Json tuning_json(const GemmTuning& tuning) {
+  if (tuning.gflops == 0) return nullptr;
+  Json parameters = Json::object();
+  for (std::size_t i = 0; i < tuning.parameters.size(); ++i)
+    parameters[gemm_parameter_names.at(i)] = tuning.parameters[i];
+  if (!parameters.empty()) parameters.update({{"GEMMK", 0}, {"KREG", 1}});
+  return {{"gflops", tuning.gflops}, {"untuned_gflops", tuning.untuned_gflops}, {"parameters", parameters}};
+}
+
 Json facts_json(const Survey& survey, std::size_t i) {
   Json json = survey.devices[i].facts;
-  for (const char* key : {"identity", "listed_id", "capabilities"}) json.erase(key);
+  for (const char* key : {"identity", "listed_id", "capabilities", "ram", "tunings"}) json.erase(key);
+  const GemmTunings& tunings = survey.devices[i].facts.tunings;
+  json["tuning"] = {{"sgemm", tuning_json(tunings.sgemm)}, {"dgemm", tuning_json(tunings.dgemm)}};
   json["shares_cores_with"] = core_sharers(survey, i);
   return json;
 }

@@ -1,3 +1,4 @@
+#include "api/shared_folder.hpp"
 #include "api/summary_text.hpp"
 #include "command/commands.hpp"
 #include "command/declarations.hpp"
@@ -68,8 +69,7 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
     run_alone({start.kernels, reference->workload.buffers, start.launches}, Inferring::always);
   }
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
-    const files::Array& array = job.buffers[i].array;
-    if (const auto wrong = difference(static_cast<ElementType>(array.type()), array.bytes(),
+    if (const auto wrong = difference(static_cast<ElementType>(job.buffers[i].form.type()), job.workload.buffers[i],
                                       reference->workload.buffers[i], options.tolerance)) {
       fail(Fault::failed, "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\n{}", job.buffers[i].name,
            *wrong, describe(device.facts), diagnosis(job, start, cluster, device, options));
@@ -79,14 +79,17 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
 }
 
 // Returns the number of launches that are done already.
-std::uint64_t resume(const CheckpointFile& checkpoint, bool wanted) {
+std::uint64_t resume(const CheckpointFile& checkpoint, const Workload& workload, bool wanted) {
   if (!checkpoint.exists()) {
     if (wanted)
       note(fmt::format("there is no {} yet, so the job starts from the beginning", checkpoint.path().string()));
     return 0;
   }
   if (!wanted) reject("{} holds an unfinished job; give --resume, or remove it", checkpoint.path().string());
-  const std::uint64_t launches = checkpoint.load();
+  const std::uint64_t launches =
+      checkpoint.load([&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
+        if (!workload.distributed.contains(buffer)) std::ranges::copy(piece, &workload.buffers[buffer][first]);
+      });
   note(fmt::format("resuming after launch {}", launches));
   return launches;
 }
@@ -135,18 +138,30 @@ Choice choose_devices(const RunFlags& flags, const std::string& workload, const 
   return choice;
 }
 
+void save_distributed(Session& session, const Job& job, const std::vector<BufferRef>& buffers) {
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (!buffers[i].distributed() || job.buffers[i].save.empty()) continue;
+    files::save(job.buffers[i].save, job.buffers[i].form,
+                [&](std::uint64_t first, std::span<std::byte> piece) { session.read(buffers[i], first, piece); });
+  }
+}
+
 void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& cluster, Outcome& outcome) {
   EngineOptions options = flags.engine;
   options.scheduler = parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive"));
   options.trace = !flags.trace.empty();
   check(options);
+  const SharedFolder folder(options.shared_folder);
+  options.shared_folder = folder.path();
   cluster.set_patience(options.patience_seconds);
   if (flags.checkpoint.empty() && (flags.resume || flags.checkpoint_seconds > 0))
     reject("--resume and --checkpoint-every need --checkpoint DIR");
-  const auto loaded = kept_while_in_use(load_job(flags.job));
+  const auto loaded = kept_while_in_use(load_job(flags.job, flags.check           ? Holding::on_head
+                                                            : cluster.ranks() > 1 ? Holding::on_ranks
+                                                                                  : Holding::on_one_rank));
   const Job& job = *loaded;
   for (const JobBuffer& buffer : job.buffers) {
-    if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.array);
+    if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.form);
   }
   // A wrong declaration may let a kernel change any buffer.
   const auto start = flags.check ? std::optional<WorkloadCopy>(undeclared(job.workload)) : std::nullopt;
@@ -154,7 +169,7 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   Execution how{.all_buffers = flags.check, .checkpoint_seconds = flags.checkpoint_seconds};
   if (!flags.checkpoint.empty()) {
     how.checkpoint = &checkpoint.emplace(flags.checkpoint, job);
-    how.first_launch = resume(*checkpoint, flags.resume);
+    how.first_launch = resume(*checkpoint, job.workload, flags.resume);
   }
   options.workload = workload_name(job.workload);
   const Choice choice = choose_devices(flags, options.workload, selection, cluster);
@@ -165,8 +180,8 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   {
     Session session(cluster, choice.devices, options, warn);
     try {
-      execute(session, job, job.workload, how);
-    } catch (const Error&) {
+      save_distributed(session, job, execute(session, job, job.workload, how));
+    } catch (const std::exception&) {
       failure = std::current_exception();
     }
     outcome.summary = session.summary();
@@ -183,7 +198,7 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
                   choice.devices[able == tallies.end() ? 0 : able - tallies.begin()], options);
   }
   for (const JobBuffer& buffer : job.buffers) {
-    if (!buffer.save.empty()) files::save(buffer.save, buffer.array);
+    if (!buffer.save.empty() && buffer.array) files::save(buffer.save, *buffer.array);
   }
   if (checkpoint) checkpoint->remove();
 }
@@ -210,6 +225,8 @@ int run(const Arguments& arguments, Cluster& cluster) {
   command_line.option("checkpoint", flags.checkpoint, "DIR", "keep the job's state there until it is done");
   command_line.option("checkpoint-every", flags.checkpoint_seconds, "SECONDS", "instead of as often as is cheap");
   command_line.flag("resume", flags.resume, "continue from the checkpoint, if there is one");
+  command_line.option("shared-dir", flags.engine.shared_folder, "DIR",
+                      "a folder that all ranks see, for the checkpoints of distributed buffers");
   command_line.option("summary", flags.summary, "FILE", "write what each device did as JSON");
   command_line.option("trace", flags.trace, "FILE", "write a timeline that Perfetto opens");
   command_line.option("from", flags.from, "REPORT.json", "select by a saved report of these devices");

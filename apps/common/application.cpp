@@ -22,6 +22,7 @@ int Application::run(int argc, char** argv, const std::function<void(clsel::Runt
     if (!command_line.parse({argv + 1, argv + argc})) return 0;
     clsel::Options options;
     options.devices = devices_.c_str();
+    if (needs_fp64) require += ",fp64";
     options.require = require.c_str();
     options.rule = rule_.c_str();
     options.scheduler = scheduler_.c_str();

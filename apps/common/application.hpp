@@ -20,6 +20,7 @@ class Application {
   CommandLine command_line;
   bool check = false;
   std::string require;
+  bool needs_fp64 = false;
 
  private:
   std::string program_;

@@ -7,17 +7,15 @@
 
 namespace files {
 
-Array read_npy(std::FILE* file, std::uint64_t size);
+Stored read_npy_header(std::FILE* file, std::uint64_t size);
 Array read_png(std::FILE* file, std::uint64_t size);
 Array read_pnm(std::FILE* file, std::uint64_t size);
 
-void write_npy(std::FILE* file, const Array& array);
+void write_npy_header(std::FILE* file, const Form& form);
 void write_png(std::FILE* file, const Array& array);
 void write_pnm(std::FILE* file, const Array& array);
 
-/// Reads the rest of the file into a new array. It looks whether there is enough before it allocates.
-Array read_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape);
-
+void read_exactly(std::FILE* file, std::span<std::byte> into);
 /// Refuses a file whose rest is too short for the shape.
 void require_elements(std::FILE* file, std::uint64_t size, clsel_type type, const Shape& shape);
 void swap_bytes(std::span<std::byte> bytes, std::size_t element_size);

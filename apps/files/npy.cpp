@@ -1,6 +1,5 @@
 #include <array>
 #include <charconv>
-#include <cstring>
 
 #include "files/formats.hpp"
 
@@ -35,29 +34,9 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-// Element by element into its place, so that the array is in memory only once.
-Array read_fortran_order(std::FILE* file, clsel_type type, const Shape& shape) {
-  const std::size_t size = size_of(type);
-  Array result(type, shape);
-  Shape strides(shape.size(), size);
-  for (std::size_t d = shape.size() - 1; d > 0; --d) strides[d - 1] = strides[d] * shape[d];
-  Shape position(shape.size());
-  std::byte* to = result.bytes().data();
-  for (std::uint64_t i = 0, offset = 0; i < result.count(); ++i) {
-    if (fread_unlocked(to + offset, size, 1, file) != 1) refuse("{}", std::strerror(errno));
-    for (std::size_t d = 0; d < shape.size(); ++d) {
-      offset += strides[d];
-      if (++position[d] < shape[d]) break;
-      offset -= strides[d] * shape[d];
-      position[d] = 0;
-    }
-  }
-  return result;
-}
-
 }  // namespace
 
-Array read_npy(std::FILE* file, std::uint64_t size) {
+Stored read_npy_header(std::FILE* file, std::uint64_t size) {
   const auto read = [&](void* into, std::size_t bytes) {
     if (std::fread(into, 1, bytes, file) != bytes) refuse("it is cut off within its header");
   };
@@ -83,22 +62,19 @@ Array read_npy(std::FILE* file, std::uint64_t size) {
   const Shape shape = parse_shape(value_of(header, "shape"));
   const bool fortran = value_of(header, "fortran_order").starts_with("True") && shape.size() > 1;
   require_elements(file, size, type, shape);
-  Array array = fortran ? read_fortran_order(file, type, shape) : read_elements(file, size, type, shape);
-  if (big_endian) swap_bytes(array.bytes(), size_of(type));
-  return array;
+  return {{type, shape}, static_cast<std::uint64_t>(std::ftell(file)), fortran, big_endian};
 }
 
-void write_npy(std::FILE* file, const Array& array) {
+void write_npy_header(std::FILE* file, const Form& form) {
   std::string shape;
-  for (const std::uint64_t extent : array.shape()) shape += fmt::format("{}, ", extent);
+  for (const std::uint64_t extent : form.shape()) shape += fmt::format("{}, ", extent);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   size_of(array.type()) == 1 ? '|' : '<', type_codes.at(array.type()), shape);
+                                   size_of(form.type()) == 1 ? '|' : '<', type_codes.at(form.type()), shape);
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');
   const auto header_bytes = static_cast<std::uint16_t>(header.size());
   std::fwrite("\x93NUMPY\x01\x00", 1, 8, file);
   std::fwrite(&header_bytes, 2, 1, file);
   std::fwrite(header.data(), 1, header.size(), file);
-  std::fwrite(array.bytes().data(), 1, array.bytes().size(), file);
 }
 
 }  // namespace files

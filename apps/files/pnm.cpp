@@ -34,7 +34,9 @@ Array read_samples(std::FILE* file, std::uint64_t size, const Shape& shape, bool
     return static_cast<T>(value);
   };
   if (plain && count_of(shape) > size / 2) refuse("it is cut off: it is too short for {} samples", count_of(shape));
-  Array image = plain ? Array(type, shape) : read_elements(file, size, type, shape);
+  if (!plain) require_elements(file, size, type, shape);
+  Array image(type, shape);
+  if (!plain) read_exactly(file, image.bytes());
   if (!plain) swap_bytes(image.bytes(), sizeof(T));
   for (T& sample : image.as<T>()) sample = checked(plain ? read_number(file, "a pixel") : sample);
   return image;

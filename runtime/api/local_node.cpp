@@ -9,6 +9,7 @@
 #include "opencl/clock.hpp"
 #include "opencl/confinement.hpp"
 #include "opencl/drivers.hpp"
+#include "opencl/ram.hpp"
 #include "store/store.hpp"
 #include "transport/child.hpp"
 
@@ -29,6 +30,10 @@ store::Key test_key(DeviceFacts device) {
   device.cores.clear();
   device.compute_units = 0;
   return profile_key(device);
+}
+
+store::Key model_key(const DeviceFacts& device) {
+  return {fingerprint(join({device.platform, full_name(device)}, "\n")), device.driver_version};
 }
 
 std::optional<Profile> stored_verdict(const DeviceFacts& device) {
@@ -71,7 +76,8 @@ Profile time_device(const ProbeDevice& request) {
   return profile ? *profile : self_test(request);
 }
 
-void apply_tenancy(std::vector<DeviceFacts>& devices) {
+// What a stored listing does not say.
+void add_present_state(std::vector<DeviceFacts>& devices) {
   if (const auto confinement = find_confinement()) {
     const std::vector<std::string> ids = confinement->ids();
     std::erase_if(devices, [&](const DeviceFacts& device) { return std::ranges::count(ids, device.id) == 0; });
@@ -80,7 +86,10 @@ void apply_tenancy(std::vector<DeviceFacts>& devices) {
   const node::Folder folder = node::Folder::as_found();
   const node::Leases leases(folder);
   const node::Quarantine quarantine(folder);
+  const RamLimits ram = ram_limits();
   for (DeviceFacts& device : devices) {
+    device.ram = ram;
+    device.tunings = store::load_tunings(model_key(device)).value_or(GemmTunings{});
     leases.mark(device);
     device.quarantine = quarantine.reason(device.id);
   }
@@ -124,7 +133,7 @@ LocalInventory list_local_devices(Asking asking) {
     if (!listing.harmful) local.safe_drivers.push_back(drivers.libraries[i]);
   }
   static_cast<Inventory&>(local) = merge(parts);
-  apply_tenancy(local.devices);
+  add_present_state(local.devices);
   return local;
 }
 
@@ -138,7 +147,7 @@ Inventory list_leased_devices() {
     parts.push_back(stored ? *stored : members_of(confinement, driver));
   }
   Inventory inventory = merge(parts);
-  apply_tenancy(inventory.devices);
+  add_present_state(inventory.devices);
   return inventory;
 }
 
@@ -150,6 +159,26 @@ ImageFormats local_image_formats(const DeviceFacts& device) {
   ImageFormats found = std::get<ImageFormats>(std::get<Message>(std::move(answer)));
   store::save_image_formats(key, found.formats);
   return found;
+}
+
+Tuned tune_local_device(Tune request) {
+  const store::ProbeLock lock(request.device.host, longest_turn_seconds);
+  GemmSearch search(request.device.type == DeviceType::cpu, request.fp64);
+  const double end = now() + request.seconds;
+  for (std::size_t tried = 0; const auto parameters = search.next(); ++tried) {
+    // CLBlast's own parameters and the likeliest others are timed however short the time is.
+    if (tried >= 2 && now() >= end) break;
+    request.parameters = *parameters;
+    const auto answer = ask_child(request, probing_patience_seconds, tried >= 2 ? end - now() : HUGE_VAL);
+    const auto* lost = std::get_if<ChildLost>(&answer);
+    Tuned timed = lost != nullptr ? Tuned{.error = lost->reason} : std::get<Tuned>(std::get<Message>(answer));
+    if (tried == 0 && !timed.error.empty()) return timed;
+    search.record(*parameters, timed.tuning.gflops);
+  }
+  GemmTunings tunings = store::load_tunings(model_key(request.device)).value_or(GemmTunings{});
+  (request.fp64 ? tunings.dgemm : tunings.sgemm) = search.best();
+  store::save_tunings(model_key(request.device), tunings);
+  return {search.best()};
 }
 
 Profile probe_local_device(const ProbeDevice& request) {

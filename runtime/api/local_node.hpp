@@ -25,6 +25,9 @@ Inventory list_leased_devices();
 /// Stored, or from a child process.
 ImageFormats local_image_formats(const DeviceFacts& device);
 
+/// Times parameters of CLBlast, each in a child process, and stores the best for all devices of the model.
+Tuned tune_local_device(Tune request);
+
 /// What is stored, or else new from a child process. A device that is off limits is not opened.
 Profile probe_local_device(const ProbeDevice& request);
 

@@ -39,6 +39,8 @@ class Server {
         answer(probe_device(*probe));
       } else if (const auto* formats = std::get_if<ListImageFormats>(&request)) {
         answer(local_image_formats(formats->device));
+      } else if (const auto* tune = std::get_if<Tune>(&request)) {
+        answer(tune_local_device(*tune));
       } else if (auto* copies = std::get_if<Copies>(&request)) {
         answer(run_copies(std::move(*copies)));
       } else {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstdio>
+#include <cstring>
 
 #include "model/text.hpp"
 #include "model/tuning.hpp"
@@ -45,7 +46,10 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, const EngineOpti
       id_(new_id()),
       memory_(paging_for(facts_of(devices_))),
       translator_(devices_, [this](KernelSource program) { return kernel_names_everywhere(std::move(program)); }),
-      inferences_({[this](BufferId buffer) { return aliases_.any() ? std::nullopt : versions_.worth_a_look(buffer); },
+      inferences_({[this](BufferId buffer) {
+                     return aliases_.any() || buffers_.at(buffer).ref.distributed() ? std::nullopt
+                                                                                    : versions_.worth_a_look(buffer);
+                   },
                    [this](BufferRef buffer) { return contents_of(buffer); }}),
       engine_(devices_, options) {
   engine_.on_printed = [](std::string_view text) {
@@ -61,7 +65,7 @@ Session::Session(Cluster& cluster, std::vector<Device> devices, const EngineOpti
   if (std::ranges::any_of(table.ids(), [&](DeviceId device) { return table.stages(device); }))
     engine_.costs().copy_history = store::load_history(copies_key);
 
-  Open open{table[head_executor].devices};
+  Open open{.ids = table[head_executor].devices, .shared_folder = options.shared_folder};
   for (const DeviceId device : open.ids) open.devices.push_back(table.facts(device));
   executor_ = cluster_.router().open_head(id_, open, memory_, [this] {
     const Lock lock(mutex_);
@@ -263,13 +267,40 @@ BufferRef Session::add_buffer(std::byte* data, std::uint64_t bytes, const std::s
   return buffer;
 }
 
+BufferRef Session::add_distributed(std::uint64_t bytes, Home home) {
+  const BufferRef buffer{BufferId{new_id()}, bytes, home};
+  const Lock lock(mutex_);
+  if (const std::optional<Error> error = engine_.homes().misfit({&buffer, 1})) throw Error(*error);
+  const std::shared_ptr<std::byte> pages = allocate(bytes);
+  const auto address = reinterpret_cast<std::uintptr_t>(pages.get());
+  engine_.add_buffer(buffer, {.alignment = address & -address, .blank = true});
+  memory_.adopt(buffer.id, pages.get(), pages);
+  buffers_[buffer.id] = {buffer, pages.get(), true};
+  return buffer;
+}
+
+void Session::require_room(const std::vector<std::uint64_t>& sizes) {
+  std::vector<BufferRef> buffers;
+  buffers.reserve(sizes.size());
+  for (const std::uint64_t bytes : sizes) buffers.push_back({BufferId{new_id()}, bytes, Home::spread});
+  const Lock lock(mutex_);
+  if (const std::optional<Error> error = engine_.homes().misfit(buffers)) throw Error(*error);
+}
+
+std::byte* Session::memory_of(BufferId buffer) {
+  const Lock lock(mutex_);
+  return buffers_.at(buffer).data;
+}
+
 void Session::remove_buffer(BufferId id) {
   Lock lock(mutex_);
   if (--buffers_.at(id).handles > 0) return;
   const Buffer buffer = buffers_.at(id);
-  if (aliases_.any()) hand_back({buffer.ref, buffer.ref.whole()});
-  submit(aliases_.before_removal(id));
-  aliases_.remove(id);
+  if (!buffer.ref.distributed()) {
+    if (aliases_.any()) hand_back({buffer.ref, buffer.ref.whole()});
+    submit(aliases_.before_removal(id));
+    aliases_.remove(id);
+  }
   open_writes_.erase(id);
   buffers_.erase(id);
   Completion released;
@@ -289,7 +320,8 @@ const std::byte* Session::contents_of(BufferRef buffer) {
 }
 
 bool Session::worth_inferring(const Launch& launch) const {
-  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0 || aliases_.any())
+  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0 || aliases_.any() ||
+      uses_distributed(launch))
     return true;
   std::uint64_t bytes = 0;
   for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
@@ -320,7 +352,7 @@ double Session::complete(Lock& lock, Launch& launch) {
                                    worth_seconds);
     lock.lock();
   }
-  if (const std::optional<Error> error = kernel.misfit(launch)) throw Error(*error);
+  if (const std::optional<Error> error = engine_.misfit(launch)) throw Error(*error);
   return seconds;
 }
 
@@ -332,16 +364,19 @@ Launch Session::prepare(Launch launch) {
   return launch;
 }
 
+void Session::refuse_after_failure(Lock& lock) {
+  if (!engine_.failure()) return;
+  await(lock, [this] { return engine_.idle(); });
+  throw_failure(false);
+}
+
 void Session::launch(Launch launch, Submission submission) {
   if (turnstile_) turnstile_->pass();
   Lock lock(mutex_);
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (!buffers_.contains(argument.buffer.id)) reject("an argument's buffer has been released");
   });
-  if (engine_.failure()) {
-    await(lock, [this] { return engine_.idle(); });
-    throw_failure(false);
-  }
+  refuse_after_failure(lock);
   for (const auto& [id, open] : open_writes_) hand_back({buffers_.at(id).ref, buffers_.at(id).ref.whole()});
   submission.analysis_seconds = complete(lock, launch);
   const bool writes_known = !aliases_.any() || !needs_inference(launch) || !launch.pieces.empty();
@@ -405,13 +440,52 @@ void Session::run(HostTask task, Completion* completion) {
   hold_back(lock);
 }
 
+void Session::run_function(HostTask task) {
+  Lock lock(mutex_);
+  refuse_after_failure(lock);
+  lock.unlock();
+  task.lengthy = true;
+  run(std::move(task));
+}
+
+// `move` gets each piece's place in the buffer's memory, and its bytes counted from the first.
+void Session::copy(BufferRef buffer, ByteRange bytes, bool writes,
+                   const std::function<void(std::byte*, ByteRange)>& move) {
+  std::byte* data = memory_of(buffer.id) + bytes.begin;
+  std::deque<Completion> copied;
+  for (std::uint64_t done = 0; done < bytes.size(); done += options_.piece_bytes) {
+    const ByteRange piece{done, std::min(done + options_.piece_bytes, bytes.size())};
+    run({.accesses = {{{buffer, shifted(piece, bytes.begin)}, !writes, writes}},
+         .function = [&move, data, piece] { move(data + piece.begin, piece); }},
+        &copied.emplace_back());
+  }
+  for (const Completion& completion : copied) wait(completion);
+  Lock lock(mutex_);
+  refuse_after_failure(lock);
+  for (const Completion& completion : copied) {
+    if (completion.error) throw Error(*completion.error);
+  }
+}
+
+void Session::read(BufferRef buffer, std::uint64_t first, std::span<std::byte> into) {
+  copy(buffer, {first, first + into.size()}, false,
+       [&](std::byte* data, ByteRange piece) { std::memmove(&into[piece.begin], data, piece.size()); });
+}
+
+void Session::write(BufferRef buffer, std::uint64_t first, std::span<const std::byte> from) {
+  copy(buffer, {first, first + from.size()}, true,
+       [&](std::byte* data, ByteRange piece) { std::memmove(data, &from[piece.begin], piece.size()); });
+}
+
 void Session::request(const HostAccess& access) {
   run({.accesses = {access}, .acquires = true}, &requests_.emplace_back());
   if (access.writes) open_writes_[access.extent.buffer.id].set(access.extent.region, true);
 }
 
 void Session::request_all() {
-  for (const auto& [id, buffer] : buffers_) request({{buffer.ref, buffer.ref.whole()}, true, false});
+  for (const auto& [id, buffer] : buffers_) {
+    if (!buffer.ref.distributed()) request({{buffer.ref, buffer.ref.whole()}, true, false});
+  }
 }
 
 void Session::wait() {

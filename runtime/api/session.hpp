@@ -11,6 +11,7 @@
 #include "api/inference.hpp"
 #include "api/translator.hpp"
 #include "engine/engine.hpp"
+#include "model/blas.hpp"
 #include "node/convoy.hpp"
 
 namespace clsel {
@@ -38,6 +39,13 @@ class Session {
   /// alignment follows from `data`.
   BufferRef add_buffer(std::byte* data, std::uint64_t bytes, const std::shared_ptr<std::byte>& owner = nullptr,
                        BufferTraits traits = {});
+  /// Zeros of which the head has no copy.
+  BufferRef add_distributed(std::uint64_t bytes, Home home = Home::spread);
+  /// Throws unless spread buffers of these sizes would fit.
+  void require_room(const std::vector<std::uint64_t>& sizes);
+  double capacity_bytes(DeviceId device) const { return engine_.homes().capacity_bytes(device); }
+  /// Where host tasks find the buffer.
+  std::byte* memory_of(BufferId buffer);
   /// Brings nothing back, and throws no failure. It waits only if the memory has no owner, and only for tasks that use
   /// it.
   void remove_buffer(BufferId buffer);
@@ -61,8 +69,16 @@ class Session {
   /// These two return before the task is over.
   void launch(Launch launch, Submission submission = {});
   void run(HostTask task, Completion* completion = nullptr);
+  /// Like `launch`, these three throw if work has failed.
+  void run_function(HostTask task);
+  void multiply(const Gemm& gemm, ElementType type);
+  void solve(const Trsm& trsm, ElementType type);
+  /// They copy the buffer's bytes from `first` on, a piece at a time, and wait for that.
+  void read(BufferRef buffer, std::uint64_t first, std::span<std::byte> into);
+  void write(BufferRef buffer, std::uint64_t first, std::span<const std::byte> from);
   /// After `wait`, the program may use the bytes until its next launch.
   void request(const HostAccess& access);
+  /// For all that are not distributed.
   void request_all();
 
   /// Waits for everything so far. With `keep_going`, it throws the first failure that it has not thrown before, and
@@ -136,6 +152,9 @@ class Session {
   void remove_kernel(Lock& lock, KernelId kernel);
   void store_history(KernelId kernel);
 
+  // In session_blas.cpp.
+  KernelId blas_kernel(const KernelSource& source);
+
   // In session_promotions.cpp.
   bool has_peers() const;
   bool may_bypass_head(const HostTask& task) const;
@@ -156,6 +175,8 @@ class Session {
   void hand_back(const Extent& extent);
   void submit(Task task, Submission submission = {});
   void submit(std::vector<HostTask> tasks);
+  void copy(BufferRef buffer, ByteRange bytes, bool writes, const std::function<void(std::byte*, ByteRange)>& move);
+  void refuse_after_failure(Lock& lock);
   void hold_back(Lock& lock);
   bool has_room() const;
   void pump(bool caller_starts = false);
@@ -191,6 +212,7 @@ class Session {
   std::map<BufferId, RegionMap<bool>> open_writes_;  // What the program may write until its next launch.
   std::deque<Completion> requests_;
   std::map<KernelId, std::string> kernel_keys_;
+  std::map<std::string, KernelId> blas_kernels_;
   std::set<std::string> stored_keys_;
   std::map<KernelId, std::shared_ptr<Promotion>> promotions_;  // Of the verbatim kernels.
   Promoter promoter_;

@@ -255,7 +255,7 @@ KernelSource untouched(KernelSource source) {
       add_folder(base / (words[i] == "-I" && i + 1 < words.size() ? words[i + 1] : words[i].substr(2)), unit.options);
     }
     add_folder(unit.includes.source_folder, unit.options);
-    if (unit.source.starts_with("\xEF\xBB\xBF")) unit.source.erase(0, 3);
+    if (unit.source.starts_with(byte_order_mark)) unit.source.erase(0, byte_order_mark.size());
     for (const SourceFile& file : std::exchange(unit.includes, {}).files) {
       if (file.path.starts_with(given_headers))
         unit.includes.files.push_back({file.path.substr(given_headers.size() + 1), file.text});

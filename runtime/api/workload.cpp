@@ -76,8 +76,16 @@ BoundWorkload bind(const Workload& workload, Session& session) {
   BoundWorkload bound{{}, workload.launches};
   std::vector<KernelId> kernels;
   kernels.reserve(workload.kernels.size());
+  std::vector<std::uint64_t> sizes;
+  sizes.reserve(workload.distributed.size());
+  for (const auto& [position, bytes] : workload.distributed) sizes.push_back(bytes);
+  session.require_room(sizes);
   for (const KernelSource& kernel : workload.kernels) kernels.push_back(session.add_kernel(kernel));
-  for (const auto bytes : workload.buffers) bound.buffers.push_back(session.add_buffer(bytes.data(), bytes.size()));
+  for (const auto bytes : workload.buffers) {
+    const auto size = workload.distributed.find(bound.buffers.size());
+    bound.buffers.push_back(size != workload.distributed.end() ? session.add_distributed(size->second)
+                                                               : session.add_buffer(bytes.data(), bytes.size()));
+  }
   for (Launch& launch : bound.launches) {
     launch.kernel = kernels.at(static_cast<std::size_t>(launch.kernel));
     rebind(launch, bound.buffers);

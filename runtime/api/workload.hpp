@@ -10,6 +10,7 @@ struct Workload {
   std::vector<KernelSource> kernels;
   std::vector<std::span<std::byte>> buffers;
   std::vector<Launch> launches;
+  std::map<std::size_t, std::uint64_t> distributed;  ///< The sizes of those buffers that have no bytes here.
 };
 
 /// The name under which its kernels are remembered.

@@ -8,6 +8,7 @@
 #include "opencl/drivers.hpp"
 #include "opencl/images.hpp"
 #include "probes/probe.hpp"
+#include "probes/probes.hpp"
 #include "transport/channel.hpp"
 #include "transport/child.hpp"
 #include "transport/process.hpp"
@@ -38,6 +39,14 @@ Message answer(const Message& request) {
   if (const auto* wanted = std::get_if<Examine>(&request)) return examine(*wanted, announce_step);
   if (const auto* wanted = std::get_if<ListImageFormats>(&request))
     return ImageFormats{cl::image_formats(cl::Context(open_device(wanted->device)))};
+  if (const auto* wanted = std::get_if<Tune>(&request)) {
+    try {
+      const probes::Rig rig(wanted->device, announce_step);
+      return Tuned{{wanted->parameters, probes::gemm_gflops(rig, wanted->fp64, wanted->parameters)}};
+    } catch (const Error& error) {
+      return Tuned{.error = error.what()};
+    }
+  }
   const auto& wanted = std::get<ProbeDevice>(request);
   return probe(wanted.device, wanted.depth, std::min(0.2, wanted.budget_seconds / 8), announce_step);
 }

@@ -22,7 +22,8 @@ void Engine::send(ExecutorId executor, Command command) {
               {},
               options_.isolate && executor != head_executor,
               first_in_flight_,
-              static_cast<std::uint32_t>(executors_.size())};
+              static_cast<std::uint32_t>(executors_.size()),
+              options_.shared_folder};
     for (const DeviceId device : open.ids) open.devices.push_back(devices_.facts(device));
     orders_.push_back({executor, std::move(open)});
   }
@@ -52,6 +53,7 @@ Engine::InFlight& Engine::issue(TaskState* task, std::shared_ptr<const Plan> pla
                                 const Batch& terms, bool complete) {
   Journal::Guard guard = journal_.guard(*plan, complete);
   save(task, guard.saves);
+  if (homes_.any()) note_guests(task, *plan);
   const BatchId id = first_in_flight_ + in_flight_.size();
   for (const Plan::Part& part : plan->parts) {
     Batch batch = terms;

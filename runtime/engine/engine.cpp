@@ -15,6 +15,13 @@ Engine::Engine(const std::vector<Device>& devices, const EngineOptions& options,
       streamed_(devices.size()) {}
 
 void Engine::add_buffer(BufferRef buffer, BufferTraits traits) {
+  if (buffer.distributed()) {
+    if (const std::optional<Error> error = homes_.misfit({&buffer, 1})) throw Error(*error);
+    homes_.add(buffer);
+    homes_.arrange();
+    journal_.expect_distributed();
+    placer_.end_repeats();
+  }
   buffers_[buffer.id] = buffer;
   table_.add(buffer, traits.blank);
   allocations_.add(buffer.id, traits.alignment, traits.pinned);
@@ -105,6 +112,7 @@ void Engine::advance() {
     if (task.finished) retire();
   }
   if (!suspects_.empty()) judge_suspects();
+  drop_useless_pieces();
   if (!idle()) return;
   if (busy_since_) summary_.seconds += now_ - *std::exchange(busy_since_, std::nullopt);
   if (!released_kernels_.empty()) drop_released_kernels();
@@ -130,6 +138,7 @@ void Engine::retire() {
       const BufferId buffer = release->buffer.id;
       table_.remove(buffer);
       allocations_.remove(buffer);
+      homes_.remove(buffer);
       placer_.forget(buffer);
       failed_regions_.forget(buffer);
       buffers_.erase(buffer);
@@ -222,7 +231,20 @@ Candidate Engine::describe(const Launch& launch, DeviceId device) const {
   return costs_.describe(launch, state, {device, launch.range.whole(), &plan}, cut);
 }
 
+std::optional<Error> Engine::misfit(const Launch& launch) const {
+  const KernelState& state = kernels_.at(launch.kernel).state;
+  if (std::optional<Error> error = state.misfit(launch); error || !homes_.any() || !uses_distributed(launch))
+    return error;
+  const std::vector<Reason> reasons = state.reasons_whole(launch);
+  const std::optional<Error> error = homes_.misfit(launch, reasons.empty());
+  if (!error) return std::nullopt;
+  return Error(error->fault(),
+               fmt::format("cannot launch {}: {}{}", state.source().name, error->what(),
+                           reasons.empty() ? "" : "; it cannot be split, since " + clsel::describe(reasons.front())));
+}
+
 double Engine::worth_of_footprints(const Launch& launch) {
+  if (homes_.any() && uses_distributed(launch)) return HUGE_VAL;
   const KernelState& state = kernels_.at(launch.kernel).state;
   const std::optional<DeviceId> device = placer_.usual_device(launch.kernel, state);
   if (!device || !state.has_run_on(*device) || options_.scheduler != Scheduler::adaptive || options_.chunks > 0 ||

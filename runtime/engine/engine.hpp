@@ -58,6 +58,7 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
+  /// Throws if a distributed one does not fit. Such a buffer must be blank.
   void add_buffer(BufferRef buffer, BufferTraits traits);
   /// The program's memory must never show a replay of the buffer.
   void shield(BufferId buffer) { shielded_.insert(buffer); }
@@ -108,8 +109,11 @@ class Engine {
   Summary summary() const;
   const std::vector<TraceEntry>& trace() const { return trace_; }
   const DeviceTable& devices() const { return devices_; }
+  const Homes& homes() const { return homes_; }
   CostModel& costs() { return costs_; }
 
+  /// Why a launch that has its footprints can run nowhere.
+  std::optional<Error> misfit(const Launch& launch) const;
   /// The most time that exact footprints could save a launch, over footprints that take in its whole buffers.
   double worth_of_footprints(const Launch& launch);
   /// What a policy would be told of a device, for a prepared launch that started now. Throws if it does not fit.
@@ -148,6 +152,7 @@ class Engine {
     std::unique_ptr<Timed> timed;
     std::vector<Chunk> done;  // Beside those of its batches.
     std::vector<Deposit> deposits;
+    std::vector<SnapshotPtr> saves_after;
 
     const Launch& launch() const { return *std::get<LaunchPtr>(task); }
   };
@@ -215,6 +220,16 @@ class Engine {
   std::vector<Extent> wanted_after(const Launch& launch) const;
   std::vector<Chunk> finished_chunks(const TaskState& task) const;
 
+  // In distributed.cpp: buffers of which the head has no copy. Those with a result return false while they wait.
+  void note_guests(const TaskState* task, const Plan& plan);
+  bool send_guests_home();
+  void discard_guests();
+  std::vector<ExecutorId> keepers_for(ExecutorId executor) const;
+  bool store_pieces();
+  void drop_useless_pieces();
+  void clear_distributed();
+  bool load_pieces();
+
   // In batches.cpp: instructions go out, and reports come in.
   BatchBuilder builder() { return {devices_, table_, through_head_}; }
   bool reachable(ExecutorId executor) const;
@@ -259,12 +274,13 @@ class Engine {
   DeviceTable devices_;
   MemoryTable table_{devices_};
   Allocations allocations_{devices_};
+  Homes homes_{devices_, 2 * options_.piece_bytes};
   CostModel costs_{options_, devices_, table_, allocations_};
-  Placer placer_{options_, devices_, allocations_, costs_};
+  Placer placer_{options_, devices_, allocations_, homes_, costs_};
   PlanCache plans_{table_};
   double now_ = 0;
   double worked_seconds_ = 0;  // The summary's time, with that of the tasks under way.
-  Journal journal_{devices_, table_, costs_, options_.spot_share > 0, worked_seconds_};
+  Journal journal_{devices_, table_, costs_, options_, worked_seconds_};
   Watchdog watchdog_{devices_};
   FailedRegions failed_regions_;
 
@@ -284,6 +300,9 @@ class Engine {
   bool last_was_remote_ = false;  // The last batch went to other executors, and nobody waits for it.
   bool must_drain_ = false;       // Nothing is planned until all batches have ended.
   std::optional<double> checkpoint_start_;
+  std::vector<std::pair<ExecutorId, Extent>> leaving_;  // Guests that have been sent home, and are not discarded yet.
+  bool must_clear_ = false;                             // Distributed buffers return to the checkpoint.
+  std::vector<Pieces::Current> to_load_;
 
   std::deque<InFlight> in_flight_;  // From the first of a task that has not been retired.
   BatchId first_in_flight_;

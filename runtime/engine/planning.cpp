@@ -29,8 +29,11 @@ bool Engine::plan(TaskState& task) {
   if (task.timed) return hand_out(task);
   // Once the window is full it half empties, so that the next tasks travel together.
   window_full_ = planned_ >= tuning::window_tasks / (window_full_ ? 2 : 1);
-  if (window_full_ || (must_drain_ && !drained()) || held_back(task)) return false;
-  if (checkpoint_start_ && !checkpoint()) return false;
+  if (window_full_ || held_back(task)) return false;
+  // A launch that has its placement may have evicted buffers into the RAM, where they must stay.
+  if (homes_.any() && !failure_ && !task.placement && !(load_pieces() && send_guests_home())) return false;
+  if (must_drain_ && !drained()) return false;
+  if (checkpoint_start_ && !failure_ && !checkpoint()) return false;
   if (const auto* release = std::get_if<Release>(&task.task)) {
     plan_release(task, release->buffer);
     return true;
@@ -57,7 +60,7 @@ bool Engine::checkpoint() {
     for (const auto& [id, buffer] : journal_.away()) batch.bring({buffer, buffer.whole()}, head_executor);
     issue(nullptr, batch).for_checkpoint = true;
   }
-  if (!drained()) return false;
+  if (!store_pieces() || !drained()) return false;
   journal_.commit(true);
   checkpoint_start_.reset();
   ++summary_.checkpoints;
@@ -71,7 +74,9 @@ bool Engine::begin(TaskState& task, bool remote) {
     const bool resumes = !task.done.empty() && journal_.can_replay() && (journal_.size() > 0 || open_batches_ > 0);
     if ((resumes || (remote && journal_.exposed())) && !checkpoint()) return false;
     task.logged = true;
-    save(&task, journal_.log(task.ticket, task.task).saves);
+    Journal::Guard guard = journal_.log(task.ticket, task.task);
+    save(&task, guard.saves);
+    task.saves_after = std::move(guard.saves_after);
     if (!task.done.empty()) journal_.resume(task.done);
     failed_regions_.overwrite(task.ticket, task.task);
   }
@@ -93,6 +98,7 @@ void Engine::plan_host_work(TaskState& task) {
   });
   for_each_access(task.task, [&](const HostAccess& access) {
     if (access.writes) table_.wrote(access.extent, head_memory, &batch.undo);
+    if (access.writes) homes_.note(head_executor, access.extent);
     placer_.planned(access);
   });
   if (host != nullptr) {
@@ -104,6 +110,7 @@ void Engine::plan_host_work(TaskState& task) {
     batch.add(head_executor, HostWork{Restore{std::get<SnapshotPtr>(task.task)}});
   }
   issue(&task, batch);
+  save(&task, std::exchange(task.saves_after, {}));
 }
 
 void Engine::plan_release(TaskState& task, BufferRef buffer) {
@@ -115,6 +122,10 @@ void Engine::plan_release(TaskState& task, BufferRef buffer) {
     if (!executors_[index(executor)].opened || !reachable(executor)) continue;
     batch.add(executor, Free{device, buffer});
     executors.insert(executor);
+  }
+  // Its bytes may lie where no launch has used them.
+  for (std::size_t i = 0; i < executors_.size() && buffer.distributed(); ++i) {
+    if (executors_[i].opened && reachable(executor_at(i))) executors.insert(executor_at(i));
   }
   for (const ExecutorId executor : executors) batch.add(executor, Forget{buffer});
   issue(&task, batch);
@@ -309,8 +320,8 @@ bool Engine::hand_out(TaskState& task) {
     batch.run(launch, device, request.chunk, request.places, wanted);
     const std::shared_ptr<const Plan> plan = batch.finish();
     note_copies(*plan);
-    bool complete =
-        options_.sample == 1 && std::ranges::count(request.places, Residence::partial, &Place::residence) == 0;
+    bool complete = options_.sample == 1 && !uses_distributed(launch) &&
+                    std::ranges::count(request.places, Residence::partial, &Place::residence) == 0;
     for_each_buffer(launch, [&](const BufferArgument& argument) {
       complete = complete &&
                  table_.holds({argument.buffer, footprint(argument, launch.range, request.chunk).writes}, head_memory);

@@ -21,21 +21,6 @@ const Deposit* deposit_in(const Plan& plan) {
   return result != nullptr ? result->get() : nullptr;
 }
 
-// Calls `visit(const Extent&, MemoryId to)`.
-template <class Visit>
-void for_each_copy(const Plan& plan, Visit&& visit) {
-  for (const Plan::Part& part : plan.parts) {
-    const MemoryId ram = ram_of(part.executor);
-    const auto of_run = [&](const Run& run) {
-      for (const Extent& extent : run.uploads) visit(extent, card_of(run.device));
-      for (const Extent& extent : run.downloads) visit(extent, ram);
-    };
-    const Overloaded of_any{of_run, [&](const Download& download) { visit(download.extent, ram); },
-                            [&](const Receive& receive) { visit(receive.extent, ram); }, [](const auto&) {}};
-    for (const Instruction& instruction : *part.instructions) std::visit(of_any, instruction);
-  }
-}
-
 }  // namespace
 
 void Engine::halt() {
@@ -88,6 +73,10 @@ void Engine::recover() {
   if (failure_ || (journal_.can_replay() && journal_.would_mix_runs(logged_tasks_finished()))) journal_.expose();
 
   for (auto last = in_flight_.rbegin(); last != in_flight_.rend(); ++last) table_.undo(last->undo);
+  journal_.pieces.abandon();
+  for (const auto& [executor, extent] : std::exchange(leaving_, {})) {
+    if (buffers_.contains(extent.buffer.id)) homes_.note(executor, extent);
+  }
   std::vector<SnapshotPtr> to_take;
   if (journal_.can_replay()) {
     for (const BufferRef buffer : roll_back(to_take)) {
@@ -96,6 +85,8 @@ void Engine::recover() {
   } else {
     roll_forward();
   }
+  if (const std::optional<Error> error = homes_.any() ? homes_.arrange() : std::nullopt; error && !failure_)
+    failure_ = std::make_shared<const Error>(*error);
   for (const auto& [id, buffer] : buffers_) {
     for (const MemoryId memory : lost_memories_) table_.drop({buffer, buffer.whole()}, memory);
     if (const Extent lost{buffer, table_.lost(buffer)}; !lost.region.empty()) {
@@ -164,10 +155,15 @@ std::vector<BufferRef> Engine::roll_back(std::vector<SnapshotPtr>& to_take) {
       buffers_[release->buffer.id] = release->buffer;
       table_.add(release->buffer);
       allocations_.add(release->buffer.id, BufferTraits{}.alignment, false);
+      if (release->buffer.distributed()) homes_.add(release->buffer);
     }
   }
   for (auto next = first_unlogged; next != earlier.end(); ++next) reset(tasks_.emplace_back(std::move(*next)));
   for (const BufferRef buffer : replay.written) table_.wrote({buffer, buffer.whole()}, head_memory);
+  for (const auto& [id, buffer] : buffers_) {
+    if (buffer.distributed()) table_.wrote({buffer, buffer.whole()}, head_memory);
+  }
+  must_clear_ = homes_.any();
   if (!tasks_.empty() && !busy_since_) busy_since_ = now_;
   return replay.written;
 }

@@ -6,12 +6,7 @@ namespace clsel {
 
 cl_mem Allocation::part(ByteRange range) {
   cl::Owned<cl_mem>& known = parts[{range.begin, range.end}];
-  const cl_buffer_region region{range.begin, range.size()};
-  cl_int status = CL_SUCCESS;
-  if (!known)
-    known.reset(
-        cl::api(memory.get()).clCreateSubBuffer(memory.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &status));
-  cl::check(status, "clCreateSubBuffer");
+  if (!known) known = cl::sub_buffer(memory.get(), range.begin, range.size());
   return known.get();
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "executor/gemm.hpp"
 #include "executor/words.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
@@ -14,10 +13,6 @@ namespace {
 // after a chunk of this length, those of the same launch are queued ahead. Shorter ones would lose more by the thread
 // that then waits for them.
 constexpr double long_cpu_chunk_seconds = 1e-3;
-
-void enqueue_builtin(const BoundRun& run, const Views& views, const cl::Queue& queue) {
-  (run.launch.builtin == Builtin::gemm ? enqueue_gemm_chunk : enqueue_words_chunk)(run, views, queue);
-}
 
 }  // namespace
 
@@ -32,6 +27,7 @@ DeviceDriver::DeviceDriver(const DeviceFacts& facts, HostMemory& host)
       copier_(context_, facts),
       private_copies_(context_, host, copier_, facts.type == DeviceType::cpu),
       tasks_(context_, facts),
+      blas_(context_, facts),
       is_cpu_(facts.type == DeviceType::cpu),
       starts_unflushed_(facts.platform == nvidia_platform) {}
 
@@ -40,7 +36,7 @@ KernelSignature DeviceDriver::build(const Build& command) {
   if (!command.in_background) tasks_.stop();
   if (command.source.builtin == Builtin::words) return words_signature();
   if (!command.source.verbatim) copier_.expect_large_copies();
-  if (command.source.builtin == Builtin::gemm) return build_gemm(command.source, context_, queues_[0]);
+  if (command.source.builtin != Builtin::none) return blas_.build(command.source, queues_[0]);
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   if (for_tasks) has_tasks_ = true;
   auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
@@ -107,7 +103,8 @@ void DeviceDriver::download(const Download& command) {
 }
 
 bool DeviceDriver::may_leave(const BoundRun& command) const {
-  return has_clock_ && !is_cpu_ && command.launch.stream == 0 && command.launch.builtin == Builtin::none;
+  return has_clock_ && !is_cpu_ && command.launch.stream == 0 &&
+         (command.launch.builtin == Builtin::none || command.launch.builtin == Builtin::gemm);
 }
 
 void DeviceDriver::upload(const BoundRun& command, InFlightChunk& flight) {
@@ -134,15 +131,36 @@ void DeviceDriver::settle() {
 void DeviceDriver::run(const BoundRun& command, InFlightChunk& flight) {
   // A chunk may need what came with an earlier one, and uploads end in their order.
   if (!flight.uploads.empty()) last_upload_ = flight.uploads.back();
-  if (command.launch.stream == 0) tasks_.stop();
-  if (command.launch.stream == 0 && command.launch.builtin == Builtin::none) return run_chunk(command, flight);
+  if (command.launch.stream == 0) {
+    tasks_.stop();
+    return command.launch.builtin == Builtin::none ? run_chunk(command, flight) : run_builtin(command, flight);
+  }
   settle();
   flight.started = true;
-  if (command.launch.builtin != Builtin::none) {
-    enqueue_builtin(command, flight.views, queues_[0]);
-    queues_[0].finish();
-  } else {
-    flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
+  flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
+}
+
+cl::Event DeviceDriver::enqueue_builtin(const BoundRun& command, const Views& views, const cl::Queue& queue) const {
+  if (command.launch.builtin != Builtin::words) return blas_.enqueue(command, views, queue);
+  enqueue_words_chunk(command, views, queue);
+  return nullptr;
+}
+
+// CLBlast takes no events to wait for. So this thread waits for all but the kernels of its own queue.
+void DeviceDriver::run_builtin(const BoundRun& command, InFlightChunk& flight) {
+  const bool leaves = may_leave(command);
+  if (leaves) last_kernels_[turn_].reset();
+  settle();
+  last_task_ = command.task;
+  flight.started = true;
+  const cl::Queue& queue = queues_[turn_];
+  try {
+    const cl::Event last = enqueue_builtin(command, flight.views, queue);
+    if (!leaves) return queue.finish();
+    flight.kernels = {last_kernels_[turn_] = last};
+  } catch (const Error&) {
+    cl::api(queue.get()).clFinish(queue.get());
+    throw;
   }
 }
 

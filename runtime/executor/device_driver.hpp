@@ -3,6 +3,7 @@
 #include <atomic>
 #include <set>
 
+#include "executor/blas.hpp"
 #include "executor/bound_run.hpp"
 #include "executor/chunk_launch.hpp"
 #include "executor/in_flight_chunk.hpp"
@@ -59,6 +60,8 @@ class DeviceDriver {
   void settle();
   bool may_leave(const BoundRun& command) const;
   void run_chunk(const BoundRun& command, InFlightChunk& flight);
+  void run_builtin(const BoundRun& command, InFlightChunk& flight);
+  cl::Event enqueue_builtin(const BoundRun& command, const Views& views, const cl::Queue& queue) const;
   cl::Events enqueue(const ChunkLaunch& launch, InFlightChunk& flight);
   void add_copies(const Extent& extent, const Allocation& allocation, std::vector<Copy>& copies);
   std::vector<Copy> copies_of(const std::vector<Extent>& extents, const BoundRun& command, const Views& views);
@@ -74,6 +77,7 @@ class DeviceDriver {
   Copier copier_;
   PrivateCopies private_copies_;
   TaskRunner tasks_;
+  BlasRunner blas_;
   std::map<BufferId, std::span<std::byte>> pinned_;
   bool is_cpu_;
   bool starts_unflushed_;  // Its driver starts commands as they are enqueued, and a flush only takes time.

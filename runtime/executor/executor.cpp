@@ -21,6 +21,7 @@ Executor::Executor(const Open& open, std::optional<HostMemory> memory, Links lin
     : is_head_(memory.has_value()),
       memory_(std::move(memory).value_or(HostMemory(paging_for(open.devices)))),
       links_(std::move(links)),
+      pieces_(open.shared_folder),
       graph_(open.executors),
       first_batch_(open.first_batch) {
   for (std::size_t i = 0; i < open.ids.size(); ++i) lanes_[open.ids[i]].facts = open.devices[i];
@@ -41,6 +42,7 @@ void Executor::close() {
   send_gate_->close();
   receive_gate_->close();
   host_thread_.reset();
+  function_thread_.reset();
   for (auto& [id, lane] : lanes_) lane.worker.reset();
   output_.reset();
 }
@@ -80,12 +82,16 @@ void Executor::submit(Command command, bool caller_starts) {
       if (lane.worker) lane.worker->push({kernel});
     }
   };
+  const auto drop_pieces = [&](const DropPieces& wish) {
+    for (const PieceId piece : wish.pieces) pieces_.drop(piece);
+  };
   const auto build = [&](Build& wish) {
     if (!is_head_ && wish.source.traits.prints && !output_) output_.emplace();
     Worker& worker = worker_of(wish.device);
     worker.push({std::make_unique<Build>(std::move(wish))});
   };
-  std::visit(Overloaded{add, drop, build, [&](const Halt& wish) { halt(wish); }, [&](const Ping&) { answer_ping(); },
+  std::visit(Overloaded{add, drop, drop_pieces, build, [&](const Halt& wish) { halt(wish); },
+                        [&](const Ping&) { answer_ping(); },
                         [&](Data& data) {
                           arrived({data.batch, data.tag}, share(std::move(data.bytes)));
                         },
@@ -129,9 +135,13 @@ void Executor::start(Node& node, bool caller_starts) {
   }
   if (const auto* wish = std::get_if<Forget>(&instruction))
     return on_host(node, wish->buffer.bytes / 16, [this, wish] { memory_.forget(wish->buffer.id); });
-  std::uint64_t bytes = 0;
+  if (!std::holds_alternative<HostWork>(instruction))
+    return on_thread(host_thread_, node, [this, &instruction] { work_on_ram(instruction); });
   const auto& work = std::get<HostWork>(instruction);
   const auto* task = std::get_if<HostTaskPtr>(&work.work);
+  if (task != nullptr && (*task)->lengthy)
+    return on_thread(function_thread_, node, [this, &work] { work_on_host(work); });
+  std::uint64_t bytes = 0;
   for (const MemoryAccess& access : accesses_of(instruction, nullptr)) {
     if (task == nullptr || (*task)->function || memory_.relocated(access.buffer))
       bytes = std::max(bytes, access.region.size());
@@ -172,13 +182,15 @@ void Executor::ended(DeviceId device, std::span<Worker::Outcome> outcomes, doubl
 }
 
 void Executor::on_host(Node& node, std::uint64_t bytes, std::function<void()> work) {
-  if (bytes <= most_inline_copy_bytes) {
-    work();
-    return graph_.finish(node);
-  }
-  if (!host_thread_) host_thread_.emplace([](const std::function<void()>& job) { job(); });
+  if (bytes > most_inline_copy_bytes) return on_thread(host_thread_, node, std::move(work));
+  work();
+  graph_.finish(node);
+}
+
+void Executor::on_thread(HostThread& thread, Node& node, std::function<void()> work) {
+  if (!thread) thread.emplace([](const std::function<void()>& job) { job(); });
   ++host_jobs_;
-  host_thread_->push([this, &node, work = std::move(work)] {
+  thread->push([this, &node, work = std::move(work)] {
     std::string failure;
     try {
       work();
@@ -191,6 +203,19 @@ void Executor::on_host(Node& node, std::uint64_t bytes, std::function<void()> wo
       failure.empty() ? graph_.finish(node) : graph_.stop(node, false);
     });
   });
+}
+
+void Executor::work_on_ram(const Instruction& instruction) {
+  const auto bytes_of = [&](const Extent& extent) {
+    return std::span(memory_.find(extent.buffer) + extent.region.hull().begin, extent.region.size());
+  };
+  const auto load = [&](const LoadPiece& wish) {
+    pieces_.load(wish.piece, wish.extent.region.hull().begin - wish.first, bytes_of(wish.extent));
+  };
+  std::visit(Overloaded{[&](const Discard& wish) { memory_.discard(wish.extent); },
+                        [&](const StorePiece& wish) { pieces_.store(wish.piece, bytes_of(wish.extent)); }, load,
+                        [](const auto&) {}},
+             instruction);
 }
 
 void Executor::work_on_host(const HostWork& work) {

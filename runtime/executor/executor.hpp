@@ -3,6 +3,7 @@
 #include <map>
 
 #include "executor/captured_output.hpp"
+#include "executor/piece_store.hpp"
 #include "executor/snapshot_store.hpp"
 #include "executor/stage.hpp"
 #include "executor/worker.hpp"
@@ -57,6 +58,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   using Node = InstructionGraph::Node;
   using Lock = std::unique_lock<std::mutex>;
   using Transfer = std::pair<BatchId, std::uint32_t>;
+  using HostThread = std::optional<Stage<std::function<void()>>>;
   using Bytes = std::shared_ptr<const std::byte>;
 
   struct Lane {
@@ -75,6 +77,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void start_on_device(Node& node, DeviceId device, bool caller_starts);
   void ended(DeviceId device, std::span<Worker::Outcome> outcomes, double stream_seconds);
   void on_host(Node& node, std::uint64_t bytes, std::function<void()> work);
+  void on_thread(HostThread& thread, Node& node, std::function<void()> work);
+  void work_on_ram(const Instruction& instruction);
   void work_on_host(const HostWork& work);
   void send(Node& node, const Send& instruction);
   std::function<void()> end_of(Transfer transfer);
@@ -88,6 +92,7 @@ class Executor : public std::enable_shared_from_this<Executor> {
   std::optional<CapturedOutput> output_;
   Links links_;
   SnapshotStore snapshots_;
+  PieceStore pieces_;
 
   std::mutex mutex_;
   InstructionGraph graph_;
@@ -104,7 +109,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   std::map<BufferId, BufferRef> haunted_;  // To relocate once the halt is over, since late bytes may land there.
   std::size_t host_jobs_ = 0;
   bool closed_ = false;
-  std::optional<Stage<std::function<void()>>> host_thread_;
+  HostThread host_thread_;
+  HostThread function_thread_;  // For the user's functions, which must not hold copies up.
 };
 
 }  // namespace clsel

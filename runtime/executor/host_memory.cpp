@@ -14,6 +14,20 @@
 #include "model/text.hpp"
 
 namespace clsel {
+namespace {
+
+constexpr std::uint64_t page_bytes = 4096;
+
+void zero_pages(std::byte* data, std::uint64_t bytes) {
+  const std::uint64_t before = std::min(bytes, -reinterpret_cast<std::uintptr_t>(data) % page_bytes);
+  const std::uint64_t whole = (bytes - before) / page_bytes * page_bytes;
+  std::memset(data, 0, before);
+  // Locked pages cannot be given back.
+  if (whole > 0 && madvise(data + before, whole, MADV_DONTNEED) != 0) std::memset(data + before, 0, whole);
+  std::memset(data + before + whole, 0, bytes - before - whole);
+}
+
+}  // namespace
 
 std::shared_ptr<std::byte> allocate_pages(std::uint64_t bytes, Paging paging) {
   // An odd multiple, so that all 32 places get their turn.
@@ -80,11 +94,17 @@ std::shared_ptr<std::byte> HostMemory::hold(BufferRef buffer) {
 void HostMemory::relocate(BufferRef buffer) {
   std::shared_ptr<std::byte> copy = allocate(buffer.bytes);
   // A rank may hold only a small part of a buffer. The rest reads as zeros, and takes no room until it is written.
-  static const std::array<std::byte, 4096> zeros{};
-  const std::byte* old = find(buffer);
-  for (std::uint64_t begin = 0; begin < buffer.bytes; begin += zeros.size()) {
-    const std::size_t bytes = std::min(zeros.size(), buffer.bytes - begin);
-    if (std::memcmp(old + begin, zeros.data(), bytes) != 0) std::memcpy(copy.get() + begin, old + begin, bytes);
+  static const std::array<std::byte, page_bytes> zeros{};
+  constexpr std::uint64_t step_bytes = 16 << 20;
+  std::byte* old = find(buffer);
+  for (std::uint64_t step = 0; step < buffer.bytes; step += step_bytes) {
+    const std::uint64_t end = std::min(step + step_bytes, buffer.bytes);
+    for (std::uint64_t begin = step; begin < end; begin += zeros.size()) {
+      const std::size_t bytes = std::min(zeros.size(), end - begin);
+      if (std::memcmp(old + begin, zeros.data(), bytes) != 0) std::memcpy(copy.get() + begin, old + begin, bytes);
+    }
+    // There may be no room for two copies.
+    if (buffer.distributed()) zero_pages(old + step, end - step);
   }
   const std::lock_guard lock(buffers_->mutex);
   buffers_->left_behind.push_back(std::exchange(buffers_->known[buffer.id].data, std::move(copy)));
@@ -99,6 +119,18 @@ void HostMemory::mirror(const Extent& extent, bool to_adopted) {
   lock.unlock();
   extent.region.for_each_range(
       [&](ByteRange range) { std::memcpy(to + range.begin, from + range.begin, range.size()); });
+}
+
+void HostMemory::discard(const Extent& extent) {
+  std::unique_lock lock(buffers_->mutex);
+  const auto found = buffers_->known.find(extent.buffer.id);
+  if (found == buffers_->known.end()) return;
+  const Buffers::Buffer buffer = found->second;
+  lock.unlock();
+  extent.region.for_each_range([&](ByteRange range) {
+    zero_pages(buffer.data.get() + range.begin, range.size());
+    if (buffer.relocated()) zero_pages(buffer.adopted + range.begin, range.size());
+  });
 }
 
 void HostMemory::forget(BufferId buffer) {

@@ -38,6 +38,8 @@ class HostMemory {
   /// Keeps the pages of a mirror from going away.
   std::shared_ptr<std::byte> hold(BufferRef buffer);
   void forget(BufferId buffer);
+  /// Makes the bytes zeros, and gives their pages back. They must be from `allocate`.
+  void discard(const Extent& extent);
 
   /// From now on `find` gives a copy of the buffer, and only `mirror` touches the adopted memory.
   void relocate(BufferRef buffer);

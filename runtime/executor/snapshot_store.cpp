@@ -1,6 +1,5 @@
 #include "executor/snapshot_store.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -8,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "executor/spool.hpp"
 #include "model/error.hpp"
 #include "opencl/clock.hpp"
 #include "protocol/instructions.hpp"
@@ -16,29 +16,6 @@ namespace clsel {
 namespace {
 
 constexpr std::uint64_t most_bytes_in_memory = 192 << 20;
-
-// /tmp is often memory.
-std::string spool_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/var/tmp";
-}
-
-int open_spool() {
-  std::string name = spool_folder() + "/clsel-XXXXXX";
-  const int file = mkostemp(name.data(), O_CLOEXEC);
-  if (file >= 0) unlink(name.c_str());
-  return file;
-}
-
-template <class Call, class Byte>
-bool transfer(Call&& call, int file, std::span<Byte> bytes, std::uint64_t offset) {
-  for (std::size_t done = 0; done < bytes.size();) {
-    const ssize_t count = call(file, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-    done += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -98,7 +75,7 @@ void SnapshotStore::save(Snapshot& snapshot, const std::byte* buffer) {
   snapshot.extent.region.for_each_range([&](ByteRange range) {
     const std::span bytes(buffer + range.begin, range.size());
     if (!saved->in_file) return void(saved->bytes.insert(saved->bytes.end(), bytes.begin(), bytes.end()));
-    if (saved->error.empty() && !transfer(pwrite, shared_->file, bytes, offset)) saved->error = std::strerror(errno);
+    if (saved->error.empty() && !write_at(shared_->file, bytes, offset)) saved->error = std::strerror(errno);
     offset += range.size();
   });
   snapshot.storage = saved;
@@ -115,7 +92,7 @@ void SnapshotStore::restore(const Snapshot& snapshot, std::byte* buffer) {
   if (!saved.in_file) return unpack(saved.bytes.data(), buffer, snapshot.extent.region);
   std::uint64_t offset = saved.file_offset;
   snapshot.extent.region.for_each_range([&](ByteRange range) {
-    if (saved.error.empty() && !transfer(pread, shared_->file, std::span(buffer + range.begin, range.size()), offset))
+    if (saved.error.empty() && !read_at(shared_->file, std::span(buffer + range.begin, range.size()), offset))
       saved.error = std::strerror(errno);
     offset += range.size();
   });

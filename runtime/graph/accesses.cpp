@@ -42,6 +42,9 @@ class Collector {
     all_of(free.buffer);
   }
   void operator()(const Forget& forget) { all_of(forget.buffer); }
+  void operator()(const Discard& discard) { in_ram(discard.extent, true); }
+  void operator()(const StorePiece& store) { in_ram(store.extent, false); }
+  void operator()(const LoadPiece& load) { in_ram(load.extent, true); }
   void operator()(const HostWork& host) { std::visit(*this, host.work); }
 
   void operator()(const HostTaskPtr& task) {

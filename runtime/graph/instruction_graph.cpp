@@ -64,14 +64,14 @@ void InstructionGraph::add(Batch batch) {
   Node& front = entry.nodes.front();
   if (entry.nodes.size() == 1 && front.streams() && (first || lone_queue_ == *device_of(front.instruction()))) {
     lone_queue_ = *device_of(front.instruction());
-    return ready_.push_back(&front);
+    return ready_.push(&front);
   }
   if (std::exchange(lone_queue_, std::nullopt)) {
     for (auto earlier = entries_.begin(); &*earlier != &entry; ++earlier) link(earlier->nodes.front());
   }
   for (Node& node : entry.nodes) {
     link(node);
-    if (node.waits_ == 0) ready_.push_back(&node);
+    if (node.waits_ == 0) ready_.push(&node);
   }
 }
 
@@ -139,15 +139,15 @@ void InstructionGraph::depend(Node& node, PipelineStep step, const Use& earlier)
 
 void InstructionGraph::release(boost::container::small_vector_base<Node*>& followers) {
   for (Node* follower : followers) {
-    if (--follower->waits_ == 0) ready_.push_back(follower);
+    if (--follower->waits_ == 0) ready_.push(follower);
   }
   followers.clear();
 }
 
 InstructionGraph::Node* InstructionGraph::next_ready() {
   if (ready_.empty() || halting()) return nullptr;
-  Node* node = ready_.front();
-  ready_.pop_front();
+  Node* node = ready_.top();
+  ready_.pop();
   node->state_ = Node::State::started;
   ++started_;
   release(node->after_start_);
@@ -212,7 +212,7 @@ void InstructionGraph::end_halt() {
   }
   entries_.clear();
   uses_.clear();
-  ready_.clear();
+  ready_ = {};
   report_.halted = std::exchange(halt_, 0);
 }
 

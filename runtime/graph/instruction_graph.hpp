@@ -1,9 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <list>
 #include <map>
 #include <optional>
+#include <queue>
 #include <unordered_map>
 #include <utility>
 
@@ -94,6 +94,13 @@ class InstructionGraph {
     bool overwritten = false;  // In part.
   };
 
+  // What the program has asked for first is the likeliest to hold others up.
+  struct PlannedLater {
+    bool operator()(const Node* a, const Node* b) const {
+      return a->entry_ == b->entry_ ? a > b : a->batch().id > b->batch().id;
+    }
+  };
+
   void expand(Batch& batch);
   void link(Node& node);
   void replace_read(Node& node, const UseKey& key, const MemoryAccess& access);
@@ -106,7 +113,7 @@ class InstructionGraph {
   std::list<Entry> entries_;
   std::list<Entry> spare_;
   std::multimap<UseKey, Use> uses_;
-  std::deque<Node*> ready_;
+  std::priority_queue<Node*, std::vector<Node*>, PlannedLater> ready_;
   std::size_t started_ = 0;
   // While the graph holds only streamed Runs of this device, their order is the queue's, and they are not linked.
   std::optional<DeviceId> lone_queue_;

@@ -26,13 +26,14 @@ struct Use {
   double step_bytes = 0;  // Negative if they move backwards.
   double low = 0;         // Where the first layer's bytes begin and end.
   double high = 0;
+  ByteRange fixed_window;  // If it is not windowed.
 
   bool windowed() const { return step_bytes != 0; }
 
   double bytes_for(std::uint64_t layers) const {
-    const auto whole = static_cast<double>(buffer.bytes);
-    if (!windowed()) return whole;
-    return std::min(whole, (static_cast<double>(layers) - 1) * std::abs(step_bytes) + high - low + window_alignment);
+    if (!windowed()) return static_cast<double>(fixed_window.size());
+    return std::min(static_cast<double>(buffer.bytes),
+                    (static_cast<double>(layers) - 1) * std::abs(step_bytes) + high - low + window_alignment);
   }
 };
 
@@ -54,6 +55,11 @@ Use use_of(const BufferArgument& argument, const NdRange& range) {
   return {argument.buffer, false, by_group ? Use::Unit::group_slice : Use::Unit::slice, layer, -halo, layer + halo};
 }
 
+ByteRange window_for(const Launch& launch, BufferId buffer, Chunk chunk) {
+  const ByteRange bytes = reach(launch, buffer, chunk);
+  return bytes.empty() ? ByteRange{} : ByteRange{bytes.begin / window_alignment * window_alignment, bytes.end};
+}
+
 std::vector<Use> uses_of(const Launch& launch, const MemoryBudget& budget) {
   std::vector<Use> uses;
   uses.reserve(launch.arguments.size());
@@ -71,12 +77,11 @@ std::vector<Use> uses_of(const Launch& launch, const MemoryBudget& budget) {
       known->step_bytes = 0;
     }
   });
+  for (Use& use : uses) {
+    const bool too_large = budget.shiftable && !use.windowed() && use.buffer.bytes > budget.max_allocation_bytes;
+    use.fixed_window = too_large ? window_for(launch, use.buffer.id, launch.range.whole()) : use.buffer.whole();
+  }
   return uses;
-}
-
-ByteRange window_for(const Launch& launch, BufferId buffer, Chunk chunk) {
-  const ByteRange bytes = reach(launch, buffer, chunk);
-  return bytes.empty() ? ByteRange{} : ByteRange{bytes.begin / window_alignment * window_alignment, bytes.end};
 }
 
 // The most layers for which `fits` holds, or 0.
@@ -113,7 +118,7 @@ class Planner {
     double bytes = 0;
     bool all_whole = true;
     for (const Use& use : uses_) {
-      ByteRange window = use.buffer.whole();
+      ByteRange window = use.fixed_window;
       if (use.windowed() && use.in_place && use.buffer.bytes > budget_.max_allocation_bytes) {
         window = {};
         if (!cut_ && window_for(launch_, use.buffer.id, home_).size() > budget_.max_allocation_bytes) return false;
@@ -124,7 +129,7 @@ class Planner {
       }
       if (window.size() > budget_.max_allocation_bytes) return false;
       if (!use.in_place) bytes += static_cast<double>(window.size());
-      all_whole = all_whole && window == use.buffer.whole();
+      all_whole = all_whole && window == use.fixed_window;
       result_.places.push_back({use.buffer, use.in_place ? Residence::in_place : Residence::resident, window});
     }
     if (bytes > static_cast<double>(limit)) return false;
@@ -138,18 +143,18 @@ class Planner {
   bool stream() {
     double kept_bytes = 0;
     for (const Use& use : uses_)
-      kept_bytes += use.in_place || use.windowed() ? 0 : static_cast<double>(use.buffer.bytes);
+      kept_bytes += use.in_place || use.windowed() ? 0 : static_cast<double>(use.fixed_window.size());
     const std::uint64_t layers = passing_layers(kept_bytes);
     result_ = {{}, layers, layers};
     for (const Use& use : uses_) {
       if (use.in_place) {
-        const bool whole = use.buffer.bytes <= budget_.max_allocation_bytes;
-        result_.places.push_back({use.buffer, Residence::in_place, whole ? use.buffer.whole() : ByteRange{}});
+        const bool whole = use.fixed_window.size() <= budget_.max_allocation_bytes;
+        result_.places.push_back({use.buffer, Residence::in_place, whole ? use.fixed_window : ByteRange{}});
       } else if (use.windowed()) {
         const auto bytes = static_cast<std::uint64_t>(chunks_under_way * use.bytes_for(layers));
         result_.places.push_back({use.buffer, Residence::passing, {0, bytes}});
       } else {
-        result_.places.push_back({use.buffer, Residence::resident, use.buffer.whole()});
+        result_.places.push_back({use.buffer, Residence::resident, use.fixed_window});
       }
     }
     return layers > 0;

@@ -103,14 +103,17 @@ void Allocations::take(DeviceId device, const AllocationPlan& plan) {
 }
 
 bool Allocations::note_copy(DeviceId device, const Extent& extent, bool to_device) {
-  if (!devices_.stages(device) || extent.buffer.bytes < tuning::least_pinned_bytes) return false;
+  if (!devices_.stages(device) || extent.buffer.bytes < tuning::least_pinned_bytes || extent.buffer.distributed())
+    return false;
   Holding& held = holding(device, extent.buffer);
   held.staged_bytes[to_device ? 1 : 0] += extent.region.size();
   return !held.pinned && extent.region.size() >= tuning::least_pinned_bytes;
 }
 
 bool Allocations::pin_due(DeviceId device, BufferRef buffer) const {
-  if (buffer.bytes < tuning::least_pinned_bytes || !devices_.stages(device) || !devices_.usable(device)) return false;
+  // The pages of a distributed buffer come and go.
+  if (buffer.bytes < tuning::least_pinned_bytes || buffer.distributed()) return false;
+  if (!devices_.stages(device) || !devices_.usable(device)) return false;
   const Holding* held = find(device, buffer.id);
   if (held != nullptr && held->pinned) return false;
   const bool used =

@@ -133,8 +133,12 @@ void BatchBuilder::bring_inputs(const Launch& launch, DeviceId device, Chunk chu
     const Place& place = places[position_of(places, argument.buffer.id)];
     if (place.residence == Residence::partial && argument.starts_from_identity()) return;
     const Extent needs{argument.buffer, footprint(argument, launch.range, chunk).needs};
+    // Launches at several homes tend to read the same input, one after the other.
+    const bool shared = chunk != launch.range.whole()
+                            ? !argument.sliced()
+                            : !devices_[device].device.link.same_host && uses_distributed(launch);
     bring({argument.buffer, table_.missing(needs, memory_at(devices_, device, place))}, devices_[device].executor,
-          !argument.sliced() && chunk != launch.range.whole());
+          shared);
   });
 }
 

@@ -40,6 +40,21 @@ struct Plan {
   }
 };
 
+/// Calls `visit(const Extent&, MemoryId to)`.
+template <class Visit>
+void for_each_copy(const Plan& plan, Visit&& visit) {
+  for (const Plan::Part& part : plan.parts) {
+    const MemoryId ram = ram_of(part.executor);
+    const auto of_run = [&](const Run& run) {
+      for (const Extent& extent : run.uploads) visit(extent, card_of(run.device));
+      for (const Extent& extent : run.downloads) visit(extent, ram);
+    };
+    const Overloaded of_any{of_run, [&](const Download& download) { visit(download.extent, ram); },
+                            [&](const Receive& receive) { visit(receive.extent, ram); }, [](const auto&) {}};
+    for (const Instruction& instruction : *part.instructions) std::visit(of_any, instruction);
+  }
+}
+
 /// The memory whose version of the bytes a chunk at this place reads, and where its results end up.
 MemoryId memory_at(const DeviceTable& devices, DeviceId device, const Place& place);
 

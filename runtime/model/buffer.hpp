@@ -36,12 +36,18 @@ std::string_view opencl_name(ElementType type);
 std::optional<ElementType> from_numpy_name(std::string_view name);
 std::optional<ElementType> from_opencl_name(std::string_view name);
 
+/// Where a buffer lies between its uses. Any other value is the id of one device.
+enum class Home : std::uint32_t { spread = UINT32_MAX - 1, head };
+
 /// Names a buffer to someone who may never have seen it.
 struct BufferRef {
   BufferId id{};
   std::uint64_t bytes = 0;
-  CLSEL_FIELDS(id, bytes)
+  Home home = Home::head;
+  CLSEL_FIELDS(id, bytes, home)
 
+  /// Whether the head has no copy of it.
+  bool distributed() const { return home != Home::head; }
   ByteRange whole() const { return {0, bytes}; }
   bool operator==(const BufferRef&) const = default;
 };

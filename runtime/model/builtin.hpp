@@ -4,7 +4,7 @@
 
 namespace clsel {
 
-/// Work that passes for a kernel, but has no OpenCL C. See model/gemm.hpp and model/words.hpp.
-enum class Builtin : std::uint8_t { none, gemm, words };
+/// Work that passes for a kernel, but has no OpenCL C. See model/blas.hpp and model/words.hpp.
+enum class Builtin : std::uint8_t { none, gemm, trsm, words };
 
 }  // namespace clsel

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/fields.hpp"
+#include "model/gemm_tuning.hpp"
 #include "model/profile.hpp"
 
 namespace clsel {
@@ -30,6 +31,14 @@ struct DeviceAnswer {
   std::uint32_t query = 0;  ///< OpenCL's number.
   std::uint64_t value = 0;
   CLSEL_FIELDS(query, value)
+};
+
+/// The RAM of the process that drives a device. Zeros stand for no limit.
+struct RamLimits {
+  std::uint64_t host_bytes = 0;
+  std::uint64_t group_bytes = 0;  ///< For all of the host's processes in `group`.
+  std::string group;
+  CLSEL_FIELDS(host_bytes, group_bytes, group)
 };
 
 /// Stands among the features of a compiler that takes -cl-std=CL3.0.
@@ -80,10 +89,12 @@ struct DeviceFacts {
   std::string quarantine;           ///< What a health check found, until that is cleared.
   DeviceLimits limits;
   DeviceCapabilities capabilities;
+  RamLimits ram;
+  GemmTunings tunings;
   CLSEL_FIELDS(id, identity, listed_id, name, board, vendor, platform, driver, driver_version, host, rank, type, uuid,
                pci, compute_units, clock_mhz, memory_bytes, max_allocation_bytes, local_memory_bytes, max_group_size,
                max_required_group_size, max_local, fp64, watchdog, extensions, cores, leased, shared, quarantine,
-               limits, capabilities)
+               limits, capabilities, ram, tunings)
 
   bool has_extension(std::string_view extension) const { return std::ranges::count(extensions, extension) > 0; }
   std::uint64_t largest_group() const { return std::max(max_group_size, max_required_group_size); }

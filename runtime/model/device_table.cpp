@@ -41,6 +41,10 @@ ExecutorId DeviceTable::executor_of(MemoryId memory) const {
   return is_card(memory) ? (*this)[owner_of(memory)].executor : executor_at(static_cast<std::size_t>(memory) / 2);
 }
 
+DeviceId DeviceTable::first_alike(DeviceId device) const {
+  return *std::ranges::find_if(ids_, [&](DeviceId other) { return alike(facts(other), facts(device)); });
+}
+
 std::string DeviceTable::notes() const {
   std::string text;
   for (const Member& member : members_) {
@@ -55,6 +59,13 @@ Error DeviceTable::lack_of_devices(const std::string& kernel) const {
   return {Fault::failed,
           fmt::format("{} crashed every device, so the kernel is probably at fault, as by an access out of bounds:{}",
                       kernel, notes())};
+}
+
+Error DeviceTable::loss_of_checkpoint() const {
+  return {Fault::failed,
+          "both ranks that kept a piece of the checkpoint are lost; CLSEL_SHARED_DIR names a folder that would have "
+          "kept it:" +
+              notes()};
 }
 
 Error DeviceTable::loss() const {

@@ -44,6 +44,8 @@ class DeviceTable {
   ExecutorId executor_of(MemoryId memory) const;
 
   const DeviceFacts& facts(DeviceId device) const { return (*this)[device].device.facts; }
+  /// The best device whose speed can be taken for this one's.
+  DeviceId first_alike(DeviceId device) const;
   MemoryId ram(DeviceId device) const { return ram_of((*this)[device].executor); }
   bool failed(DeviceId device) const { return (*this)[device].tally.failed; }
   bool usable(DeviceId device) const { return !failed(device) && !(*this)[device].suspended; }
@@ -58,6 +60,8 @@ class DeviceTable {
   Error lack_of_devices(const std::string& kernel) const;
   /// The same when results are gone, and cannot be made again.
   Error loss() const;
+  /// The same when a checkpoint is gone too.
+  Error loss_of_checkpoint() const;
 
  private:
   std::string notes() const;

@@ -13,6 +13,8 @@ enum class ExecutorId : std::uint32_t {};
 enum class MemoryId : std::uint32_t {};
 enum class BufferId : std::uint64_t {};
 enum class KernelId : std::uint64_t {};
+/// Some bytes of a distributed buffer in a checkpoint.
+enum class PieceId : std::uint64_t {};
 /// Tasks count up from 1 in the order of their submission.
 using Ticket = std::uint64_t;
 /// Batches of instructions count up in the order of their planning.

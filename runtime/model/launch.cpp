@@ -164,6 +164,12 @@ bool is_private(const Launch& launch, BufferId buffer) {
 
 bool has_merges(const Launch& launch) { return std::ranges::any_of(launch.pieces, &BufferArgument::merges); }
 
+bool uses_distributed(const Launch& launch) {
+  bool found = false;
+  for_each_buffer(launch, [&](const BufferArgument& argument) { found = found || argument.buffer.distributed(); });
+  return found;
+}
+
 std::vector<Reason> reasons_whole(const Launch& launch) {
   std::vector<Reason> reasons = launch.findings ? launch.findings->obstacles : std::vector<Reason>{};
   const bool explained = !reasons.empty();

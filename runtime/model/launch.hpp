@@ -215,6 +215,7 @@ std::uint64_t edge_layers(const Launch& launch);
 /// Whether a chunk that is not the whole launch needs a private copy of the buffer.
 bool is_private(const Launch& launch, BufferId buffer);
 bool has_merges(const Launch& launch);
+bool uses_distributed(const Launch& launch);
 
 constexpr const char* unpromising_reason = "a split was not predicted to be faster";
 

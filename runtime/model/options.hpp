@@ -28,7 +28,11 @@ struct EngineOptions {
   Inferring inferring = Inferring::when_useful;
   double launch_timeout_seconds = 0;  ///< A device that is at one chunk for longer has failed. 0 for no limit.
   bool keep_going = false;            ///< A failed task takes only its dependants with it, and not the whole run.
-  std::string workload;               ///< If not empty, the run's kernels are stored under this name, for selection.
+  /// Distributed buffers go to and from their checkpoints in pieces of this size, and a rank may hold two such pieces
+  /// beyond its share.
+  std::uint64_t piece_bytes = 16 << 20;
+  std::string shared_folder;  ///< For those checkpoints. Without one, the ranks keep each other's.
+  std::string workload;       ///< If not empty, the run's kernels are stored under this name, for selection.
 };
 
 inline void check(const EngineOptions& options) {

@@ -25,6 +25,8 @@ struct HostTask {
   bool acquires = false;
   /// If set, the task only copies its one contiguous access there. A card may do that in its place.
   std::byte* destination = nullptr;
+  /// The function is the user's, so nothing says how long it takes.
+  bool lengthy = false;
 };
 
 /// The end of a buffer.

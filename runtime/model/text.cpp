@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
+
+#include "model/error.hpp"
 
 namespace clsel {
 namespace {
@@ -63,6 +67,21 @@ std::string fingerprint(std::string_view text) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
   return fmt::format("{:016x}", hash);
+}
+
+double parse_size(std::string_view text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string unit = lower(trim({rest, text.data() + text.size()}));
+  if (error == std::errc{} && std::isfinite(number) && number >= 0) {
+    if (unit.empty() || unit == "b") return number;
+    const std::size_t power = std::string_view("kmgt").find(unit[0]);
+    const std::string suffix = unit.substr(1);
+    if (power != std::string_view::npos && (suffix.empty() || suffix == "b" || suffix == "ib")) {
+      return number * std::pow(1024.0, static_cast<double>(power + 1));
+    }
+  }
+  reject("\"{}\" is not a size; write it like 512M or 4G", text);
 }
 
 std::string format_seconds(double seconds) {

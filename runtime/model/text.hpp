@@ -7,6 +7,9 @@
 
 namespace clsel {
 
+/// UTF-8's, which some editors put first.
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 /// With spaces for control characters, which drivers and other users may leave in names.
@@ -18,6 +21,9 @@ bool contains_ignoring_case(std::string_view text, std::string_view part);
 
 /// 64-bit FNV-1a as 16 hex digits. Device ids and stored keys are made with it, so it must never change.
 std::string fingerprint(std::string_view text);
+
+/// As in "512M" or "4 GiB". Rejects anything else.
+double parse_size(std::string_view text);
 
 /// Three digits and a unit, as in "1.50 ms" and "16.0 MiB".
 std::string format_seconds(double seconds);

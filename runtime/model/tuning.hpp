@@ -166,6 +166,16 @@ constexpr double slow_split_memory_seconds = 10;
 /// The finding that a kernel is better off on one device is tested again after so many runs, in case noise caused it.
 constexpr std::uint64_t held_runs = 8;
 
+// ---- Distributed buffers ----
+
+/// They may fill this part of a rank's RAM, less what a process takes with its driver and compiler.
+constexpr double ram_budget_share = 0.95;
+constexpr double process_bytes = 192 << 20;
+/// A rank writes its share of a checkpoint about this fast, the copy for its peer included.
+constexpr double storing_bytes_per_second = 4e8;
+/// Their checkpoints are dear, so the journal holds this many times more tasks.
+constexpr std::size_t longer_journal_ratio = 4;
+
 // ---- Recovery ----
 
 /// A copy into fresh pages.

@@ -182,6 +182,14 @@ Owned<cl_program> Context::link(const std::vector<Owned<cl_program>>& units, con
   return program;
 }
 
+Owned<cl_mem> sub_buffer(cl_mem whole, std::size_t offset, std::size_t bytes) {
+  const cl_buffer_region region{offset, bytes};
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> part(api(whole).clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &status));
+  check(status, "clCreateSubBuffer");
+  return part;
+}
+
 std::vector<std::string> kernel_names(cl_program program) {
   return split(text_from([&](std::size_t bytes, void* value, std::size_t* out) {
                  return api(program).clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, bytes, value, out);

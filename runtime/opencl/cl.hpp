@@ -119,6 +119,8 @@ class Context {
   Owned<cl_context> context_;
 };
 
+Owned<cl_mem> sub_buffer(cl_mem whole, std::size_t offset, std::size_t bytes);
+
 std::vector<std::string> kernel_names(cl_program program);
 
 /// An unknown name is bad input.

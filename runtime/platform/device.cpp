@@ -38,6 +38,11 @@ constexpr std::array portable_features{"__opencl_c_3d_image_writes",
                                        "__opencl_c_read_write_images",
                                        "__opencl_c_work_group_collective_functions"};
 
+// Members may have these, but the platform does not.
+constexpr std::array omitted_features{"__opencl_c_atomic_scope_all_devices", "__opencl_c_device_enqueue",
+                                      "__opencl_c_pipes", "__opencl_c_program_scope_global_variables",
+                                      "__opencl_c_subgroups"};
+
 std::uint64_t answer_of(const Device& device, cl_device_info what) {
   const std::vector<DeviceAnswer>& answers = device.facts.capabilities.answers;
   const auto found = std::ranges::find(answers, what, &DeviceAnswer::query);
@@ -142,8 +147,15 @@ std::vector<cl_name_version> VirtualDevice::languages() const {
   return all;
 }
 
-bool VirtualDevice::has_extension(std::string_view extension) const {
-  return std::ranges::count(extensions, extension) > 0;
+void VirtualDevice::hide_other_features(SourceUnit& unit) const {
+  if (unit.options.find("-cl-std=CL3") == std::string::npos) return;
+  std::string directives;
+  const auto hide = [&](const char* feature) {
+    if (std::ranges::count(capabilities.features, feature) == 0) directives += fmt::format("#undef {}\n", feature);
+  };
+  std::ranges::for_each(portable_features, hide);
+  std::ranges::for_each(omitted_features, hide);
+  unit.source.insert(unit.source.starts_with(byte_order_mark) ? byte_order_mark.size() : 0, directives + "#line 1\n");
 }
 
 void VirtualDevice::combine_answers(const std::vector<Device>& members) {

@@ -26,7 +26,8 @@ class VirtualDevice : public DeviceFacts {
   void answer(cl_device_info what, const Answer& answer) const;
   std::uint64_t number(cl_device_info what) const { return numbers_.at(what).value; }
   bool has_images() const { return number(CL_DEVICE_IMAGE_SUPPORT) != 0; }
-  bool has_extension(std::string_view extension) const;
+  /// Takes the macros of features that it lacks from the source, since a member's compiler may define them.
+  void hide_other_features(SourceUnit& unit) const;
 
  private:
   struct Number {

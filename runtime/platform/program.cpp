@@ -253,6 +253,9 @@ const Program::Function& Program::function(const std::string& name) {
   if (const auto known = functions.find(name); known != functions.end()) return known->second;
   KernelSource wanted = code.source();
   wanted.name = name;
+  std::vector<SourceUnit> units = units_of(wanted);
+  for (SourceUnit& unit : units) Backend::get().device.hide_other_features(unit);
+  set_units(wanted, std::move(units));
   const auto add = [&](Session& session) {
     const bool may_be_verbatim = name.empty() || functions.at("").verbatim;
     const std::optional<KernelId> verbatim =

@@ -11,7 +11,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "numbers and buffers travel as they lie in memory");
 
-const std::string greeting = fmt::format("clsel {} protocol 5\n", version());
+const std::string greeting = fmt::format("clsel {} protocol 6\n", version());
 
 template <class T>
 concept Number = std::is_arithmetic_v<T> || std::is_enum_v<T>;

@@ -96,6 +96,27 @@ struct Forget {
   CLSEL_FIELDS(buffer)
 };
 
+/// Turn bytes of the executor's RAM into zeros, which take up no room.
+struct Discard {
+  Extent extent;
+  CLSEL_FIELDS(extent)
+};
+
+/// Write contiguous bytes of the RAM to the executor's disk, or to the shared folder.
+struct StorePiece {
+  PieceId piece{};
+  Extent extent;
+  CLSEL_FIELDS(piece, extent)
+};
+
+/// Read some of them back. The piece starts at the buffer's byte `first`.
+struct LoadPiece {
+  PieceId piece{};
+  std::uint64_t first = 0;
+  Extent extent;
+  CLSEL_FIELDS(piece, first, extent)
+};
+
 /// Put a chunk's private result into the head's buffer: by the argument's reduction or merge, or else in place of what
 /// is there.
 struct Deposit {
@@ -125,7 +146,8 @@ struct HostWork {
   CLSEL_FIELDS()
 };
 
-using Instruction = std::variant<Run, Download, Send, Receive, Pin, Free, Forget, HostWork>;
+using Instruction =
+    std::variant<Run, Download, Send, Receive, Pin, Free, Forget, Discard, StorePiece, LoadPiece, HostWork>;
 using Instructions = std::vector<Instruction>;
 
 /// One executor's part of what the head has planned in one step.

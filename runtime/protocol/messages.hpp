@@ -23,7 +23,8 @@ struct Open {
   bool isolate = false;
   BatchId first_batch = 0;
   std::uint32_t executors = 1;  ///< That report to the head.
-  CLSEL_FIELDS(ids, devices, isolate, first_batch, executors)
+  std::string shared_folder;    ///< For the pieces of checkpoints, if not empty.
+  CLSEL_FIELDS(ids, devices, isolate, first_batch, executors, shared_folder)
 };
 
 /// The last.
@@ -44,6 +45,12 @@ struct Build {
 struct DropKernel {
   KernelId kernel{};
   CLSEL_FIELDS(kernel)
+};
+
+/// No checkpoint needs these any more.
+struct DropPieces {
+  std::vector<PieceId> pieces;
+  CLSEL_FIELDS(pieces)
 };
 
 struct Batches {
@@ -73,7 +80,7 @@ struct Ping {
   CLSEL_FIELDS()
 };
 
-using Command = std::variant<Open, Close, Build, DropKernel, Batches, Data, Halt, Ping>;
+using Command = std::variant<Open, Close, Build, DropKernel, DropPieces, Batches, Data, Halt, Ping>;
 
 // Events, from an executor to the head.
 
@@ -187,6 +194,21 @@ struct ImageFormats {
   CLSEL_FIELDS(formats)
 };
 
+/// The answer is Tuned. A rank searches for so long and stores what it finds. A child only times the `parameters`.
+struct Tune {
+  DeviceFacts device;
+  bool fp64 = false;
+  double seconds = 0;
+  GemmParameters parameters;
+  CLSEL_FIELDS(device, fp64, seconds, parameters)
+};
+
+struct Tuned {
+  GemmTuning tuning;
+  std::string error;
+  CLSEL_FIELDS(tuning, error)
+};
+
 /// What `clsel exec --each` runs on one rank. The answer is the same message with the exit codes.
 struct Copies {
   struct Copy {
@@ -233,7 +255,7 @@ struct Goodbye {
 
 using Message = std::variant<ListDevices, Inventory, ProbeDevice, Profile, Echo, ToExecutor, FromExecutor, Goodbye,
                              Examine, Findings, Translate, Translation, KernelSource, ProgramOutline, ListImageFormats,
-                             ImageFormats, Copies>;
+                             ImageFormats, Copies, Tune, Tuned>;
 
 /// The first line names the protocol's version. Numbers are little-endian.
 std::string encode(const Message& message);

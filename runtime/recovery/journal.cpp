@@ -6,7 +6,7 @@
 namespace clsel {
 
 void Journal::mark_unread(const Extent& extent, Source::State next) {
-  if (exposed_) return;
+  if (exposed_ || extent.buffer.distributed()) return;
   RegionMap<Source>& sources = buffer(extent.buffer).sources;
   const Region unread =
       sources.where(extent.region, [](Source source) { return source.state == Source::State::unread; });
@@ -17,6 +17,8 @@ void Journal::mark_unread(const Extent& extent, Source::State next) {
 
 void Journal::log(const Launch& launch) {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
+    if (argument.buffer.distributed())
+      return pieces.change(argument.buffer, footprint(argument, launch.range, launch.range.whole()).writes.hull());
     if (argument.writes()) away_.try_emplace(argument.buffer.id, argument.buffer);
     if (exposed_) return;
     const Extent needs{argument.buffer, footprint(argument, launch.range, launch.range.whole()).needs};
@@ -27,7 +29,7 @@ void Journal::log(const Launch& launch) {
     mark_unread(needs, Source::State::needed);
   });
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (exposed_ || !argument.writes()) return;
+    if (exposed_ || !argument.writes() || argument.buffer.distributed()) return;
     mark_unread({argument.buffer, footprint(argument, launch.range, launch.range.whole()).writes}, Source::State::none);
     buffer(argument.buffer).written = true;
   });
@@ -46,22 +48,38 @@ Journal::Guard Journal::log(Ticket ticket, const Task& task) {
   };
   const auto on_release = [&](const Release& release) {
     away_.erase(release.buffer.id);
+    if (release.buffer.distributed()) pieces.release(release.buffer.id);
     if (buffers_.contains(release.buffer.id)) written.push_back({release.buffer, release.buffer.whole()});
   };
   std::visit(Overloaded{[&](const LaunchPtr& launch) { log(*launch); }, on_host, on_release,
                         [&](const SnapshotPtr& snapshot) { written.push_back(snapshot->extent); }},
              task);
   overwrite(written, true, guard);
+  if (!exposed_) log_.push_back({ticket, task});
+  if (distributed_) log_input(written, guard);
   if (exposed_) return guard;
-  log_.push_back({ticket, task});
   const bool is_source = !std::holds_alternative<Release>(task);
   for (const Extent& extent : written) {
+    if (extent.buffer.distributed()) continue;
     Buffer& known = buffer(extent.buffer);
     known.written = true;
     known.sources.set(extent.region, is_source ? Source{Source::State::unread, static_cast<std::uint32_t>(log_.size())}
                                                : Source{Source::State::none});
   }
   return guard;
+}
+
+// The head will not keep these bytes.
+void Journal::log_input(const std::vector<Extent>& written, Guard& guard) {
+  for (const Extent& extent : written) {
+    if (!extent.buffer.distributed()) continue;
+    pieces.change(extent.buffer, extent.region.hull());
+    if (may_expose(true) && !cheap(extent.region.size())) expose();
+    if (exposed_) continue;
+    input_bytes_ += extent.region.size();
+    saves_[guard.saves_after.emplace_back(std::make_shared<Snapshot>(Snapshot{extent}))] =
+        static_cast<std::uint32_t>(log_.size());
+  }
 }
 
 bool Journal::cheap(std::uint64_t bytes) const {
@@ -158,6 +176,7 @@ void Journal::clear() {
   log_.clear();
   done_.clear();
   buffers_ = {};
+  input_bytes_ = 0;
 }
 
 void Journal::expose() {
@@ -166,7 +185,8 @@ void Journal::expose() {
 }
 
 double Journal::checkpoint_seconds() const {
-  double seconds = 0;
+  double seconds =
+      static_cast<double>(pieces.changed_bytes()) / static_cast<double>(executors_) / tuning::storing_bytes_per_second;
   for (const auto& [id, ref] : away_) {
     for (const auto& [region, source] : table_.gaps({ref, ref.whole()}, head_memory))
       seconds += static_cast<double>(region.size()) / costs_.bytes_per_second(source);
@@ -176,8 +196,10 @@ double Journal::checkpoint_seconds() const {
 }
 
 bool Journal::checkpoint_due() {
-  if (away_.empty() && log_.size() < tuning::most_logged_tasks) return false;
-  const bool full = log_.size() >= tuning::most_logged_tasks;
+  const bool full = log_.size() >= tuning::most_logged_tasks * (distributed_ ? tuning::longer_journal_ratio : 1);
+  if (away_.empty() && pieces.changed().empty() && !full) return false;
+  // While the program loads its data, the head would else end up with a copy of all.
+  if (input_bytes_ >= 2 * piece_bytes_ && pieces.changed_bytes() <= 2 * input_bytes_) return true;
   if ((exposed_ || full) && !may_expose(true)) return true;
   const double age = worked_seconds_ - committed_at_;
   if (!strict_ && (age >= std::max(period_, tuning::shortest_checkpoint_gap_seconds) || full)) {
@@ -189,11 +211,12 @@ bool Journal::checkpoint_due() {
 }
 
 bool Journal::commit(bool even_if_strict) {
-  if (!enabled_ || (strict_ && !even_if_strict)) return false;
+  if (!enabled_ || (strict_ && !even_if_strict) || !pieces.changed().empty()) return false;
   for (; !away_.empty(); away_.erase(away_.begin())) {
     if (const BufferRef ref = away_.begin()->second; !table_.holds({ref, ref.whole()}, head_memory)) return false;
   }
   clear();
+  pieces.commit();
   tallies_.clear();
   exposed_ = any_remote_ = false;
   committed_at_ = worked_seconds_;
@@ -252,6 +275,7 @@ Journal::Replay Journal::roll_back(const std::vector<bool>& finished, DeviceTabl
     devices[device].tally.work_groups -= at_stake.second;
   }
   away_.clear();
+  pieces.roll_back();
   commit(true);
   return replay;
 }

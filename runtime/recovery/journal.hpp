@@ -4,6 +4,7 @@
 #include <set>
 
 #include "memory/batch_builder.hpp"
+#include "recovery/pieces.hpp"
 #include "schedule/cost_model.hpp"
 
 namespace clsel {
@@ -17,23 +18,36 @@ namespace clsel {
 ///
 /// Saving must not slow down what a plain program could do as well. While only the head's own devices work, a save that
 /// is not cheap is left out, and the run is *exposed* until the next checkpoint.
+///
+/// The checkpoint of distributed buffers is in `pieces`. What the program writes to them is saved at once.
 class Journal {
  public:
   /// What must be saved before a batch runs.
   struct Guard {
     std::vector<SnapshotPtr> saves;
-    bool final = false;    ///< Its results will become part of the checkpoint.
-    bool missing = false;  ///< Saving was left out.
+    std::vector<SnapshotPtr> saves_after;  ///< Of a host task.
+    bool final = false;                    ///< Its results will become part of the checkpoint.
+    bool missing = false;                  ///< Saving was left out.
   };
   struct Entry {
     Ticket ticket = 0;
     Task task;
   };
 
-  /// A `strict` one is never exposed, and makes no checkpoint that it can do without. `worked_seconds` follows the run.
-  Journal(const DeviceTable& devices, MemoryTable& table, const CostModel& costs, bool strict,
+  /// Under spot checks it is *strict*: it is never exposed, and makes no checkpoint that it can do without.
+  /// `worked_seconds` follows the run.
+  Journal(const DeviceTable& devices, MemoryTable& table, const CostModel& costs, const EngineOptions& options,
           const double& worked_seconds)
-      : table_(table), costs_(costs), strict_(strict), enabled_(devices.size() > 1), worked_seconds_(worked_seconds) {}
+      : table_(table),
+        costs_(costs),
+        strict_(options.spot_share > 0),
+        enabled_(devices.size() > 1),
+        executors_(devices.executors()),
+        piece_bytes_(options.piece_bytes),
+        worked_seconds_(worked_seconds) {}
+
+  /// From now on there may be distributed buffers.
+  void expect_distributed() { distributed_ = true; }
 
   /// Tasks are logged in the order of their planning. The guard is for what a task writes itself in the head's memory.
   Guard log(Ticket ticket, const Task& task);
@@ -71,6 +85,8 @@ class Journal {
   /// The launch that was just logged has these chunks in the checkpoint already.
   void resume(const std::vector<Chunk>& done);
 
+  Pieces pieces;
+
  private:
   // The version that the head's memory holds, if it is a source.
   struct Source {
@@ -88,9 +104,12 @@ class Journal {
   Buffer& buffer(BufferRef ref) { return buffers_.try_emplace(ref.id, Buffer{ref}).first->second; }
   void mark_unread(const Extent& extent, Source::State next);
   void log(const Launch& launch);
+  void log_input(const std::vector<Extent>& written, Guard& guard);
   void save_blanks(const Extent& extent, Guard& guard);
   void overwrite(std::span<const Extent> extents, bool in_place, Guard& guard);
-  bool may_expose(bool in_place) const { return !strict_ && !any_remote_ && (!in_place || tallies_.size() <= 1); }
+  bool may_expose(bool in_place) const {
+    return !strict_ && !any_remote_ && !(distributed_ && executors_ > 1) && (!in_place || tallies_.size() <= 1);
+  }
   bool cheap(std::uint64_t bytes) const;
   double checkpoint_seconds() const;
   void add_to_checkpoint(Chunk chunk);
@@ -100,7 +119,11 @@ class Journal {
   const CostModel& costs_;
   bool strict_;
   bool enabled_;
+  std::size_t executors_;
+  std::uint64_t piece_bytes_;
   const double& worked_seconds_;
+  bool distributed_ = false;
+  std::uint64_t input_bytes_ = 0;  // That the program has written to distributed buffers.
   bool exposed_ = false;
   bool any_remote_ = false;
   std::vector<Entry> log_;

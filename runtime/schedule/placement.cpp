@@ -65,6 +65,8 @@ Placement Layout::along(const Launch& launch, const KernelState& kernel, std::sp
     const AllocationPlan& plan = placement.allocations.emplace_back(
         allocations_.plan(devices[slot], launch, kernel.signature(devices[slot]), home, true));
     work.candidates[slot] = costs_.describe(launch, kernel, {devices[slot], home, &plan}, true);
+    // What stays at its home has no transfers to hide.
+    if (uses_distributed(launch)) work.candidates[slot].stream_layers = 0;
   }
   // Short chunks limit what the journal saves only if their results go straight to the head.
   if (std::ranges::count(work.candidates, 0, &Candidate::stream_layers) == std::ssize(slots)) {

@@ -53,7 +53,9 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
   const bool told = options_.chunks > 0 || options_.sample < 1 || launch.stream != 0;
   const DeviceId first = device_at(0);
   std::optional<Placement> placement;
-  if (devices_.size() == 1 && (!cut || (!told && kernel.has_run_on(first) && !devices_.facts(first).watchdog))) {
+  if (uses_distributed(launch)) {
+    placement = at_homes(launch, kernel, cut);
+  } else if (devices_.size() == 1 && (!cut || (!told && kernel.has_run_on(first) && !devices_.facts(first).watchdog))) {
     placement = layout_.on_one(launch, kernel, first, cut);
     placement->reasons = {{lone_device_reason}};
     placement->timed = std::exchange(record.most_items, 1) == 0;
@@ -82,6 +84,39 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
                          (kernel.prints() && devices_.executors() > 1) ||
                          (placement->steers && placement->predicted_seconds > tuning::always_timed_seconds);
   placement->timed = placement->timed || placement->steers || placement->all_timed || !placement->at_once();
+  return placement;
+}
+
+// The layers of a device that cannot run the launch go to its neighbour.
+std::optional<Placement> Placer::at_homes(const Launch& launch, KernelState& kernel, bool cut) const {
+  std::vector<DeviceId> devices;
+  std::vector<double> ends;
+  bool waits = false;
+  for (const auto& [device, chunk] : homes_.divide(launch, cut)) {
+    if (!devices_.usable(device) || kernel.why_unfit(launch, device)) continue;
+    if (kernel.stage(device) == KernelState::Stage::unbuilt) kernel.build_on(device);
+    waits = waits || kernel.stage(device) == KernelState::Stage::building;
+    devices.push_back(device);
+    ends.push_back(static_cast<double>(chunk.end()) / static_cast<double>(launch.range.layers()));
+  }
+  if (waits) return std::nullopt;
+  if (devices.empty())
+    devices = {*std::ranges::find_if(devices_.ids(), [&](DeviceId device) { return able(launch, kernel, device); })};
+  Placement placement;
+  if (devices.size() > 1) {
+    ends.back() = 1;
+    placement = layout_.along(launch, kernel, devices, ends);
+  } else {
+    const DeviceId device = devices.front();
+    const bool fits =
+        allocations_.plan(device, launch, kernel.signature(device), launch.range.whole(), false).refusal.empty();
+    placement = layout_.on_one(launch, kernel, device, cut && !fits);
+    placement.reasons = {{devices_.size() == 1 ? lone_device_reason : "it runs where its distributed buffer lies"}};
+  }
+  const bool is_new = std::ranges::any_of(devices, [&](DeviceId device) { return !kernel.has_run_on(device); });
+  // Only timed chunks let a card's copies overlap with the kernels of other launches.
+  placement.timed = is_new || (devices.size() == 1 && devices_.facts(devices.front()).type != DeviceType::cpu);
+  placement.repeats = placement.timed ? 0 : UINT32_MAX;
   return placement;
 }
 
@@ -240,6 +275,7 @@ void Placer::planned(const HostAccess& access) {
 }
 
 void Placer::ended(const Launch& launch, const Placement& placement, double seconds) {
+  if (homes_.any() && uses_distributed(launch)) return;
   if (devices_.size() > 1 && audit_.ended(launch.kernel, launch.range.work_items(), placement.audit, seconds)) ++epoch_;
   double modelled_seconds = placement.modelled_seconds;
   std::optional<DeviceId> whole_on;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "memory/homes.hpp"
 #include "schedule/pace.hpp"
 #include "schedule/placement.hpp"
 #include "schedule/recurring_traffic.hpp"
@@ -17,11 +18,13 @@ namespace clsel {
 /// then added up, together with what queued launches will lose, and the data moves when that exceeds the move's price.
 class Placer {
  public:
-  Placer(const EngineOptions& options, DeviceTable& devices, const Allocations& allocations, const CostModel& costs)
+  Placer(const EngineOptions& options, DeviceTable& devices, const Allocations& allocations, const Homes& homes,
+         const CostModel& costs)
       : timeline(devices),
         options_(options),
         devices_(devices),
         allocations_(allocations),
+        homes_(homes),
         costs_(costs),
         layout_(options, devices, allocations, costs) {}
 
@@ -114,6 +117,7 @@ class Placer {
   bool needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const;
   bool is_held(KernelState& kernel, Record& record, double whole_seconds);
   void add_audit_terms(const Launch& launch, double whole_seconds, bool held, Placement& placement) const;
+  std::optional<Placement> at_homes(const Launch& launch, KernelState& kernel, bool cut) const;
   std::optional<Placement> as_told(const Launch& launch, const KernelState& kernel, Record& record,
                                    std::uint64_t queued);
   std::optional<Placement> in_chunks(const Launch& launch, const KernelState& kernel, const Partition* partition) const;
@@ -136,6 +140,7 @@ class Placer {
   const EngineOptions& options_;
   DeviceTable& devices_;
   const Allocations& allocations_;
+  const Homes& homes_;
   const CostModel& costs_;
   Layout layout_;
   Partitions partitions_;

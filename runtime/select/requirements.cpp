@@ -1,8 +1,6 @@
 #include "select/requirements.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <functional>
 
 #include "model/error.hpp"
@@ -62,21 +60,6 @@ std::vector<std::string> split_names(std::string_view list) {
 }
 
 }  // namespace
-
-double parse_size(std::string_view text) {
-  double number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string unit = lower(trim({rest, text.data() + text.size()}));
-  if (error == std::errc{} && std::isfinite(number) && number >= 0) {
-    if (unit.empty() || unit == "b") return number;
-    const std::size_t power = std::string_view("kmgt").find(unit[0]);
-    const std::string suffix = unit.substr(1);
-    if (power != std::string_view::npos && (suffix.empty() || suffix == "b" || suffix == "ib")) {
-      return number * std::pow(1024.0, static_cast<double>(power + 1));
-    }
-  }
-  reject("\"{}\" is not a size; write it like 512M or 4G", text);
-}
 
 Requirements parse_requirements(std::string_view list) {
   Requirements requirements;

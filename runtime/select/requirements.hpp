@@ -18,9 +18,6 @@ struct Requirements {
   std::vector<std::string> vendors;  ///< Any of them.
 };
 
-/// Bytes, from a text such as "512M" or "4GiB".
-double parse_size(std::string_view text);
-
 /// Reads a list such as "fp64,memory=4G,extension=cl_khr_fp16,type=gpu,vendor=amd".
 Requirements parse_requirements(std::string_view list);
 

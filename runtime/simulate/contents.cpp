@@ -117,6 +117,28 @@ void Contents::forget(ExecutorId executor, BufferId buffer) {
   if (executor == head_executor) programs_.erase(buffer);
 }
 
+void Contents::work_on_ram(ExecutorId executor, ExecutorId disk, const Instruction& instruction) {
+  const auto ram = [&](const Extent& extent) { return copy(ram_of(executor), extent.buffer).data(); };
+  const auto fill = [&](const Extent& extent, const std::string& bytes, std::uint64_t from) {
+    unpack(reinterpret_cast<const std::byte*>(&bytes.at(from)), ram(extent), extent.region);
+  };
+  const auto load = [&](const LoadPiece& wish) {
+    require(pieces_.contains({disk, wish.piece}), "a piece is missing");
+    fill(wish.extent, pieces_[{disk, wish.piece}], wish.extent.region.hull().begin - wish.first);
+  };
+  std::visit(
+      Overloaded{[&](const Discard& wish) { fill(wish.extent, std::string(wish.extent.region.size(), '\0'), 0); },
+                 [&](const StorePiece& wish) {
+                   pieces_[{disk, wish.piece}] = pack(ram(wish.extent), wish.extent.region);
+                 },
+                 load, [](const auto&) {}},
+      instruction);
+}
+
+void Contents::drop(ExecutorId disk, const DropPieces& wish) {
+  for (const PieceId piece : wish.pieces) pieces_.erase({disk, piece});
+}
+
 void Contents::work_on_host(const HostWork& work) {
   const auto head = [&](BufferRef buffer) { return copy(head_memory, buffer); };
   const auto mirror = [&](const Extent& extent, bool to_program) {

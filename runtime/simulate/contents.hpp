@@ -32,6 +32,9 @@ class Contents {
   void free(const Free& free);
   void forget(ExecutorId executor, BufferId buffer);
   void work_on_host(const HostWork& work);
+  /// A Discard, a StorePiece or a LoadPiece. Pieces lie on the `disk` of an executor.
+  void work_on_ram(ExecutorId executor, ExecutorId disk, const Instruction& instruction);
+  void drop(ExecutorId disk, const DropPieces& wish);
 
   std::set<BufferId> blank;  ///< They start with zeros in every RAM, and others with garbage.
 
@@ -43,6 +46,7 @@ class Contents {
   std::map<std::pair<MemoryId, BufferId>, std::vector<std::byte>> copies_;
   std::vector<std::map<BufferId, ByteRange>> windows_;
   std::map<BufferId, std::vector<std::byte>> programs_;
+  std::map<std::pair<ExecutorId, PieceId>, std::string> pieces_;
 };
 
 }  // namespace clsel

@@ -39,7 +39,10 @@ SimulatedDevice simulated_device(std::size_t number, double item_seconds, std::i
 }
 
 Simulation::Simulation(std::vector<SimulatedDevice> devices, const EngineOptions& options, Contents::Kernel kernel)
-    : devices_(std::move(devices)), engine_(as_told(devices_), options), lanes_(devices_.size()) {
+    : devices_(std::move(devices)),
+      engine_(as_told(devices_), options),
+      shares_folder_(!options.shared_folder.empty()),
+      lanes_(devices_.size()) {
   const std::size_t executors = engine_.devices().executors();
   while (processes_.size() < executors) processes_.push_back({InstructionGraph(executors)});
   for (const DeviceId device : engine_.devices().ids()) pools_[engine_.devices()[device].cores.pool].push_back(device);
@@ -68,8 +71,8 @@ void Simulation::on_head(Work&& work) {
   }
 }
 
-BufferRef Simulation::add_buffer(std::uint64_t bytes, bool blank) {
-  const BufferRef buffer{BufferId{++last_id_}, bytes};
+BufferRef Simulation::add_buffer(std::uint64_t bytes, bool blank, Home home) {
+  const BufferRef buffer{BufferId{++last_id_}, bytes, home};
   if (blank && contents_) contents_->blank.insert(buffer.id);
   engine_.add_buffer(buffer, {.blank = blank});
   return buffer;
@@ -85,7 +88,7 @@ KernelId Simulation::add_kernel(std::size_t parameter_count, KernelHistory histo
 
 void Simulation::launch(Launch launch, Completion* completion) {
   engine_.kernel(launch.kernel).settle(launch);
-  if (const std::optional<Error> error = engine_.kernel(launch.kernel).misfit(launch)) throw Error(*error);
+  if (const std::optional<Error> error = engine_.misfit(launch)) throw Error(*error);
   submit(std::make_shared<const Launch>(std::move(launch)), completion);
 }
 
@@ -163,8 +166,11 @@ void Simulation::carry_out(ExecutorId executor, Command command) {
     ready ? receive(executor, *ready.mapped(), data.bytes)
           : void(process.early[{data.batch, data.tag}] = std::move(data.bytes));
   };
-  std::visit(Overloaded{add, ping, take, [&](Build& wish) { build(wish); }, [&](Halt& wish) { halt(executor, wish); },
-                        [](const auto&) {}},
+  const auto drop = [&](DropPieces& wish) {
+    if (contents_) contents_->drop(disk_of(executor), wish);
+  };
+  std::visit(Overloaded{add, ping, take, drop, [&](Build& wish) { build(wish); },
+                        [&](Halt& wish) { halt(executor, wish); }, [](const auto&) {}},
              command);
   dispatch(executor);
 }
@@ -224,6 +230,7 @@ void Simulation::dispatch(ExecutorId executor) {
         contents_->work_on_host(*host);
       if (const auto* end = std::get_if<Forget>(&instruction); end != nullptr && contents_)
         contents_->forget(executor, end->buffer.id);
+      if (contents_) contents_->work_on_ram(executor, disk_of(executor), instruction);
       process.graph.finish(*node);
     }
   }

@@ -46,7 +46,7 @@ class Simulation {
   /// events, plan, and encode its commands.
   std::function<double()> head_clock;
 
-  BufferRef add_buffer(std::uint64_t bytes, bool blank = false);
+  BufferRef add_buffer(std::uint64_t bytes, bool blank = false, Home home = Home::head);
   /// A kernel that takes any `parameter_count` arguments. Returns once it is built.
   KernelId add_kernel(std::size_t parameter_count, KernelHistory history = {});
   void launch(Launch launch, Completion* completion = nullptr);
@@ -115,10 +115,12 @@ class Simulation {
   void start_job(DeviceId device);
   void end_job(DeviceId device, ChunkTiming timing);
   ChunkTiming time_job(DeviceId device, const Job& job);
+  ExecutorId disk_of(ExecutorId executor) const { return shares_folder_ ? head_executor : executor; }
   bool shows(DeviceId device, SimulatedDevice::Fault fault) const;
 
   std::vector<SimulatedDevice> devices_;
   Engine engine_;
+  bool shares_folder_;
   std::vector<Lane> lanes_;
   std::deque<Process> processes_;
   std::map<std::size_t, std::vector<DeviceId>> pools_;

@@ -134,6 +134,9 @@ void remove_self_test(const Key& key) { remove_record("self-tests", key); }
 std::optional<Profile> load_baseline(const Key& key) { return load<Profile>("baselines", key); }
 void save_baseline(const Key& key, const Profile& profile) { save("baselines", key, profile); }
 
+std::optional<GemmTunings> load_tunings(const Key& key) { return load_checked<GemmTunings>("tunings", key); }
+void save_tunings(const Key& key, const GemmTunings& tunings) { save_checked("tunings", key, tunings); }
+
 std::optional<DriverRecord> load_driver(const Key& key) { return load<DriverRecord>("drivers", key); }
 void save_driver(const Key& key, const DriverRecord& record) { save("drivers", key, record); }
 

@@ -37,6 +37,9 @@ void remove_self_test(const Key& key);
 std::optional<Profile> load_baseline(const Key& key);
 void save_baseline(const Key& key, const Profile& profile);
 
+std::optional<GemmTunings> load_tunings(const Key& key);
+void save_tunings(const Key& key, const GemmTunings& tunings);
+
 /// What a driver offered, and the state of its file then.
 struct DriverRecord {
   Inventory inventory;

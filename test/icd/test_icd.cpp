@@ -16,6 +16,7 @@
 //   delay=N      nanoseconds more for each work-item
 //   slow_at=NAME each work-item of the kernel of this name takes 10 microseconds more
 //   pace=N       a paced card: each work-item takes N picoseconds, if PoCL is quicker than that
+//   pace_at=NAME only kernels whose names start so are paced
 //   link=N       its copies move N megabytes a second in each direction, beside its kernels
 //   refuse=N     launches with N work-items in a work-group are called invalid
 //   constant=N   a __constant argument of more than N bytes is refused
@@ -290,11 +291,18 @@ cl_int check_group(const Card& card, cl_kernel kernel, std::span<const std::size
   return items > limit ? CL_INVALID_WORK_GROUP_SIZE : CL_SUCCESS;
 }
 
-std::uint64_t delay_of(const Card& card, cl_kernel kernel) {
-  if (!card.has("slow_at")) return card.number("delay");
+std::string name_of(cl_kernel kernel) {
   std::array<char, 256> name{};
   pocl->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, name.size(), name.data(), nullptr);
-  return card.number("delay") + (card.settings.at("slow_at") == name.data() ? 10000 : 0);
+  return name.data();
+}
+
+std::uint64_t delay_of(const Card& card, cl_kernel kernel) {
+  return card.number("delay") + (card.has("slow_at") && card.settings.at("slow_at") == name_of(kernel) ? 10000 : 0);
+}
+
+bool is_paced(const Card& card, cl_kernel kernel) {
+  return card.has("pace") && (!card.has("pace_at") || name_of(kernel).starts_with(card.settings.at("pace_at")));
 }
 
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
@@ -320,7 +328,7 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   const cl_int status =
       pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
-  if (card.has("pace") && status == CL_SUCCESS)
+  if (is_paced(card, kernel) && status == CL_SUCCESS)
     return keep_pace(queue, 0, 1e-12 * static_cast<double>(items * card.number("pace")), {wait_list, waits}, false,
                      event);
   if (card.has("stuck") || card.has("alias") || card.has("line") || one_at_a_time) pocl->clFinish(queue);

@@ -67,6 +67,33 @@ TEST_CASE("whatever fails, the result is exact, or no device is left") {
   CHECK(survived > schedules() / 4);
 }
 
+TEST_CASE("distributed buffers outlive any faults with a shared folder, and any one rank without") {
+  std::uint64_t restored = 0;
+  for (unsigned seed = 0; seed < schedules() / 2; ++seed) {
+    INFO("seed ", seed);
+    std::mt19937 random(seed);
+    sequences::Shape shape = sequences::random_shape(random);
+    shape.table_words = 100;
+    std::vector<SimulatedDevice> devices = sequences::random_devices(random, shape);
+    const EngineOptions options{.piece_bytes = std::uint64_t{1024} << random() % 8,
+                                .shared_folder = seed % 2 == 0 ? "shared" : ""};
+    bool may_die = true;
+    for (std::size_t i = 1; i < devices.size(); ++i) {
+      SimulatedDevice& device = devices[i];
+      device.fault = static_cast<Kind>(random() % 5);
+      const std::int32_t rank = device.device.facts.rank;
+      if (device.fault == Kind::death &&
+          (rank == 0 || rank == devices[0].device.facts.rank || !std::exchange(may_die, seed % 2 == 0)))
+        device.fault = Kind::late_error;
+      device.failing_instruction = random() % 4 == 0 ? 0 : 1 + random() % 60;
+    }
+    const sequences::Verdict verdict = sequences::simulate(devices, shape, random, options, true);
+    REQUIRE_MESSAGE(verdict.right, "[", verdict.failure, "]");
+    restored += verdict.summary.checkpoints > 0 && verdict.summary.launches_replayed > 0 ? 1 : 0;
+  }
+  CHECK(restored > schedules() / 20);
+}
+
 TEST_CASE("a device with wrong results is outvoted, and nothing of its work remains") {
   for (unsigned seed = 0; seed < schedules() / 10; ++seed) {
     INFO("seed ", seed);

@@ -1,7 +1,6 @@
 #include "api/c/handles.hpp"
 #include "api/choice.hpp"
 #include "api/summary_text.hpp"
-#include "model/gemm.hpp"
 
 using namespace clsel;
 using c::guarded;
@@ -47,6 +46,8 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
         .tolerance = given.tolerance,
         .launch_timeout_seconds = given.launch_timeout_seconds,
         .keep_going = given.keep_going != 0,
+        .shared_folder =
+            opened->shared->folder.emplace(given.shared_folder != nullptr ? given.shared_folder : "").path(),
         .workload = own_workload_name()};
     check(engine);
     cluster.set_patience(engine.patience_seconds);
@@ -54,6 +55,7 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
     measure(cluster, survey, selection, Measuring::when_needed);
     Choice choice = choose_for(engine.workload, cluster, survey, selection);
     opened->warnings = std::move(choice.warnings);
+    opened->devices = choice.devices;
     opened->shared->session.emplace(cluster, std::move(choice.devices), engine);
     *runtime = opened.release();
   });
@@ -66,51 +68,33 @@ void clsel_close(clsel_runtime* runtime) {
   c::release(runtime, [&](Session&) {
     runtime->shared->session.reset();
     runtime->shared->cluster.reset();
+    runtime->shared->folder.reset();
   });
 }
 
-clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
-                                 clsel_buffer** buffer) {
+size_t clsel_device_count(const clsel_runtime* runtime) { return runtime != nullptr ? runtime->devices.size() : 0; }
+
+clsel_status clsel_device_describe(clsel_runtime* runtime, size_t device, clsel_device_info* info) {
   return guarded([&] {
-    required(buffer, "buffer") = nullptr;
-    auto made = std::make_unique<clsel_buffer>();
-    made->shared = required(runtime, "runtime").shared;
-    made->type = c::element_type(type);
-    if (count == 0 || count > std::uint64_t{1} << 50) reject("a buffer has 1 to 2^50 elements, not {}", count);
-    const std::uint64_t bytes = count * std::max<std::uint64_t>(size_of(made->type), 1);
-    with_session(*made->shared, [&](Session& session) {
-      if (data == nullptr) made->owned = session.allocate(bytes);
-      made->data = data != nullptr ? static_cast<std::byte*>(data) : made->owned.get();
-      made->ref = session.add_buffer(made->data, bytes, made->owned, {.pinned = data == nullptr});
+    const std::vector<Device>& devices = required(runtime, "runtime").devices;
+    const std::size_t size = required(info, "info").size;
+    if (size < sizeof *info) reject("info.size is {}; set it to the size of the struct", size);
+    const DeviceFacts& facts = devices[index(c::device_of(*runtime, device))].facts;
+    const auto first = std::ranges::find_if(devices, [&](const Device& other) { return alike(other.facts, facts); });
+    constexpr std::array<cl_device_type, 3> types{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ACCELERATOR};
+    with_session(*runtime->shared, [&](Session& session) {
+      *info = {size,
+               facts.id.c_str(),
+               facts.name.c_str(),
+               types.at(static_cast<std::size_t>(facts.type)),
+               facts.rank,
+               static_cast<std::uint64_t>(first - devices.begin()),
+               facts.compute_units,
+               facts.memory_bytes,
+               static_cast<std::uint64_t>(session.capacity_bytes(device_at(device))),
+               facts.tunings.sgemm.gflops,
+               facts.tunings.dgemm.gflops};
     });
-    *buffer = made.release();
-  });
-}
-
-void* clsel_buffer_data(const clsel_buffer* buffer) { return buffer != nullptr ? buffer->data : nullptr; }
-
-clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint64_t first, uint64_t count) {
-  return guarded([&] {
-    const std::uint64_t element_bytes = std::max<std::uint64_t>(size_of(required(buffer, "buffer").type), 1);
-    const std::uint64_t elements = buffer->ref.bytes / element_bytes;
-    if (first > elements || count > elements - first) {
-      reject("{} elements from {} on reach beyond the buffer's {}", count, first, elements);
-    }
-    const auto how = c::enumerated<Access>(access, CLSEL_MAX, "clsel_access");
-    if (how < Access::read || how > Access::update) reject("the program may only read, write or update a buffer");
-    with_session(*buffer->shared, [&](Session& session) {
-      session.request({{buffer->ref, {first * element_bytes, (first + count) * element_bytes}},
-                       how != Access::write,
-                       how != Access::read});
-      session.wait_for_requests();
-    });
-  });
-}
-
-void clsel_buffer_release(clsel_buffer* buffer) {
-  c::release(buffer, [&](Session& session) {
-    session.remove_buffer(buffer->ref.id);
-    session.drain();
   });
 }
 
@@ -140,26 +124,6 @@ clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch) {
     Launch converted = c::to_launch(launch, [&](const clsel_arg& arg) { return c::buffer_of(arg, shared); });
     converted.kernel = kernel->id;
     with_session(shared, [&](Session& session) { session.launch(std::move(converted)); });
-  });
-}
-
-clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b, double beta,
-                        clsel_buffer* c) {
-  return guarded([&] {
-    Shared& shared = *required(c, "c").shared;
-    if (required(a, "a").shared != c->shared || required(b, "b").shared != c->shared)
-      reject("the matrices belong to different runtimes");
-    if (a->type != c->type || b->type != c->type) reject("the matrices have different types");
-    const Gemm gemm{c->type, m, n, k, alpha, beta, a->ref, b->ref, c->ref};
-    Launch launch = gemm_launch(gemm);
-    with_session(shared, [&](Session& session) {
-      const KernelSource source = gemm_source(gemm);
-      auto kernel = shared.gemm_kernels.find(source.name + source.options);
-      if (kernel == shared.gemm_kernels.end())
-        kernel = shared.gemm_kernels.emplace(source.name + source.options, session.add_kernel(source)).first;
-      launch.kernel = kernel->second;
-      session.launch(std::move(launch));
-    });
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "api/c/boundary.hpp"
 #include "api/session.hpp"
+#include "api/shared_folder.hpp"
 
 namespace clsel::c {
 
@@ -13,12 +14,16 @@ namespace clsel::c {
 struct Shared {
   std::mutex turn;
   std::optional<Cluster> cluster;
+  std::optional<SharedFolder> folder;
   std::optional<Session> session;
-  std::map<std::string, KernelId> gemm_kernels;
 };
+
+/// Such a thread would wait for its turn for ever.
+inline thread_local bool in_host_function = false;
 
 template <class Call>
 void with_session(Shared& shared, Call&& call) {
+  if (in_host_function) reject("a host function must not call clsel");
   const std::lock_guard lock(shared.turn);
   if (!shared.session) reject("the runtime is closed");
   call(*shared.session);
@@ -38,6 +43,7 @@ void release(Handle* handle, Call&& call) {
 
 struct clsel_runtime {
   std::shared_ptr<clsel::c::Shared> shared = std::make_shared<clsel::c::Shared>();
+  std::vector<clsel::Device> devices;
   std::vector<std::string> warnings;
   std::string summary;
 };
@@ -48,9 +54,17 @@ struct clsel_buffer {
   clsel::ElementType type = clsel::ElementType::opaque;
   std::byte* data = nullptr;
   std::shared_ptr<std::byte> owned;
+
+  std::uint64_t element_bytes() const { return std::max<std::uint64_t>(size_of(type), 1); }
 };
 
 namespace clsel::c {
+
+inline DeviceId device_of(const clsel_runtime& runtime, std::size_t position) {
+  if (position >= runtime.devices.size())
+    reject("there is no device {}; the runtime has {}", position, runtime.devices.size());
+  return device_at(position);
+}
 
 inline BufferArgument buffer_of(const clsel_arg& arg, const Shared& shared) {
   const clsel_buffer& buffer = required(arg.buffer, "an argument's buffer");

@@ -65,6 +65,9 @@ typedef struct clsel_options {
    * access to what the launch or its dependants should have written, always do. */
   int64_t keep_going;
   double launch_timeout_seconds; /* A device that takes longer for one chunk has failed. The default is to wait. */
+  /* A folder that all ranks see, for checkpoints of distributed buffers. The default is CLSEL_SHARED_DIR, and without
+   * that the ranks keep each other's. */
+  const char* shared_folder;
 } clsel_options;
 
 /* ---- Launches, which Pick and Dispatch both use ---- */
@@ -187,15 +190,43 @@ CLSEL_API clsel_status clsel_open(const clsel_options* options, clsel_runtime** 
 /* Waits for all launches, but brings nothing back. Its buffers and kernels can then only be released. */
 CLSEL_API void clsel_close(clsel_runtime* runtime);
 
+/* One of a runtime's devices. The texts live as long as the runtime. */
+typedef struct clsel_device_info {
+  size_t size;
+  const char* id;
+  const char* name;
+  cl_device_type type;
+  int64_t rank;
+  uint64_t kind; /* The index of the first device that is like this one, and so as fast. */
+  uint64_t compute_units;
+  uint64_t memory_bytes;   /* Its own. */
+  uint64_t capacity_bytes; /* Of distributed buffers that it can hold, if need be in its rank's RAM. */
+  double sgemm_gflops;     /* As `clsel tune` has found, or 0. */
+  double dgemm_gflops;
+} clsel_device_info;
+
+/* The selected devices count from 0, best first. */
+CLSEL_API size_t clsel_device_count(const clsel_runtime* runtime);
+CLSEL_API clsel_status clsel_device_describe(clsel_runtime* runtime, size_t device, clsel_device_info* info);
+
 /* A buffer of `count` elements in the program's memory at `data`, which must outlive it; null allocates pinned zeros.
  * From a launch that uses the buffer until `clsel_buffer_access` or `clsel_finish`, that memory belongs to clsel.
  * Buffers may overlap, but no launch may write bytes through one and use them through another of a different extent. */
 CLSEL_API clsel_status clsel_buffer_create(clsel_runtime* runtime, clsel_type type, uint64_t count, void* data,
                                            clsel_buffer** buffer);
+#define CLSEL_ALL_DEVICES SIZE_MAX
+/* Zeros of which the head has no copy. They lie on one `device`, or are spread over CLSEL_ALL_DEVICES, and launches run
+ * where they lie. The program reaches them by `clsel_buffer_read`, `clsel_buffer_write` and host functions. */
+CLSEL_API clsel_status clsel_buffer_create_distributed(clsel_runtime* runtime, clsel_type type, uint64_t count,
+                                                       size_t device, clsel_buffer** buffer);
+/* Null for a distributed buffer. */
 CLSEL_API void* clsel_buffer_data(const clsel_buffer* buffer);
 /* Waits for earlier launches, then lets the program read, overwrite or update some elements until the next launch.
  * Devices keep copies, so every change after the first launch must be announced this way. */
 CLSEL_API clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint64_t first, uint64_t count);
+/* They wait for the earlier launches that use the elements, and copy them. */
+CLSEL_API clsel_status clsel_buffer_read(clsel_buffer* buffer, uint64_t first, uint64_t count, void* into);
+CLSEL_API clsel_status clsel_buffer_write(clsel_buffer* buffer, uint64_t first, uint64_t count, const void* from);
 /* Waits for earlier launches, but brings nothing back. */
 CLSEL_API void clsel_buffer_release(clsel_buffer* buffer);
 
@@ -207,13 +238,59 @@ CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 /* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it
  * unless `keep_going` is set. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
-/* Starts C = alpha A B + beta C through CLBlast, like a launch, split by rows. The matrices are dense and row-major,
- * all float32 or all float64, and fill their buffers: A is m by k, B is k by n. */
+
+/* Some elements of a buffer that a host function reads, writes or updates: `rows` runs of `count`, which start `pitch`
+ * apart. 0 rows mean 1. */
+typedef struct clsel_region {
+  size_t size;
+  clsel_buffer* buffer;
+  clsel_access access;
+  uint64_t first, count;
+  uint64_t rows, pitch;
+} clsel_region;
+
+/* `data[i]` points to the first element of region i. It returns null, or why it has failed, which ends the runtime's
+ * work even with `keep_going`. It must not call clsel. */
+typedef const char* (*clsel_host_function)(void* const* data, void* user_data);
+
+/* Starts a function like a launch. It runs on a thread of the head once its regions are ready, one function at a time,
+ * while the devices go on with all that does not need them. It is called exactly once, also after a fault. If it cannot
+ * run, that call has null for `data`, so that it can free `user_data`. */
+CLSEL_API clsel_status clsel_enqueue_host(clsel_runtime* runtime, clsel_host_function function, void* user_data,
+                                          const clsel_region* regions, size_t region_count);
+
+typedef enum clsel_layout { CLSEL_ROW_MAJOR = 0, CLSEL_COLUMN_MAJOR } clsel_layout;
+
+/* A matrix within a buffer of float32 or float64, as BLAS describes one. */
+typedef struct clsel_matrix {
+  size_t size;
+  clsel_buffer* buffer;
+  uint64_t offset;            /* Of its first element. */
+  uint64_t leading_dimension; /* From one row to the next, or one column if it is column-major. 0 means no gaps. */
+  clsel_layout layout;
+  int64_t transposed; /* Not 0 makes a call use its transpose. The call's sizes are then the transpose's. */
+} clsel_matrix;
+
+/* Starts C = alpha A B + beta C through CLBlast, like a launch, where A is m by k and B is k by n. C may share a buffer
+ * with the others, but no element. */
+CLSEL_API clsel_status clsel_gemm_views(uint64_t m, uint64_t n, uint64_t k, double alpha, const clsel_matrix* a,
+                                        const clsel_matrix* b, double beta, const clsel_matrix* c);
+/* The same for row-major matrices that fill their buffers. */
 CLSEL_API clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_buffer* a, clsel_buffer* b,
                                   double beta, clsel_buffer* c);
+
+typedef enum clsel_side { CLSEL_LEFT = 0, CLSEL_RIGHT } clsel_side;
+typedef enum clsel_triangle { CLSEL_UPPER = 0, CLSEL_LOWER } clsel_triangle;
+typedef enum clsel_diagonal { CLSEL_NON_UNIT = 0, CLSEL_UNIT } clsel_diagonal;
+
+/* Starts solving A X = alpha B, or X A = alpha B if A stands on the right. X replaces B, which is m by n. Only one
+ * `triangle` of A counts, named as it lies before any transposition. */
+CLSEL_API clsel_status clsel_trsm(clsel_side side, clsel_triangle triangle, clsel_diagonal diagonal, uint64_t m,
+                                  uint64_t n, double alpha, const clsel_matrix* a, const clsel_matrix* b);
+
 /* Waits for all launches. Results stay on the devices. */
 CLSEL_API clsel_status clsel_wait(clsel_runtime* runtime);
-/* Waits for all launches, and lets the program read every buffer. */
+/* Waits for all launches, and lets the program read every buffer that is not distributed. */
 CLSEL_API clsel_status clsel_finish(clsel_runtime* runtime);
 
 typedef enum clsel_format { CLSEL_TEXT = 0, CLSEL_JSON } clsel_format;

@@ -15,6 +15,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace clsel {
@@ -132,6 +133,41 @@ class Share {
   detail::Handle<clsel_share> handle_{nullptr, clsel_share_close};
 };
 
+/// Names the device on which a distributed buffer lies.
+struct OnDevice {
+  std::size_t index = CLSEL_ALL_DEVICES;
+};
+
+/// The elements that a host function uses. It gets them as a span from the first to the last.
+template <class T>
+struct Elements {
+  clsel_region region;
+
+  /// The same elements of so many rows, which start `pitch` apart.
+  Elements rows(std::uint64_t count, std::uint64_t pitch) const {
+    Elements more = *this;
+    more.region.rows = count;
+    more.region.pitch = pitch * detail::units<std::remove_const_t<T>>;
+    return more;
+  }
+  std::span<T> at(void* data) const {
+    const std::uint64_t units = (std::max<std::uint64_t>(region.rows, 1) - 1) * region.pitch + region.count;
+    return {static_cast<T*>(data), units / detail::units<std::remove_const_t<T>>};
+  }
+};
+
+/// A matrix within a buffer; see clsel_matrix.
+template <class T>
+struct Matrix {
+  clsel_matrix view;
+
+  Matrix transposed() const {
+    Matrix other = *this;
+    other.view.transposed = view.transposed == 0 ? 1 : 0;
+    return other;
+  }
+};
+
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -143,6 +179,13 @@ class Buffer {
     handle_.reset(buffer);
   }
 
+  Buffer(clsel_runtime* runtime, OnDevice device, std::size_t count) : count_(count) {
+    clsel_buffer* buffer = nullptr;
+    detail::check(clsel_buffer_create_distributed(runtime, detail::type_of<T>(), count * detail::units<T>, device.index,
+                                                  &buffer));
+    handle_.reset(buffer);
+  }
+
   /// Each waits for earlier launches. The elements are the program's until the next launch.
   std::span<const T> read() { return read(0, count_); }
   std::span<T> write() { return write(0, count_); }
@@ -151,10 +194,35 @@ class Buffer {
   std::span<T> write(std::size_t first, std::size_t count) { return access(CLSEL_WRITE, first, count); }
   std::span<T> update(std::size_t first, std::size_t count) { return access(CLSEL_UPDATE, first, count); }
 
+  /// These copy the elements from `first` on, and so suit a distributed buffer too.
+  void copy_out(std::size_t first, std::span<T> into) {
+    detail::check(clsel_buffer_read(get(), first * detail::units<T>, into.size() * detail::units<T>, into.data()));
+  }
+  void copy_in(std::size_t first, std::span<const T> from) {
+    detail::check(clsel_buffer_write(get(), first * detail::units<T>, from.size() * detail::units<T>, from.data()));
+  }
+
+  /// For `Runtime::on_host`.
+  Elements<const T> reading(std::size_t first, std::size_t count) const { return {region(CLSEL_READ, first, count)}; }
+  Elements<T> writing(std::size_t first, std::size_t count) const { return {region(CLSEL_WRITE, first, count)}; }
+  Elements<T> updating(std::size_t first, std::size_t count) const { return {region(CLSEL_UPDATE, first, count)}; }
+
+  /// For `gemm` and `trsm`. A leading dimension of 0 means no gaps.
+  Matrix<T> row_major(std::size_t offset = 0, std::size_t leading_dimension = 0) const {
+    return {{sizeof(clsel_matrix), get(), offset, leading_dimension, CLSEL_ROW_MAJOR, 0}};
+  }
+  Matrix<T> column_major(std::size_t offset = 0, std::size_t leading_dimension = 0) const {
+    return {{sizeof(clsel_matrix), get(), offset, leading_dimension, CLSEL_COLUMN_MAJOR, 0}};
+  }
+
   std::size_t size() const { return count_; }
   clsel_buffer* get() const { return handle_.get(); }
 
  private:
+  clsel_region region(clsel_access how, std::size_t first, std::size_t count) const {
+    return {sizeof(clsel_region), get(), how, first * detail::units<T>, count * detail::units<T>, 0, 0};
+  }
+
   std::span<T> access(clsel_access how, std::size_t first, std::size_t count) {
     detail::check(clsel_buffer_access(get(), how, first * detail::units<T>, count * detail::units<T>));
     return {static_cast<T*>(clsel_buffer_data(get())) + first, count};
@@ -322,6 +390,40 @@ void gemm(std::uint64_t m, std::uint64_t n, std::uint64_t k, const Buffer<T>& a,
   detail::check(clsel_gemm(m, n, k, alpha, a.get(), b.get(), beta, c.get()));
 }
 
+/// The same for any matrices within buffers.
+template <class T>
+void gemm(std::uint64_t m, std::uint64_t n, std::uint64_t k, const Matrix<T>& a, const Matrix<T>& b, const Matrix<T>& c,
+          double alpha = 1, double beta = 0) {
+  detail::check(clsel_gemm_views(m, n, k, alpha, &a.view, &b.view, beta, &c.view));
+}
+
+/// Starts solving a triangular system in place; see clsel_trsm.
+template <class T>
+void trsm(clsel_side side, clsel_triangle triangle, clsel_diagonal diagonal, std::uint64_t m, std::uint64_t n,
+          const Matrix<T>& a, const Matrix<T>& b, double alpha = 1) {
+  detail::check(clsel_trsm(side, triangle, diagonal, m, n, alpha, &a.view, &b.view));
+}
+
+namespace detail {
+
+/// A clsel_host_function that owns the callable behind `user_data`.
+template <class Call>
+const char* call_once(void* const* data, void* user_data) noexcept {
+  thread_local std::string error;
+  const std::unique_ptr<Call> call(static_cast<Call*>(user_data));
+  try {
+    if (data != nullptr) (*call)(data);
+    return nullptr;
+  } catch (const std::exception& thrown) {
+    error = thrown.what();
+    return error.c_str();
+  } catch (...) {
+    return "it threw an exception";
+  }
+}
+
+}  // namespace detail
+
 class Runtime {
  public:
   /// On an MPI rank other than 0 this returns only when the head is done, and `served` is then true.
@@ -343,6 +445,33 @@ class Runtime {
   template <class T>
   Buffer<T> zeros(std::size_t count) {
     return {get(), nullptr, count};
+  }
+
+  /// Zeros of which the head has no copy: on one device, or spread over all.
+  template <class T>
+  Buffer<T> distributed(std::size_t count, std::size_t device = CLSEL_ALL_DEVICES) {
+    return {get(), OnDevice{device}, count};
+  }
+
+  /// Starts `function` with a span for each of the regions; see clsel_enqueue_host.
+  template <class Function, class... T>
+  void on_host(Function function, const Elements<T>&... regions) {
+    auto call = [function = std::move(function), regions...]([[maybe_unused]] void* const* data) mutable {
+      [&]<std::size_t... i>(std::index_sequence<i...>) { function(regions.at(data[i])...); }
+      (std::index_sequence_for<T...>{});
+    };
+    using Call = decltype(call);
+    const clsel_region list[] = {regions.region..., clsel_region{}};
+    detail::check(clsel_enqueue_host(get(), detail::call_once<Call>, new Call(std::move(call)), list, sizeof...(T)));
+  }
+
+  std::vector<clsel_device_info> devices() {
+    std::vector<clsel_device_info> all(clsel_device_count(get()));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      all[i].size = sizeof all[i];
+      detail::check(clsel_device_describe(get(), i, &all[i]));
+    }
+    return all;
   }
 
   Kernel kernel(const std::string& source, const std::string& name, const std::string& build_options = "") {
