@@ -30,7 +30,8 @@ clsel_embed(clsel_md ../kernels/md.cl)
 add_executable(clsel-md md/main.cpp)
 target_link_libraries(clsel-md PRIVATE clsel_md clsel_common clsel::clsel)
 
-clsel_module(lu lu SOURCES hpl_input.cpp layout.cpp panel.cpp system.cpp USES clsel_files ${CMAKE_DL_LIBS})
+clsel_module(lu lu SOURCES hpl_input.cpp lapack.cpp layout.cpp panel.cpp system.cpp
+             USES clsel_files Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_lu ../kernels/lu.cl)
 foreach(name hpl solve)
   add_executable(clsel-${name} lu/${name}.cpp)

@@ -75,7 +75,7 @@ def paced(arguments: argparse.Namespace) -> None:
 
     def four_cards(item_picoseconds: int) -> Command:
         lines = (f"name=Card {n};pace={n * item_picoseconds};pace_at=Xgemm;link=12000" for n in (1, 2, 4, 8))
-        return [*cards(*lines), "CLSEL_RULE=all", "OPENBLAS_NUM_THREADS=1"]
+        return [*cards(*lines), "CLSEL_RULE=all"]
 
     # The cards' speed must be well below what PoCL really does for them, whatever a work-item of the kernel makes.
     shape, trial = f"{block}x8192x{block}", 10_000_000

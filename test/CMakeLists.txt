@@ -12,14 +12,14 @@ add_compile_options(-O0)
 include_directories(.)
 
 add_executable(test-unit unit/main.cpp unit/amd_ids_test.cpp unit/engine_test.cpp unit/fault_test.cpp unit/graph_test.cpp unit/inference_test.cpp
-                         unit/md_test.cpp unit/model_test.cpp unit/pace_test.cpp unit/placement_test.cpp unit/predict_test.cpp
+                         unit/linear_algebra_test.cpp unit/md_test.cpp unit/model_test.cpp unit/pace_test.cpp unit/placement_test.cpp unit/predict_test.cpp
                          unit/region_test.cpp unit/residency_test.cpp unit/select_test.cpp unit/source_test.cpp
                          unit/stored_test.cpp unit/translation_test.cpp)
 target_compile_definitions(test-unit PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # These spend theirs in loops over arrays.
 set_source_files_properties(unit/fault_test.cpp unit/residency_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 clsel_unity(test-unit)
-target_link_libraries(test-unit PRIVATE clsel_command clsel_md clsel_probes clsel_platform doctest::doctest)
+target_link_libraries(test-unit PRIVATE clsel_command clsel_lu clsel_md clsel_probes clsel_platform doctest::doctest)
 add_dependencies(test-unit clsel_helpers)
 add_test(NAME unit COMMAND test-unit)
 # Freed memory is overwritten, so that all fault schedules notice its use, and not only those that run under ASan.

@@ -1,43 +1,101 @@
 #include "lu/panel.hpp"
 
-#include <dlfcn.h>
-
+#include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <map>
+#include <thread>
+#include <vector>
 
-#include "files/io.hpp"
+#include "lu/lapack.hpp"
 
 namespace lu {
 namespace {
 
-void* lapack = nullptr;
+// With fewer rows, a thread would mostly wait for the others.
+constexpr std::size_t least_rows_a_thread = 1024;
 
-// Fortran takes every argument by its address, and the lengths of its texts behind them.
-template <class... Arguments>
-void call(const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<void (*)(Arguments...)>(dlsym(lapack, name));
-  if (function == nullptr) files::refuse("the system's LAPACK lacks {}", name);
-  function(arguments...);
-}
+// LAPACK's recursive factorisation, with each thread at its own rows. LAPACK itself leaves a tall panel's narrow parts
+// to one thread, and they take most of the time.
+class PanelTeam {
+ public:
+  PanelTeam(std::span<double> panel, std::span<int> swaps, int threads)
+      : panel_(panel),
+        swaps_(swaps),
+        rows_(static_cast<int>(panel.size() / swaps.size())),
+        candidates_(static_cast<std::size_t>(threads)) {}
 
-constexpr std::size_t letter = 1;
+  bool factorise() {
+    std::vector<std::jthread> others;
+    for (std::size_t thread = 1; thread < candidates_.size(); ++thread)
+      others.emplace_back([=, this] { factorise(thread, 0, static_cast<int>(swaps_.size())); });
+    factorise(0, 0, static_cast<int>(swaps_.size()));
+    return regular_;
+  }
+
+ private:
+  double* at(int row, int column) { return panel_.data() + std::ptrdiff_t{column} * rows_ + row; }
+  int first_row(std::size_t thread) const {
+    return static_cast<int>(static_cast<std::size_t>(rows_) * thread / candidates_.size());
+  }
+
+  // The last to arrive does the work. They meet twice for each column, which is too often for sleeping.
+  template <class Work>
+  void meet(Work&& work) {
+    const std::size_t meeting = meetings_;
+    if (++arrived_ == candidates_.size()) {
+      work();
+      arrived_ = 0;
+      ++meetings_;
+    }
+    while (meetings_ == meeting) std::this_thread::yield();
+  }
+
+  void take_pivot(int column) {
+    const int row = std::ranges::max(candidates_, {}, [&](int candidate) { return std::abs(*at(candidate, column)); });
+    swaps_[static_cast<std::size_t>(column)] = row + 1;
+    for (int other = 0; other < std::ssize(swaps_); ++other) std::swap(*at(column, other), *at(row, other));
+    regular_ = regular_ && *at(column, column) != 0;
+  }
+
+  // The first thread has all rows of the diagonal block.
+  void factorise(std::size_t thread, int first, int count) {
+    const int end = first_row(thread + 1);
+    const auto from = [&](int row) { return std::max(row, first_row(thread)); };
+    if (count == 1) {
+      candidates_[thread] = from(first) + lapack::largest(end - from(first), at(from(first), first));
+      meet([&] { take_pivot(first); });
+      const double pivot = *at(first, first);
+      if (pivot != 0) std::for_each(at(from(first + 1), first), at(end, first), [pivot](double& x) { x /= pivot; });
+      return;
+    }
+    const int left = count / 2;
+    const int middle = first + left;
+    factorise(thread, first, left);
+    meet([&] { lapack::trsm("LLNU", left, count - left, at(first, first), rows_, at(first, middle), rows_); });
+    lapack::subtract_product(end - from(middle), count - left, left, at(from(middle), first), at(first, middle),
+                             at(from(middle), middle), rows_);
+    factorise(thread, middle, count - left);
+  }
+
+  std::span<double> panel_;
+  std::span<int> swaps_;
+  int rows_;
+  std::vector<int> candidates_;
+  bool regular_ = true;
+  std::atomic<std::size_t> arrived_ = 0;
+  std::atomic<std::size_t> meetings_ = 0;
+};
 
 }  // namespace
 
-// OpenBLAS starts threads as it is loaded, so it is not linked, and only the head loads it.
-void load_lapack(std::size_t threads) {
-  if (lapack != nullptr) return;
-  lapack = dlopen("liblapack.so.3", RTLD_LAZY | RTLD_LOCAL);
-  if (lapack == nullptr) files::refuse("LAPACK is missing: {}; install OpenBLAS", dlerror());
-  const auto set_threads = reinterpret_cast<void (*)(int)>(dlsym(lapack, "openblas_set_num_threads"));
-  if (set_threads != nullptr && std::getenv("OPENBLAS_NUM_THREADS") == nullptr) set_threads(static_cast<int>(threads));
-}
-
-bool factorise_panel(std::span<double> panel, std::size_t block, std::span<std::uint32_t> moves) {
-  const auto rows = static_cast<int>(panel.size() / block);
-  const auto columns = static_cast<int>(block);
+bool factorise_panel(std::span<double> panel, std::size_t block, std::span<std::uint32_t> moves, std::size_t threads) {
+  const std::size_t rows = panel.size() / block;
+  threads = std::min(threads, rows / std::max(least_rows_a_thread, block));
   std::vector<int> swaps(block);
-  int info = 0;
-  call("dgetrf_", &rows, &columns, panel.data(), &rows, swaps.data(), &info);
+  const bool regular = threads > 1
+                           ? PanelTeam(panel, swaps, static_cast<int>(threads)).factorise()
+                           : lapack::getrf(static_cast<int>(rows), static_cast<int>(block), panel.data(), swaps.data());
 
   // Which of the panel's rows each place holds after all swaps.
   std::map<std::uint32_t, std::uint32_t> held;
@@ -47,13 +105,11 @@ bool factorise_panel(std::span<double> panel, std::size_t block, std::span<std::
     moves[std::size_t{2} * i] = at(i);
     moves[std::size_t{2} * i + 1] = at(at(i));
   }
-  return info == 0;
+  return regular;
 }
 
 void invert_lower(std::span<double> diagonal, std::size_t block) {
-  const auto order = static_cast<int>(block);
-  int info = 0;
-  call("dtrtri_", "L", "U", &order, diagonal.data(), &order, &info, letter, letter);
+  lapack::invert_unit_lower(static_cast<int>(block), diagonal.data());
   for (std::size_t column = 0; column < block; ++column) {
     std::fill_n(&diagonal[column * block], column, 0);
     diagonal[column * block + column] = 1;
@@ -64,10 +120,7 @@ void invert_lower(std::span<double> diagonal, std::size_t block) {
 void solve_diagonal(std::span<const double> diagonal, std::size_t block, std::span<double> x) {
   const auto order = static_cast<int>(block);
   const auto sides = static_cast<int>(x.size() / block);
-  const double one = 1;
-  for (const auto& [triangle, unit] : {std::pair("L", "U"), {"U", "N"}})
-    call("dtrsm_", "R", triangle, "T", unit, &sides, &order, &one, diagonal.data(), &order, x.data(), &sides, letter,
-         letter, letter, letter);
+  for (const char* form : {"RLTU", "RUTN"}) lapack::trsm(form, sides, order, diagonal.data(), order, x.data(), sides);
 }
 
 }  // namespace lu

@@ -1,18 +1,15 @@
 #pragma once
 
-// The host's part of the factorisation, through the system's LAPACK. All matrices here lie column by column.
+// The host's part of the factorisation. All matrices here lie column by column.
 
 #include <cstdint>
 #include <span>
 
 namespace lu {
 
-/// Refuses to go on without LAPACK. OpenBLAS then uses so many threads, unless its own variable says otherwise.
-void load_lapack(std::size_t threads);
-
 /// Factorises a panel of `block` columns in place, and gives two numbers for each pivot: see `swap_rows` in lu.cl.
 /// Returns whether no pivot was zero.
-bool factorise_panel(std::span<double> panel, std::size_t block, std::span<std::uint32_t> moves);
+bool factorise_panel(std::span<double> panel, std::size_t block, std::span<std::uint32_t> moves, std::size_t threads);
 
 /// Turns a factorised diagonal block into the inverse of its L.
 void invert_lower(std::span<double> diagonal, std::size_t block);

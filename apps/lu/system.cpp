@@ -8,6 +8,7 @@
 #include <random>
 
 #include "embedded/lu_cl.hpp"
+#include "lu/lapack.hpp"
 #include "lu/panel.hpp"
 
 namespace lu {
@@ -51,7 +52,7 @@ double panel_seconds(const Layout& layout) {
   std::vector<std::uint32_t> moves(2 * layout.block);
   const double seconds = least_seconds([&] {
     std::vector<double> panel = random;
-    factorise_panel(panel, layout.block, moves);
+    factorise_panel(panel, layout.block, moves, 1);
   });
   return seconds / static_cast<double>(rows) * static_cast<double>(layout.order * layout.steps()) / 2;
 }
@@ -79,7 +80,8 @@ System::System(clsel::Runtime& runtime, std::uint64_t n, std::uint64_t block, st
       take_sides_(runtime.kernel(embedded::lu_cl, "take_sides")),
       substitute_(runtime.kernel(embedded::lu_cl, "substitute")) {
   const bool cores_compute = devices_[0].type == CL_DEVICE_TYPE_CPU && std::ranges::any_of(devices_, is_heads_cpu);
-  load_lapack(cores_compute ? 1 : std::max(usable_cores(), cores_for_cards + 1) - cores_for_cards);
+  if (!cores_compute) panel_threads_ = std::max(usable_cores(), cores_for_cards + 1) - cores_for_cards;
+  lapack::load();
   layout_.assign(offers());
   const std::uint64_t columns = layout_.block;
   while (panels_.size() < panels_at_once) {
@@ -139,7 +141,7 @@ void System::start_panel(std::uint64_t step) {
                         write(panel.columns).slice(rows));
   const auto factorise = [this, step, block, rows](std::span<double> columns, std::span<double> lower,
                                                    std::span<std::uint32_t> moves) {
-    if (!factorise_panel(columns, block, moves)) {
+    if (!factorise_panel(columns, block, moves, panel_threads_)) {
       singular_ = true;
       throw std::runtime_error("the matrix is singular");
     }

@@ -65,6 +65,7 @@ class System {
   Layout layout_;
   RowSolver solver_;
   bool tuned_ = true;
+  std::size_t panel_threads_ = 1;
   // Host functions use these two, and end before the buffers do.
   std::vector<std::vector<double>> diagonals_;
   std::atomic<bool> singular_ = false;

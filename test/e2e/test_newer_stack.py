@@ -1,5 +1,7 @@
 """conda-forge's PoCL 7, its loader for cl_khr_icd 2.0, and Open MPI 5, which scripts/newer-stack installs."""
 
+import sys
+
 import jobs
 import numpy as np
 import pytest
@@ -32,6 +34,17 @@ def test_exec_confines_and_shows_one_platform(icd2):
         == 2 * both[1:]
     )
     assert len(icd2.run("clsel", "exec", "--split", "--", "test-tenant", "list").stdout.splitlines()) == 1
+
+
+def test_features_that_are_not_offered_have_no_macro(icd2):
+    names = ["__opencl_c_program_scope_global_variables", "__opencl_c_subgroups", "__opencl_c_int64"]
+    script = f"""import pyopencl as cl
+context = cl.create_some_context(False)
+source = "".join(f"#ifdef {{name}}\\nkernel void has{{name}}() {{{{}}}}\\n#endif\\n" for name in {names})
+print(*sorted(k.function_name[3:] for k in cl.Program(context, source).build("-cl-std=CL3.0").all_kernels()))"""
+    program = ["env", "PYOPENCL_NO_CACHE=1", sys.executable, "-c", script]
+    assert icd2.run(*program).stdout.split() == sorted(names)
+    assert icd2.run("clsel", "exec", "--split", "--", *program).stdout.split() == names[2:]
 
 
 def test_clblast_works_on_clsels_queues(icd2):
