@@ -61,7 +61,11 @@ def main() -> None:
         beyond, peaks = run(cap, RANKS * cap // 2, True, 20)
     print(f"a stencil on {RANKS // 2} times the {cap >> 20} MiB that each of {RANKS} ranks may use")
     report_target(f"  time for an element, over {1e12 * fitting:.0f} ps in a run that fits", beyond / fitting, most=1.1)
-    report_target(f"  the head's peak of {peaks[0] >> 20} MiB, over the least of another rank", peaks[0] / min(peaks[1:]), most=1.25)
+    report_target(
+        f"  the head's peak of {peaks[0] >> 20} MiB, over the least of another rank",
+        peaks[0] / min(peaks[1:]),
+        most=1.25,
+    )
 
 
 if __name__ == "__main__":

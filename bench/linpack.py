@@ -23,7 +23,36 @@ GPU: Command = ["clsel", "exec", "--require", "type=gpu", "--"]
 
 def write_input(name: str, order: int, block: int, grid: tuple[int, int] = (1, 1)) -> None:
     """From the threshold on: HPL's usual choices, and no further sizes for hpcc's transposition."""
-    values = ["HPL.out", 6, 1, order, 1, block, 0, 1, *grid, 16.0, 1, 2, 1, 4, 1, 2, 1, 1, 1, 1, 1, 1, 2, 64, 0, 0, 1, 8]
+    values = [
+        "HPL.out",
+        6,
+        1,
+        order,
+        1,
+        block,
+        0,
+        1,
+        *grid,
+        16.0,
+        1,
+        2,
+        1,
+        4,
+        1,
+        2,
+        1,
+        1,
+        1,
+        1,
+        1,
+        1,
+        2,
+        64,
+        0,
+        0,
+        1,
+        8,
+    ]
     Path(name).write_text("HPLinpack input\n\n" + "".join(f"{value}\n" for value in [*values, "#", 0, 0, 0, 0]))
 
 
@@ -94,7 +123,9 @@ def hpcc(arguments: argparse.Namespace) -> None:
     results = dict(re.findall(r"^(\w+)=(.*)$", Path("hpccoutf.txt").read_text(), re.MULTILINE))
     if results["Success"] != "1":
         raise RuntimeError("hpcc has failed its checks")
-    print(f"hpcc with the system's BLAS on {cores} cores, N = {order}: {1e3 * float(results['HPL_Tflops']):.0f} GFLOP/s")
+    print(
+        f"hpcc with the system's BLAS on {cores} cores, N = {order}: {1e3 * float(results['HPL_Tflops']):.0f} GFLOP/s"
+    )
 
 
 def main() -> None:

@@ -62,7 +62,7 @@ endif()
 
 # Without libFuzzer, the same program runs the files that it is given.
 add_executable(fuzz-parsers fuzz/parsers.cpp)
-target_link_libraries(fuzz-parsers PRIVATE clsel_command clsel_md clsel_tpacf clsel_platform)
+target_link_libraries(fuzz-parsers PRIVATE clsel_command clsel_lu clsel_md clsel_tpacf clsel_platform)
 if(CLSEL_SANITIZE MATCHES fuzzer)
   target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
 else()

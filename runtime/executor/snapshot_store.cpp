@@ -10,12 +10,15 @@
 #include "executor/spool.hpp"
 #include "model/error.hpp"
 #include "opencl/clock.hpp"
+#include "opencl/ram.hpp"
 #include "protocol/instructions.hpp"
 
 namespace clsel {
 namespace {
 
-constexpr std::uint64_t most_bytes_in_memory = 192 << 20;
+// The rest goes to a file.
+constexpr std::uint64_t usual_bytes_in_memory = 192 << 20;
+constexpr std::uint64_t parts_of_ram = 32;
 
 }  // namespace
 
@@ -24,6 +27,7 @@ struct SnapshotStore::Shared {
     if (file >= 0) close(file);
   }
 
+  const std::uint64_t most_bytes_in_memory = std::min(usual_bytes_in_memory, ram_limits().group_bytes / parts_of_ram);
   std::mutex mutex;
   std::uint64_t bytes_in_memory = 0;
   std::vector<std::byte> spare;  // Fresh pages cost more than the copy.
@@ -39,7 +43,7 @@ struct SnapshotStore::Saved {
     if (in_file && --store->saves_in_file == 0) store->file_end = 0;
     if (in_file) return;
     store->bytes_in_memory -= bytes.size();
-    if (bytes.capacity() <= most_bytes_in_memory / 2) store->spare = std::move(bytes);
+    if (bytes.capacity() <= store->most_bytes_in_memory / 2) store->spare = std::move(bytes);
   }
 
   std::shared_ptr<Shared> store;
@@ -57,7 +61,7 @@ void SnapshotStore::save(Snapshot& snapshot, const std::byte* buffer) {
   const auto saved = std::make_shared<Saved>();
   saved->store = shared_;
   std::unique_lock lock(shared_->mutex);
-  saved->in_file = shared_->bytes_in_memory + size > most_bytes_in_memory;
+  saved->in_file = shared_->bytes_in_memory + size > shared_->most_bytes_in_memory;
   if (saved->in_file) {
     if (shared_->file < 0) shared_->file = open_spool();
     if (shared_->file < 0) saved->error = std::strerror(errno);

@@ -77,7 +77,7 @@ def test_files_of_any_order_come_in_pieces(node, order, kind):
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_distributed_job_outlives_a_rank(node, shared):
     node.drivers()
-    node.fake_after_test("rank=2;signal=9;at=5")
+    node.fake_after_test("type=cpu;rank=2;signal=9;at=5")
     expected = smoothing(node, 24 << 20, 4, distributed=True)
     (node.folder / "shared").mkdir()
     run = ["clsel", "run", "job.json", "--summary", "summary.json", "--patience", 2]
@@ -120,7 +120,7 @@ def test_hpl_with_a_matrix_larger_than_its_card(node):
 
 def test_hpl_outlives_a_rank(node):
     node.drivers()
-    node.fake_after_test("rank=1;signal=9;at=70")
+    node.fake_after_test("type=cpu;rank=1;signal=9;at=70")
     hpl_input(node, [1409], 128)
     done = node.run(*RECOVERY, "-np", 3, "clsel-hpl", "--summary", "summary.json")
     assert passed_runs(done.stdout) == [(1409, 128, 3)]

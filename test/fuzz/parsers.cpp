@@ -11,6 +11,7 @@
 #include "command/report.hpp"
 #include "command/source_identity.hpp"
 #include "files/io.hpp"
+#include "lu/hpl_input.hpp"
 #include "md/xyz.hpp"
 #include "model/error.hpp"
 #include "platform/binary.hpp"
@@ -59,14 +60,15 @@ void read_selection(const std::string& bytes) {
 
 // The input takes the place of a true checkpoint's tail, or of all of it.
 void read_checkpoint(const std::string& bytes) {
-  static std::array<std::byte, 20> data{};
-  static const command::Job job{{}, {{{"k"}}, {data}, {{{}, {}, {BufferArgument{{BufferId{0}, data.size()}}}}}}, 9};
+  static const command::Job job{
+      {{"a", {CLSEL_UINT8, {20}}}}, {{{"k"}}, {}, {{{}, {}, {BufferArgument{{BufferId{0}, 20}}}}}}, 9};
+  const auto ignore = [](std::size_t, std::uint64_t, std::span<std::byte>) {};
   static const command::CheckpointFile file(fmt::format("folder-{}", getpid()), job);
-  static const std::string whole = (file.save(3), files::read_text(file.path()));
+  static const std::string whole = (file.save(3, ignore), files::read_text(file.path()));
   std::ofstream(file.path(), std::ios::binary)
       << whole.substr(0, bytes.empty() ? 0 : static_cast<unsigned char>(bytes[0]) % 128)
       << bytes.substr(bytes.empty() ? 0 : 1);
-  file.load();
+  file.load(ignore);
 }
 
 const std::map<std::string, void (*)(const std::string&)> parsers{
@@ -77,6 +79,7 @@ const std::map<std::string, void (*)(const std::string&)> parsers{
     {"source", read_source},
     {"catalogue", read_catalogue},
     {"xyz", read_atoms},
+    {"hpl", [](const std::string& bytes) { lu::parse_hpl_input(bytes); }},
     {"binary", [](const std::string& bytes) { icd::from_binary("clsel program 1\n" + bytes); }},
     {"selection", read_selection},
     {"checkpoint", read_checkpoint},
