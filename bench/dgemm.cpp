@@ -79,7 +79,7 @@ int main(int argc, char** argv) {
     cl::CommandQueue queue(context, device);
     for (const std::string& shape : parts_of(shapes, ",")) {
       const std::vector<std::string> sides = parts_of(shape, "x");
-      fmt::print("{:.1f}\n", gflops(context, queue, std::stoul(sides.at(0)), std::stoul(sides.at(1)),
+      fmt::print("{:.5g}\n", gflops(context, queue, std::stoul(sides.at(0)), std::stoul(sides.at(1)),
                                     std::stoul(sides.at(2)), seconds));
     }
     return 0;

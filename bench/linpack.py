@@ -62,7 +62,7 @@ def hpl_gflops(command: Command, order: int, block: int) -> float:
     result = re.search(r"^WR\S+ .* (\S+) +(\S+)$", output, re.MULTILINE)
     if not result or "PASSED" not in output:
         raise RuntimeError(output)
-    print(f"  clsel-hpl, N = {order}, NB = {block}: {float(result[2]):.1f} GFLOP/s in {result[1]} s")
+    print(f"  clsel-hpl, N = {order}, NB = {block}: {float(result[2]):.5g} GFLOP/s in {result[1]} s")
     return float(result[2])
 
 
@@ -107,12 +107,14 @@ def paced(arguments: argparse.Namespace) -> None:
         return [*cards(*lines), "CLSEL_RULE=all"]
 
     # The cards' speed must be well below what PoCL really does for them, whatever a work-item of the kernel makes.
-    shape, trial = f"{block}x8192x{block}", 10_000_000
+    shape, pace = f"{block}x2048x{block}", 50_000
     wanted_gflops = best_dgemm(four_cards(0), shape) / 8
-    four = four_cards(round(trial * best_dgemm(four_cards(trial), shape) / wanted_gflops))
+    while (gflops := best_dgemm(four_cards(pace), shape, "--seconds", 0.1)) > 2 * wanted_gflops:
+        pace *= 4
+    four = four_cards(round(pace * gflops / wanted_gflops))
     rates = [best_dgemm(four, shape, "--device", f"Card {n}") for n in (1, 2, 4, 8)]
     hpl = hpl_gflops([*four, "clsel-hpl"], arguments.order or (6144 if RANKS == 8 else 3072), block)
-    report_target(f"  over the sum of their DGEMM rates, {sum(rates):.1f} GFLOP/s", hpl / sum(rates), least=0.8)
+    report_target(f"  over the sum of their DGEMM rates, {sum(rates):.3g} GFLOP/s", hpl / sum(rates), least=0.8)
 
 
 def hpcc(arguments: argparse.Namespace) -> None:

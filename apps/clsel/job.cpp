@@ -168,6 +168,7 @@ void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
     JobBuffer& buffer = job.buffers.emplace_back(read_buffer(name, node, folder));
     buffer.save = save;
     if (const auto distributed = node.find("distributed")) buffer.distributed = distributed->flag();
+    buffer.placed = node.find("distributed").has_value();
   }
 }
 
@@ -179,14 +180,16 @@ void choose_distributed(std::vector<JobBuffer>& buffers, Holding holding) {
     if (!buffer.distributed) bytes += static_cast<double>(on_head.emplace(buffer.form.size_bytes(), &buffer)->first);
   }
   const auto room = static_cast<double>(ram_limits().group_bytes);
-  if (bytes <= room * (holding == Holding::on_ranks ? most_head_share : 1)) return;
+  const bool any_named = std::ranges::any_of(buffers, &JobBuffer::distributed);
+  if (!any_named && bytes <= room * (holding == Holding::on_ranks ? most_head_share : 1)) return;
   if (holding == Holding::on_head) {
     reject(
         "checking, planning and probing need all buffers on the head, but they have {}, and it has {}; try them with a "
         "smaller job",
         format_bytes(bytes), format_bytes(room));
   }
-  for (auto next = on_head.begin(); bytes > room * remaining_head_share; ++next) {
+  for (auto next = on_head.begin(); next != on_head.end() && bytes > room * remaining_head_share; ++next) {
+    if (next->second->placed) continue;
     next->second->distributed = true;
     bytes -= static_cast<double>(next->first);
   }

@@ -13,6 +13,7 @@ struct JobBuffer {
   std::optional<files::Source> source;  ///< Else it starts as zeros.
   std::filesystem::path save;           ///< Empty for none.
   bool distributed = false;
+  bool placed = false;                ///< The job says whether it is distributed.
   std::optional<files::Array> array;  ///< Unless it is distributed.
 
   /// Of what it starts with.

@@ -7,7 +7,7 @@ namespace common {
 Application::Application(std::string usage, std::string purpose)
     : command_line(usage, std::move(purpose)), program_(std::move(usage)) {
   program_.resize(program_.find(' '));
-  command_line.flag("check", check, "compare the result with one computed on the host");
+  command_line.flag("check", check, "verify the result on the host");
   command_line.option("devices", devices_, "LIST", "use these devices: ids, indices or parts of names");
   command_line.option("require", require, "LIST", "as in fp64,memory=4G,type=gpu");
   command_line.option("rule", rule_, "NAME", "iscalc (default), iscalc-strict, gain or all");
@@ -36,7 +36,9 @@ int Application::run(int argc, char** argv, const std::function<void(clsel::Runt
                         "\n");
     }
     body(runtime);
-    fmt::print(stderr, "{}", runtime.summary());
+    const std::string text = runtime.summary();
+    const std::size_t reasons = splits_launches ? std::string::npos : text.find(" ran on one device");
+    fmt::print(stderr, "{}", text.substr(0, text.rfind('\n', reasons) + 1));
     if (!summary_.empty()) files::write_text(summary_, runtime.summary(CLSEL_JSON));
     return 0;
   });

@@ -21,6 +21,7 @@ class Application {
   bool check = false;
   std::string require;
   bool needs_fp64 = false;
+  bool splits_launches = true;  ///< Else it gives each device launches of its own, and why they stay whole is no news.
 
  private:
   std::string program_;

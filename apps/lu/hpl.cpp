@@ -116,8 +116,8 @@ class Report {
     const std::size_t all = input_.orders.size() * input_.blocks.size();
     rule('=');
     print("\nFinished {:6} tests with the following results:\n", all);
-    if (input_.threshold < 0) print("         {:6} tests completed without checking,\n", unchecked_);
-    if (input_.threshold >= 0)
+    if (input_.threshold <= 0) print("         {:6} tests completed without checking,\n", unchecked_);
+    if (input_.threshold > 0)
       print(
           "         {:6} tests completed and passed residual checks,\n         {:6} tests completed and failed "
           "residual checks,\n",
@@ -162,17 +162,26 @@ int main(int argc, char** argv) {
   std::string path = "HPL.dat";
   app.command_line.operand("HPL.dat", path, false);
   app.needs_fp64 = true;
+  app.splits_launches = false;
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
     const lu::HplInput input = read_input(path);
     Report report(input);
     bool advised = false;
+    bool all_fit = true;
     for (const std::uint64_t n : input.orders) {
       for (const std::uint64_t block : input.blocks) {
         if (n == 0) continue;
         if (n > warming_blocks * block) run_test(runtime, warming_blocks * block, block);
-        Result result = run_test(runtime, n, block);
+        Result result;
+        try {
+          result = run_test(runtime, n, block);
+        } catch (const lu::TooLarge& refusal) {
+          fmt::print(stderr, "clsel-hpl: skipping N = {}: {}\n", n, refusal.what());
+          all_fit = false;
+          continue;
+        }
         report.add_time(n, block, result);
-        if (input.threshold >= 0) report.add_residual(scaled_residual(runtime, result.x));
+        if (input.threshold > 0) report.add_residual(scaled_residual(runtime, result.x));
         if (!result.tuned && !std::exchange(advised, true))
           fmt::print(
               stderr,
@@ -180,5 +189,6 @@ int main(int argc, char** argv) {
       }
     }
     if (!report.end()) throw clsel::Failure(CLSEL_FAILED, "a residual check has failed");
+    if (!all_fit) files::refuse("some sizes in {} are too large for the devices", path);
   });
 }

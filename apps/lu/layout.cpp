@@ -45,9 +45,8 @@ void Layout::assign(const std::vector<DeviceOffer>& devices) {
     const double size = bytes_of(elements_of(*slab));
     const auto rating = [&](std::size_t i) {
       const DeviceOffer& device = devices[i];
-      return std::tuple(bytes[i] + size > device.capacity_bytes,
-                        device.flops * slowest_ratio<best, bytes[i] + size> device.own_bytes,
-                        device.busy_seconds + seconds[i] + flop / device.flops);
+      return std::tuple(bytes[i] + size > device.capacity_bytes, (device.flops * slowest_ratio < best),
+                        (bytes[i] + size > device.own_bytes), device.busy_seconds + seconds[i] + flop / device.flops);
     };
     std::size_t chosen = 0;
     for (std::size_t i = 1; i < devices.size(); ++i) chosen = rating(i) < rating(chosen) ? i : chosen;
@@ -56,10 +55,10 @@ void Layout::assign(const std::vector<DeviceOffer>& devices) {
       double room = 0;
       for (const Slab& one : slabs) needed += bytes_of(elements_of(one));
       for (const DeviceOffer& device : devices) room += device.capacity_bytes;
-      files::refuse(
-          "the system needs {:.2f} GiB in parts of {:.2f}, and the devices have room for {:.2f}; add ranks, or choose "
-          "a smaller order",
-          gibibytes(needed), gibibytes(size), gibibytes(room));
+      throw TooLarge(
+          fmt::format("the system needs {:.3g} GiB, and the devices have room for {:.3g} GiB; add hosts, or "
+                      "give each rank more memory (see CLSEL_MEMORY)",
+                      gibibytes(needed), gibibytes(room)));
     }
     slab->device = chosen;
     seconds[chosen] += flop / devices[chosen].flops;

@@ -2,10 +2,15 @@
 
 // How a system is cut into slabs of columns, and which device has each.
 
+#include <clsel/clsel.hpp>
 #include <cstdint>
 #include <vector>
 
 namespace lu {
+
+struct TooLarge : clsel::Failure {
+  explicit TooLarge(const std::string& message) : Failure(CLSEL_BAD_INPUT, message) {}
+};
 
 struct Slab {
   std::uint64_t first = 0;  ///< Of the columns. Those of the right-hand sides count on from the matrix's.

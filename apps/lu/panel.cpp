@@ -27,8 +27,14 @@ class PanelTeam {
 
   bool factorise() {
     std::vector<std::jthread> others;
-    for (std::size_t thread = 1; thread < candidates_.size(); ++thread)
-      others.emplace_back([=, this] { factorise(thread, 0, static_cast<int>(swaps_.size())); });
+    for (std::size_t thread = 1; thread < candidates_.size(); ++thread) {
+      others.emplace_back([=, this](const std::stop_token& stop) {
+        // If a later thread cannot start, nobody would come to the first meeting.
+        while (!all_started_ && !stop.stop_requested()) std::this_thread::yield();
+        if (all_started_) factorise(thread, 0, static_cast<int>(swaps_.size()));
+      });
+    }
+    all_started_ = true;
     factorise(0, 0, static_cast<int>(swaps_.size()));
     return regular_;
   }
@@ -81,6 +87,7 @@ class PanelTeam {
   std::span<double> panel_;
   std::span<int> swaps_;
   int rows_;
+  std::atomic<bool> all_started_ = false;
   std::vector<int> candidates_;
   bool regular_ = true;
   std::atomic<std::size_t> arrived_ = 0;

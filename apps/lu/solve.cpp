@@ -74,6 +74,11 @@ struct Scales {
   std::vector<double> columns;
   double norm = 0;  // The largest sum of such a row.
 
+  // Pivots are chosen by size, so all equations must be about as large. A power of two rounds nothing.
+  double balanced(double value, std::uint64_t row) const {
+    return rows[row] > 0 ? std::ldexp(value, -std::ilogb(rows[row])) : value;
+  }
+
   void add(std::span<const double> row) {
     double largest = 0;
     for (const double entry : row) largest = std::max(largest, std::abs(entry));
@@ -108,8 +113,10 @@ Scales fill(lu::System& system, const Rows& a, const Rows& b) {
   const lu::Layout& layout = system.layout();
   Scales scales;
   a.for_each([&](std::uint64_t first, std::span<const double> values) {
-    fill(system, first, 0, n, values);
+    std::vector<double> scaled(values.size());
     for (std::size_t row = 0; row < values.size(); row += n) scales.add(values.subspan(row, n));
+    for (std::size_t i = 0; i < values.size(); ++i) scaled[i] = scales.balanced(values[i], first + i / n);
+    fill(system, first, 0, n, scaled);
   });
   const lu::Slab& last = layout.slab_with(layout.order - 1);
   std::vector<double> identity((layout.order - n) * last.width);
@@ -121,8 +128,10 @@ Scales fill(lu::System& system, const Rows& a, const Rows& b) {
   b.for_each([&](std::uint64_t first, std::span<const double> values) {
     std::vector<double> sides;
     for (std::uint64_t row = 0; row < values.size() / b.columns(); ++row) {
-      std::ranges::copy(values.subspan(row * b.columns(), b.columns()), std::back_inserter(sides));
-      for (std::uint64_t probe = 0; probe < probes; ++probe) sides.push_back(normal(random) * scales.rows[first + row]);
+      for (const double value : values.subspan(row * b.columns(), b.columns()))
+        sides.push_back(scales.balanced(value, first + row));
+      for (std::uint64_t probe = 0; probe < probes; ++probe)
+        sides.push_back(normal(random) * scales.balanced(scales.rows[first + row], first + row));
     }
     fill(system, first, layout.order, layout.sides, sides);
   });
@@ -164,11 +173,15 @@ void check_residual(const Rows& a, const Rows& b, std::span<const double> x, std
   for (std::uint64_t side = 0; side < sides; ++side) {
     const auto norm = [&](std::span<const double> values, std::uint64_t step) {
       double largest = 0;
-      for (std::uint64_t row = 0; row < n; ++row) largest = std::max(largest, std::abs(values[row * step + side]));
+      for (std::uint64_t row = 0; row < n; ++row) {
+        const double value = values[row * step + side];
+        largest = std::max(largest, std::isnan(value) ? HUGE_VAL : std::abs(value));
+      }
       return largest;
     };
     const double unit = epsilon / 2 * (a_norm * norm(x, pitch) + norm(given, sides)) * static_cast<double>(n);
-    if (unit > 0) worst = std::max(worst, norm(residuals, sides) / unit);
+    const double residual = norm(residuals, sides);
+    if (residual > 0) worst = std::max(worst, std::isinf(residual) ? residual : residual / unit);
   }
   common::Application::conclude_check(
       worst < most_scaled_residual,
@@ -178,7 +191,7 @@ void check_residual(const Rows& a, const Rows& b, std::span<const double> x, std
 }  // namespace
 
 int main(int argc, char** argv) {
-  common::Application app("clsel-solve A.npy B.npy -o X.npy [options]",
+  common::Application app("clsel-solve A.npy B.npy [-o X.npy] [options]",
                           "Solves A X = B for a dense square A, by LU with partial pivoting on every selected device.");
   std::string matrix;
   std::string sides;
@@ -189,6 +202,7 @@ int main(int argc, char** argv) {
   app.command_line.option("output,o", output, "FILE", "save X, as .npy or raw");
   app.command_line.option("block", block, "N", "the columns of a panel (256 on CPUs, else 512)");
   app.needs_fp64 = true;
+  app.splits_launches = false;
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
     const Rows a(matrix);
     const Rows b(sides);
@@ -213,15 +227,19 @@ int main(int argc, char** argv) {
     const double condition = estimate_condition(scales, x, pitch);
     if (condition * epsilon >= 1)
       files::refuse(
-          "{} is singular as far as float64 can tell: its condition number is about {:.0e}, so no digit of a solution "
-          "would be right",
+          "{} is singular as far as float64 can tell, or its entries grow too much in LU: errors are magnified about "
+          "{:.0e} times, so no digit of a solution would be right",
           matrix, condition);
-    if (app.check) check_residual(a, b, x, pitch);
     const files::Array solution(result);
     for (std::uint64_t row = 0; row < n; ++row)
       std::copy_n(&x[row * pitch], b.columns(), &solution.as<double>()[row * b.columns()]);
+    if (!std::ranges::all_of(solution.as<double>(), [](double value) { return std::isfinite(value); }))
+      files::refuse("the solution is too large for float64; scale {} or {}", matrix, sides);
+    if (app.check) check_residual(a, b, x, pitch);
     if (!output.empty()) files::save(output, solution);
-    fmt::print("solved a system of order {} for {} right-hand side{}; its condition number is about {:.0e}\n", n,
-               b.columns(), b.columns() == 1 ? "" : "s", std::max(condition, 1.0));
+    fmt::print(
+        "solved a system of order {} for {} right-hand side{}; with rows and columns scaled, its condition number is "
+        "about {:.0e}\n",
+        n, b.columns(), b.columns() == 1 ? "" : "s", std::max(condition, 1.0));
   });
 }

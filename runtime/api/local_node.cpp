@@ -163,7 +163,9 @@ ImageFormats local_image_formats(const DeviceFacts& device) {
 
 Tuned tune_local_device(Tune request) {
   const store::ProbeLock lock(request.device.host, longest_turn_seconds);
-  GemmSearch search(request.device.type == DeviceType::cpu, request.fp64);
+  GemmTunings tunings = store::load_tunings(model_key(request.device)).value_or(GemmTunings{});
+  GemmTuning& stored = request.fp64 ? tunings.dgemm : tunings.sgemm;
+  GemmSearch search(request.device.type == DeviceType::cpu, request.fp64, stored.parameters);
   const double end = now() + request.seconds;
   for (std::size_t tried = 0; const auto parameters = search.next(); ++tried) {
     // CLBlast's own parameters and the likeliest others are timed however short the time is.
@@ -175,8 +177,7 @@ Tuned tune_local_device(Tune request) {
     if (tried == 0 && !timed.error.empty()) return timed;
     search.record(*parameters, timed.tuning.gflops);
   }
-  GemmTunings tunings = store::load_tunings(model_key(request.device)).value_or(GemmTunings{});
-  (request.fp64 ? tunings.dgemm : tunings.sgemm) = search.best();
+  stored = search.best();
   store::save_tunings(model_key(request.device), tunings);
   return {search.best()};
 }

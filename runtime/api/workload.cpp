@@ -79,6 +79,10 @@ BoundWorkload bind(const Workload& workload, Session& session) {
   std::vector<std::uint64_t> sizes;
   sizes.reserve(workload.distributed.size());
   for (const auto& [position, bytes] : workload.distributed) sizes.push_back(bytes);
+  // Any rank may get a copy of the other buffers.
+  for (const auto bytes : workload.buffers) {
+    if (!workload.distributed.empty() && !bytes.empty()) sizes.push_back(bytes.size() * session.devices().size());
+  }
   session.require_room(sizes);
   for (const KernelSource& kernel : workload.kernels) kernels.push_back(session.add_kernel(kernel));
   for (const auto bytes : workload.buffers) {

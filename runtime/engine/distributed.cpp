@@ -77,6 +77,12 @@ std::vector<ExecutorId> Engine::keepers_for(ExecutorId executor) const {
   return {executor, far.empty() ? near.front() : far[static_cast<std::size_t>(earlier) % far.size()]};
 }
 
+bool Engine::replay_lacks_room() const {
+  if (journal_.pieces.released_bytes() == 0 || !homes_.any() || !journal_.can_replay()) return false;
+  const double spare = homes_.spare_bytes_after_loss();
+  return spare >= 0 && static_cast<double>(journal_.pieces.released_bytes()) > spare;
+}
+
 bool Engine::store_pieces() {
   while (!journal_.pieces.changed().empty()) {
     if (!send_guests_home() || !drained()) return false;

@@ -225,6 +225,7 @@ class Engine {
   bool send_guests_home();
   void discard_guests();
   std::vector<ExecutorId> keepers_for(ExecutorId executor) const;
+  bool replay_lacks_room() const;
   bool store_pieces();
   void drop_useless_pieces();
   void clear_distributed();

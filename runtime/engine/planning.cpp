@@ -40,7 +40,8 @@ bool Engine::plan(TaskState& task) {
   }
   if (failure_) return refuse(task, failure_);
   if (ErrorPtr error = failed_regions_.blocking(task.ticket, task.task)) return refuse(task, std::move(error));
-  if (!task.logged && !task.placement && journal_.checkpoint_due() && !checkpoint()) return false;
+  if (!task.logged && !task.placement && (journal_.checkpoint_due() || replay_lacks_room()) && !checkpoint())
+    return false;
   if (task.kernel != nullptr) return plan_launch(task);
   plan_host_work(task);
   return true;

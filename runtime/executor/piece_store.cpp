@@ -37,7 +37,10 @@ void PieceStore::store(PieceId piece, std::span<const std::byte> bytes) {
   slot.offset = reused ? reused.mapped() : std::exchange(file_end_, file_end_ + slot.bytes);
   if (file_ < 0) file_ = open_spool();
   lock.unlock();
-  slot.error = file_ >= 0 && write_at(file_, bytes, slot.offset) ? 0 : errno;
+  if (file_ < 0 || !write_at(file_, bytes, slot.offset)) {
+    fail(Fault::failed, "cannot write a checkpoint to {}: {}; set TMPDIR to a folder with room", spool_folder(),
+         std::strerror(errno));
+  }
   lock.lock();
   slots_[piece] = slot;
 }
@@ -48,16 +51,15 @@ void PieceStore::load(PieceId piece, std::uint64_t first, std::span<std::byte> b
     std::unique_lock lock(mutex_);
     const Slot slot = slots_.at(piece);
     lock.unlock();
-    error = slot.error != 0 || read_at(file_, bytes, slot.offset + first) ? slot.error : errno;
+    error = read_at(file_, bytes, slot.offset + first) ? 0 : errno;
   } else {
     const int file = open(path_of(piece).c_str(), O_RDONLY | O_CLOEXEC);
     error = file >= 0 && read_at(file, bytes, first) ? 0 : errno;
     if (file >= 0) close(file);
   }
   if (error == 0) return;
-  fail(Fault::failed, "a device has failed, and the checkpoint could not be kept in {}: {}{}",
-       shared_folder_.empty() ? spool_folder() : shared_folder_, std::strerror(error),
-       shared_folder_.empty() ? "; set TMPDIR to a folder with room" : "");
+  fail(Fault::failed, "a device has failed, and the checkpoint in {} cannot be read: {}",
+       shared_folder_.empty() ? spool_folder() : shared_folder_, std::strerror(error));
 }
 
 void PieceStore::drop(PieceId piece) {

@@ -28,7 +28,6 @@ class PieceStore {
   struct Slot {
     std::uint64_t offset = 0;
     std::uint64_t bytes = 0;  // A power of two.
-    int error = 0;
   };
 
   std::string path_of(PieceId piece) const;

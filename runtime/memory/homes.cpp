@@ -82,6 +82,10 @@ double Homes::least_spare_bytes() const {
   return least;
 }
 
+double Homes::spare_bytes_after_loss() const {
+  return std::reduce(spare_.begin(), spare_.end()) - std::ranges::max(capacities_);
+}
+
 Error Homes::lack_of_room(const Buffers& buffers) const {
   double needed = 0;
   for (const auto& [id, buffer] : buffers) needed += static_cast<double>(buffer.ref.bytes);
@@ -92,11 +96,11 @@ Error Homes::lack_of_room(const Buffers& buffers) const {
   if (rooms.empty()) return devices_.loss();
   return {
       rooms.size() == devices_.size() ? Fault::bad_input : Fault::failed,
-      fmt::format("the distributed buffers need {}, but there is room for {} on the {} device{}{}, and at most {} on "
-                  "one; add ranks, or give each more memory",
+      fmt::format("the buffers need {}, but there is room for {} on the {} device{}{}, and at most {} on one, after {} "
+                  "for each process; add hosts, or give each rank more memory (see CLSEL_MEMORY)",
                   format_bytes(needed), format_bytes(std::reduce(rooms.begin(), rooms.end())), rooms.size(),
                   rooms.size() == 1 ? "" : "s", rooms.size() == devices_.size() ? "" : " left",
-                  format_bytes(std::ranges::max(rooms)))};
+                  format_bytes(std::ranges::max(rooms)), format_bytes(tuning::process_bytes))};
 }
 
 // Those of a lost device were probably used together, so they stay together while there is room.

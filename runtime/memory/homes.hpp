@@ -30,6 +30,8 @@ class Homes {
   double capacity_bytes(DeviceId device) const { return capacities_[index(device)]; }
   /// What the fullest device with a part has left.
   double least_spare_bytes() const;
+  /// What all would have left without the largest device. Negative if they could not take its part.
+  double spare_bytes_after_loss() const;
 
   /// Why these further buffers would not fit.
   std::optional<Error> misfit(std::span<const BufferRef> more) const;

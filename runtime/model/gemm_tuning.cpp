@@ -44,11 +44,14 @@ bool is_valid(const GemmParameters& parameters) {
          p[mwg] * p[nwg] <= most_results_an_item * items;
 }
 
-GemmSearch::GemmSearch(bool for_cpu, bool fp64) : starts_(1) {
+GemmSearch::GemmSearch(bool for_cpu, bool fp64, const GemmParameters& earlier) : starts_(1) {
+  if (is_valid(earlier)) starts_.push_back(earlier);
   if (for_cpu) {
     // A work-item keeps its results in a core's vector registers, of 64 or 32 bytes.
     const std::uint64_t lanes = fp64 ? 8 : 16;
     starts_.push_back({8, 2, 1, 1, 4 * lanes, 4, 4, 16, 0, 0, 0, 0, lanes, 1});
+    // For a driver that takes vectors apart, as PoCL 5 does.
+    starts_.push_back({16, 8, 16, 16, 32, 1, 1, 16, 0, 0, 1, 0, 1, 1});
     starts_.push_back({8, 2, 1, 1, 2 * lanes, 4, 4, 32, 0, 0, 0, 0, lanes, 1});
     starts_.push_back({8, 2, 1, 1, lanes, 4, 4, 16, 0, 0, 0, 0, lanes / 2, 1});
   } else {

@@ -37,7 +37,7 @@ bool is_valid(const GemmParameters& parameters);
 /// best so far.
 class GemmSearch {
  public:
-  GemmSearch(bool for_cpu, bool fp64);
+  GemmSearch(bool for_cpu, bool fp64, const GemmParameters& earlier = {});
 
   /// Nothing once the best has no new neighbours.
   std::optional<GemmParameters> next();

@@ -48,7 +48,7 @@ Journal::Guard Journal::log(Ticket ticket, const Task& task) {
   };
   const auto on_release = [&](const Release& release) {
     away_.erase(release.buffer.id);
-    if (release.buffer.distributed()) pieces.release(release.buffer.id);
+    if (release.buffer.distributed()) pieces.release(release.buffer);
     if (buffers_.contains(release.buffer.id)) written.push_back({release.buffer, release.buffer.whole()});
   };
   std::visit(Overloaded{[&](const LaunchPtr& launch) { log(*launch); }, on_host, on_release,

@@ -8,9 +8,10 @@ void Pieces::change(BufferRef buffer, ByteRange bytes) {
   region = unite(region, bytes);
 }
 
-void Pieces::release(BufferId buffer) {
-  changed_.erase(buffer);
-  released_.insert(buffer);
+void Pieces::release(BufferRef buffer) {
+  changed_.erase(buffer.id);
+  released_.insert(buffer.id);
+  released_bytes_ += buffer.bytes;
 }
 
 std::uint64_t Pieces::changed_bytes() const {
@@ -37,6 +38,7 @@ void Pieces::abandon() {
 
 void Pieces::commit() {
   if (added_.empty() && released_.empty()) return;
+  released_bytes_ = 0;
   for (PiecePtr& piece : std::exchange(added_, {})) {
     stored_[piece->buffer.id].set(piece->bytes, piece);
     live_.push_back(std::move(piece));
@@ -49,6 +51,7 @@ void Pieces::commit() {
 void Pieces::roll_back() {
   changed_.clear();
   released_.clear();
+  released_bytes_ = 0;
 }
 
 std::vector<Pieces::Current> Pieces::current() const {

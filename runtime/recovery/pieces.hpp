@@ -32,7 +32,9 @@ class Pieces {
 
   void change(BufferRef buffer, ByteRange bytes);
   /// Its pieces stay until the next checkpoint.
-  void release(BufferId buffer);
+  void release(BufferRef buffer);
+  /// Since the checkpoint. A replay needs room for them all.
+  std::uint64_t released_bytes() const { return released_bytes_; }
   /// What the next checkpoint lacks.
   const std::map<BufferId, Extent>& changed() const { return changed_; }
   std::uint64_t changed_bytes() const;
@@ -56,6 +58,7 @@ class Pieces {
   std::vector<PiecePtr> added_;
   std::vector<PiecePtr> live_;
   std::vector<PiecePtr> useless_;
+  std::uint64_t released_bytes_ = 0;
   std::uint64_t last_id_ = 0;
 };
 

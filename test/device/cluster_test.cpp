@@ -222,6 +222,15 @@ TEST_CASE("a product reaches beyond element 2^31") {
   }
 }
 
+// No page of it is ever touched.
+TEST_CASE("a buffer that a host function owns is released after it") {
+  const std::uint64_t most = runtime->devices()[0].capacity_bytes;
+  for (int round = 0; round < 2; ++round) {
+    runtime->on_host([owned = runtime->distributed<std::uint8_t>(most / 3 * 2, 0)] {});
+    CHECK_NOTHROW(runtime->wait());
+  }
+}
+
 // It leaves the runtime failed, so it comes last.
 TEST_CASE("a host function that throws ends the work, and later ones are only freed") {
   auto x = runtime->zeros<int>(4);

@@ -88,6 +88,19 @@ def test_a_distributed_job_outlives_a_rank(node, shared):
     assert not list((node.folder / "shared").iterdir())
 
 
+def test_buffers_on_the_head_count_towards_the_room(node):
+    buffers = {"a": {"type": "uint8", "shape": [400 << 20], "distributed": True}}
+    buffers["b"] = {"type": "uint8", "shape": [200 << 20], "distributed": False}
+    node.write_job("__kernel void nothing() {}", buffers, {"kernel": "nothing", "global": [1]})
+    assert "need 800 MiB" in node.run("clsel", "run", "job.json", ranks=2, code=2, CLSEL_MEMORY="450M").stderr
+
+
+def test_a_checkpoint_that_cannot_be_written_is_reported(node):
+    smoothing(node, 24 << 20, 1, distributed=True)
+    done = node.run("env", "TMPDIR=missing", "clsel", "run", "job.json", ranks=2, code=1)
+    assert "cannot write a checkpoint to missing" in done.stderr
+
+
 def test_a_distributed_job_resumes(node):
     expected = smoothing(node, 4096, 500, distributed=True)
     node.drivers()
@@ -138,8 +151,10 @@ def test_hpl_on_one_gpu_as_two(node):
 
 def test_hpl_names_what_is_wrong(node):
     assert "cannot read HPL.dat" in node.run("clsel-hpl", code=2).stderr
-    hpl_input(node, [2_000_000], 256)
-    assert re.search(r"needs \d+.* GiB.* room for", node.run("clsel-hpl", code=2).stderr)
+    hpl_input(node, [2_000_000, 97], 48)
+    done = node.run("clsel-hpl", code=2)
+    assert re.search(r"needs \d+.* GiB.* room for", done.stderr) and "ran on one device" not in done.stderr
+    assert passed_runs(done.stdout) == [(97, 48, 1)] and "1 tests skipped" in done.stdout
 
 
 def solve(node, a, b, *options, **more):
@@ -165,6 +180,8 @@ def test_solve_takes_integers_and_bad_scaling(node):
     assert list(jobs.output(node)) == [3, 2]
     solve(node, np.array([[1e-30, 2e-30], [3e20, 1e20]]), np.array([5e-30, 5e20]))
     assert jobs.output(node) == pytest.approx([1, 2])
+    solve(node, np.array([[2, 2e20], [1, 1]]), np.array([2e20, 2]))
+    assert jobs.output(node) == pytest.approx([1, 1])
 
 
 def test_solve_refuses_singular_and_misshapen_systems(node):
@@ -173,6 +190,7 @@ def test_solve_refuses_singular_and_misshapen_systems(node):
     for a, b, cause in [
         (np.zeros((3, 3)), np.ones(3), "is singular"),
         (low_rank, np.ones(200), "is singular"),
+        (1e-200 * np.eye(2), np.array([1e200, 1]), "too large for float64"),
         (np.ones((3, 4)), np.ones(3), "is 3 by 4, but must be a square matrix"),
         (np.eye(3), np.ones(4), "is a vector of 4, but must be a vector of 3"),
         (np.diag([1, np.nan]), np.ones(2), "has nan in row 1, column 1"),

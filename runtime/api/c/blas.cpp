@@ -44,7 +44,8 @@ clsel_status clsel_gemm(uint64_t m, uint64_t n, uint64_t k, double alpha, clsel_
     const auto filling = [](char name, clsel_buffer* buffer, std::uint64_t rows, std::uint64_t columns) {
       const std::uint64_t elements = buffer->ref.bytes / buffer->element_bytes();
       if (columns == 0 || elements % columns != 0 || elements / columns != rows)
-        reject("matrix {} is {} by {}, but its buffer has {} elements", name, rows, columns, elements);
+        reject("matrix {} is {} by {}, but its buffer has {} elements; for a part of a buffer, give a view", name, rows,
+               columns, elements);
       return clsel_matrix{sizeof(clsel_matrix), buffer};
     };
     views = {filling('A', a, m, k), filling('B', b, k, n), filling('C', c, m, n)};

@@ -113,7 +113,7 @@ clsel_status clsel_buffer_access(clsel_buffer* buffer, clsel_access access, uint
     if (buffer->ref.distributed())
       reject(
           "a distributed buffer is not in the program's memory; copy a range with clsel_buffer_read or "
-          "clsel_buffer_write");
+          "clsel_buffer_write, which are copy_out and copy_in in C++");
     with_session(*buffer->shared, [&](Session& session) {
       session.request(wanted);
       session.wait_for_requests();
@@ -140,7 +140,7 @@ clsel_status clsel_buffer_write(clsel_buffer* buffer, uint64_t first, uint64_t c
 }
 
 void clsel_buffer_release(clsel_buffer* buffer) {
-  c::release(buffer, [&](Session& session) {
+  c::release(buffer, [buffer](Session& session) {
     session.remove_buffer(buffer->ref.id);
     session.drain();
   });

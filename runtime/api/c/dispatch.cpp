@@ -65,10 +65,11 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
 }
 
 void clsel_close(clsel_runtime* runtime) {
-  c::release(runtime, [&](Session&) {
-    runtime->shared->session.reset();
-    runtime->shared->cluster.reset();
-    runtime->shared->folder.reset();
+  if (runtime == nullptr) return;
+  c::release(runtime, [shared = runtime->shared.get()](Session&) {
+    shared->session.reset();
+    shared->cluster.reset();
+    shared->folder.reset();
   });
 }
 
@@ -112,7 +113,7 @@ clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, con
 }
 
 void clsel_kernel_release(clsel_kernel* kernel) {
-  c::release(kernel, [&](Session& session) {
+  c::release(kernel, [kernel](Session& session) {
     session.drain();
     session.remove_kernel(kernel->id);
   });

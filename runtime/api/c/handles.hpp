@@ -16,6 +16,8 @@ struct Shared {
   std::optional<Cluster> cluster;
   std::optional<SharedFolder> folder;
   std::optional<Session> session;
+  std::mutex leaving;
+  std::vector<std::function<void(Session&)>> left_releases;  ///< By host functions, for the next call.
 };
 
 /// Such a thread would wait for its turn for ever.
@@ -25,15 +27,26 @@ template <class Call>
 void with_session(Shared& shared, Call&& call) {
   if (in_host_function) reject("a host function must not call clsel");
   const std::lock_guard lock(shared.turn);
+  std::unique_lock leaving(shared.leaving);
+  const auto releases = std::exchange(shared.left_releases, {});
+  leaving.unlock();
+  for (std::size_t i = 0; i < releases.size() && shared.session; ++i) releases[i](*shared.session);
   if (!shared.session) reject("the runtime is closed");
   call(*shared.session);
 }
 
 /// A release keeps the message of the failure that probably led to it.
 template <class Handle, class Call>
-void release(Handle* handle, Call&& call) {
+void release(Handle* handle, Call call) {
   if (handle == nullptr) return;
-  const std::unique_ptr<Handle> owner(handle);
+  const std::shared_ptr<Handle> owner(handle);
+  if (in_host_function) {
+    // What waits for the next call must not keep the runtime alive.
+    const std::shared_ptr<Shared> shared = std::move(handle->shared);
+    const std::lock_guard leaving(shared->leaving);
+    shared->left_releases.emplace_back([owner, call](Session& session) { call(session); });
+    return;
+  }
   const std::string message = clsel_message();
   guarded([&] { with_session(*handle->shared, call); });
   set_message(message.c_str());

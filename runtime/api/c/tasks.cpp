@@ -51,5 +51,5 @@ clsel_status clsel_tasks_end(clsel_tasks* tasks) {
 }
 
 void clsel_tasks_release(clsel_tasks* tasks) {
-  c::release(tasks, [&](Session&) { tasks->stream.release(); });
+  c::release(tasks, [tasks](Session&) { tasks->stream.release(); });
 }

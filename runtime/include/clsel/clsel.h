@@ -250,7 +250,7 @@ typedef struct clsel_region {
 } clsel_region;
 
 /* `data[i]` points to the first element of region i. It returns null, or why it has failed, which ends the runtime's
- * work even with `keep_going`. It must not call clsel. */
+ * work even with `keep_going`. It must not call clsel, except to release a handle. */
 typedef const char* (*clsel_host_function)(void* const* data, void* user_data);
 
 /* Starts a function like a launch. It runs on a thread of the head once its regions are ready, one function at a time,
