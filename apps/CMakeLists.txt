@@ -5,13 +5,14 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 add_library(clsel_headers INTERFACE)
 target_include_directories(clsel_headers INTERFACE $<TARGET_PROPERTY:clsel,INTERFACE_INCLUDE_DIRECTORIES>)
 
-clsel_module(files files SOURCES array.cpp io.cpp npy.cpp png.cpp pnm.cpp USES clsel_headers fmt::fmt PNG::PNG)
-clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_files Boost::program_options)
+clsel_module(files files SOURCES array.cpp io.cpp npy.cpp png.cpp pnm.cpp recognition.cpp USES clsel_headers fmt::fmt PNG::PNG)
+clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_files Boost::program_options
+             nlohmann_json::nlohmann_json)
 
-clsel_module(command clsel SOURCES checkpoint.cpp source_identity.cpp commands.cpp declarations.cpp devices.cpp examine.cpp exec.cpp
-  exec_each.cpp exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
+clsel_module(command clsel SOURCES checkpoint.cpp source_identity.cpp commands.cpp devices.cpp examine.cpp exec.cpp
+  exec_each.cpp exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp job_steps.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
   progress.cpp report.cpp report_changes.cpp report_html.cpp report_json.cpp report_metrics.cpp report_outliers.cpp
-  report_table.cpp run.cpp trace.cpp tune.cpp
+  report_table.cpp run.cpp snapshots.cpp trace.cpp tune.cpp
   USES clsel_affinity clsel_api clsel_common clsel_simulate)
 clsel_embed(clsel_command clsel/report.css)
 add_executable(clsel-command clsel/main.cpp)
@@ -21,7 +22,7 @@ add_dependencies(clsel-command clsel_helpers)
 
 add_executable(clsel-gemm gemm.cpp)
 target_link_libraries(clsel-gemm PRIVATE clsel_common clsel::clsel)
-clsel_module(tpacf tpacf SOURCES catalogue.cpp fields.cpp pairs.cpp USES clsel_files)
+clsel_module(tpacf tpacf SOURCES catalogue.cpp fields.cpp heading.cpp pairs.cpp titles.cpp USES clsel_files)
 clsel_embed(clsel_tpacf ../kernels/tpacf.cl)
 add_executable(clsel-tpacf tpacf/main.cpp)
 target_link_libraries(clsel-tpacf PRIVATE clsel_tpacf clsel_common clsel::clsel)

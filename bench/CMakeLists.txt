@@ -21,6 +21,9 @@ if(MPI_C_FOUND)
   target_compile_definitions(bench-stencil-mpi PRIVATE OMPI_SKIP_MPICXX)
 endif()
 
+add_executable(bench-plain-job plain_job.cpp)
+target_link_libraries(bench-plain-job PRIVATE clsel_command ${CLSEL_OPENCL_LIBRARY})
+
 clsel_bench(beyond)
 clsel_bench(dct nlohmann_json::nlohmann_json)
 clsel_embed(bench-dct ../kernels/dct.cl)

@@ -1,11 +1,12 @@
 # Pure: no OpenCL, MPI, clock, thread, file or environment.
 clsel_module(model model SOURCES blas.cpp buffer.cpp changes.cpp compare.cpp cores.cpp device.cpp device_table.cpp
-                                 gemm_tuning.cpp launch.cpp reduce.cpp region.cpp text.cpp validate.cpp version.cpp words.cpp
+                                 gemm_tuning.cpp launch.cpp reduce.cpp region.cpp rows.cpp text.cpp validate.cpp version.cpp words.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
 clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp paths.cpp sharing.cpp
                                        tables.cpp tiles.cpp
              USES clsel_model)
+clsel_module(check check SOURCES declarations.cpp inspection.cpp proof.cpp trial.cpp walker.cpp USES clsel_analysis)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
 clsel_module(memory memory SOURCES allocation_plan.cpp allocations.cpp batch_builder.cpp homes.cpp memory_table.cpp
              USES clsel_protocol)
@@ -32,7 +33,7 @@ target_include_directories(clsel_opencl SYSTEM PUBLIC ${CLSEL_OPENCL_INCLUDE_DIR
 target_compile_definitions(clsel_opencl PUBLIC CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_0_APIS
   CL_USE_DEPRECATED_OPENCL_1_1_APIS CL_USE_DEPRECATED_OPENCL_1_2_APIS CL_USE_DEPRECATED_OPENCL_2_2_APIS)
 clsel_module(store store SOURCES store.cpp USES clsel_model nlohmann_json::nlohmann_json)
-clsel_module(executor executor SOURCES arguments.cpp blas.cpp captured_output.cpp chunk_launch.cpp device_buffers.cpp device_driver.cpp executor.cpp
+clsel_module(executor executor SOURCES arguments.cpp blas.cpp captured_output.cpp chunk_launch.cpp crash_notice.cpp device_buffers.cpp device_driver.cpp executor.cpp
   host_memory.cpp image_copies.cpp in_flight_chunk.cpp piece_store.cpp private_copies.cpp snapshot_store.cpp spool.cpp task_runner.cpp words.cpp worker.cpp
              USES clsel_graph clsel_opencl clsel_transport)
 clsel_embed(clsel_executor executor/changes.cl)
@@ -41,11 +42,12 @@ clsel_module(transport transport SOURCES channel.cpp child.cpp fabric.cpp helper
 clsel_module(node node SOURCES acquire.cpp convoy.cpp folder.cpp leases.cpp quarantine.cpp USES clsel_opencl clsel_store)
 
 # Front ends.
-clsel_module(api api SOURCES aliases.cpp amd_ids.cpp buffer_versions.cpp choice.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp
-                             listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_blas.cpp session_kernels.cpp session_promotions.cpp
+clsel_module(api api SOURCES aliases.cpp amd_ids.cpp buffer_versions.cpp checker.cpp choice.cpp cluster.cpp inference.cpp isolated_executor.cpp leasing.cpp links.cpp
+                             listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_blas.cpp session_footprints.cpp
+                             session_kernels.cpp session_promotions.cpp
                              shared_folder.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
-                             translator.cpp workload.cpp
-             USES clsel_analysis clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
+                             testbed.cpp translator.cpp workload.cpp
+             USES clsel_check clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 
 add_executable(clsel-child child/main.cpp)
 target_link_libraries(clsel-child PRIVATE clsel_probes clsel_transport clsel_executor)
@@ -131,6 +133,7 @@ target_include_directories(clsel PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE
 target_include_directories(clsel SYSTEM PUBLIC $<BUILD_INTERFACE:${CLSEL_OPENCL_INCLUDE_DIR}>)
 target_link_libraries(clsel PRIVATE clsel_api 
   INTERFACE $<BUILD_INTERFACE:${CLSEL_OPENCL_LIBRARY}> $<INSTALL_INTERFACE:OpenCL::OpenCL>)
-target_link_options(clsel PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)
+# Its handler for crashes must stay loaded.
+target_link_options(clsel PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)
 set_target_properties(clsel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 add_dependencies(clsel clsel_helpers)

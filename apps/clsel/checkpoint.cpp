@@ -67,6 +67,8 @@ std::string identity_of(const Job& job) {
                      argument));
     }
   }
+  for (const auto& [launch, position] : job.step_arguments) add(fmt::format("step {} {}", launch, position));
+  for (const std::size_t position : job.swapped) add(fmt::format("swap {}", position));
   for (const JobBuffer& buffer : job.buffers) {
     buffer.for_each_piece([&](std::uint64_t, std::span<std::byte> piece) { digest.add(piece); });
     digest.end();
@@ -82,6 +84,9 @@ CheckpointFile::CheckpointFile(const std::filesystem::path& folder, const Job& j
     for_each_buffer(launch, [&](const BufferArgument& argument) {
       if (argument.writes()) written_.insert(static_cast<std::size_t>(argument.buffer.id));
     });
+  }
+  for (std::size_t i = 0; i < job.swapped.size(); ++i) {
+    if (job.swapped[i] != i) written_.insert(i);
   }
   std::error_code error;
   if (std::filesystem::create_directories(folder, error); error)

@@ -8,7 +8,8 @@ namespace clsel::command {
 
 /// A job's state between two launches, as one file in a folder.
 ///
-/// The file is a line of JSON, the bytes of the buffers that launches write in the job's order, and their checksum.
+/// The file is a line of JSON, the bytes of the buffers that launches write or that are swapped, in the job's order,
+/// and their checksum.
 class CheckpointFile {
  public:
   /// Gets or fills some bytes of the buffer at a position among the job's.

@@ -35,8 +35,7 @@ void add_split_flags(common::CommandLine& command_line, SplitSettings& settings)
   command_line.option("launch-timeout", settings.launch_timeout_seconds, "SECONDS",
                       "with --split: give up a device that takes longer for one chunk (0: never)");
   command_line.flag("isolate", settings.isolate, "with --split: give each device a process of its own");
-  command_line.option("summary", settings.summary, "FILE",
-                      "with --split: write as JSON which kernels were split, and why not");
+  command_line.summary_option(settings.summary, "with --split: write as JSON which kernels were split, and why not");
 }
 
 void settle_split_flags(SplitSettings& settings) {

@@ -7,8 +7,8 @@
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 
+#include "api/choice.hpp"
 #include "api/local_node.hpp"
 #include "opencl/confinement.hpp"
 #include "store/store.hpp"
@@ -35,9 +35,14 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
   for (const DeviceFacts& device : list_local_devices(Asking::always).devices)
     confinement.devices.push_back({device.id, device.driver, device.listed_id});
   confine(confinement, icd, store::vendors_folder(icd));
-  settings.token = std::filesystem::temp_directory_path() / "clsel-ranks-XXXXXX";
-  if (close(mkostemp(settings.token.data(), O_CLOEXEC)) != 0)
-    fail(Fault::failed, "cannot create {}; check TMPDIR", settings.token);
+  // Pipes leave nothing behind, however the run ends.
+  std::array<int, 2> token{};
+  std::array<int, 2> faults{};
+  if (pipe2(token.data(), O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(faults.data(), O_CLOEXEC | O_NONBLOCK) != 0 ||
+      ::write(token[1], "", 1) != 1)
+    fail(Fault::failed, "cannot create a pipe: {}", std::strerror(errno));
+  settings.token = fmt::format("/proc/{}/fd/{}", getpid(), token[0]);
+  settings.fault_pipe = fmt::format("/proc/{}/fd/{}", getpid(), faults[1]);
   export_split_settings(settings);
 
   std::signal(SIGXFSZ, SIG_DFL);
@@ -46,9 +51,14 @@ int lead_ranks(Arguments program, SplitSettings settings, const std::string& icd
   const std::vector<char*> words = words_of(program);
   const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ);
   const int code = error == 0 ? exit_code_of(child) : 0;
-  if (unlink(settings.token.c_str()) == 0) const Cluster dismissed(connect({}));
+  if (take_token(settings)) {
+    Cluster dismissed(connect({}));
+    // Nobody has looked yet whether the options select any device.
+    if (error == 0) choose(discover(dismissed), settings.selection());
+  }
   if (error != 0) reject("cannot run {}: {}", program[0], std::strerror(error));
-  return code;
+  char fault = 0;
+  return ::read(faults[0], &fault, 1) == 1 ? fault : code;
 }
 
 }  // namespace clsel::command

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "command/commands.hpp"
+#include "command/snapshots.hpp"
 #include "opencl/clock.hpp"
 
 namespace clsel::command {
@@ -37,9 +38,10 @@ class ProgressLine {
 // Launches return at once, so it waits now and then to learn how far the job really is.
 class Checkpointer {
  public:
-  Checkpointer(Session& session, const std::vector<BufferRef>& buffers, const Execution& how)
+  Checkpointer(Session& session, const std::vector<BufferRef>& buffers, Snapshots& snapshots, const Execution& how)
       : session_(session),
         buffers_(buffers),
+        snapshots_(snapshots),
         file_(*how.checkpoint),
         given_gap_(how.checkpoint_seconds),
         cost_seconds_(static_cast<double>(file_.bytes()) / usual_disk_rate) {}
@@ -61,6 +63,8 @@ class Checkpointer {
   }
 
   void save(std::uint64_t launches) {
+    // A run that resumes from here would not make them again.
+    snapshots_.finish();
     const double start = now();
     try {
       file_.save(launches, [&](std::size_t buffer, std::uint64_t first, std::span<std::byte> piece) {
@@ -75,6 +79,7 @@ class Checkpointer {
 
   Session& session_;
   const std::vector<BufferRef>& buffers_;
+  Snapshots& snapshots_;
   const CheckpointFile& file_;
   double given_gap_;
   double cost_seconds_;
@@ -105,19 +110,27 @@ void warn(const std::string& text) {
 
 std::vector<BufferRef> execute(Session& session, const Job& job, const Workload& workload, const Execution& how) {
   const BoundWorkload bound = bind(workload, session);
+  const std::size_t count = bound.launches.size();
+  for (std::size_t i = 0; i < count && (!job.swapped.empty() || !job.step_arguments.empty()); ++i)
+    session.prepare(job.launch_at(bound, i, job.repeat - 1));
   if (!workload.distributed.empty()) fill_distributed(session, job, bound.buffers, how);
   const ProgressLine progress(session, static_cast<double>(job.launches() - how.first_launch));
+  Snapshots snapshots(session, job, bound.buffers);
   std::optional<Checkpointer> checkpointer;
-  if (how.checkpoint != nullptr) checkpointer.emplace(session, bound.buffers, how);
-  for (std::uint64_t done = how.first_launch; done < job.launches(); ++done) {
-    session.launch(bound.launches[done % bound.launches.size()]);
-    if (checkpointer && done + 1 < job.launches()) checkpointer->after(done + 1);
+  if (how.checkpoint != nullptr) checkpointer.emplace(session, bound.buffers, snapshots, how);
+  for (std::uint64_t done = how.first_launch; done < job.launches();) {
+    session.launch(job.launch_at(bound, done % count, done / count));
+    if (++done == job.launches()) break;
+    if (done % count == 0 && how.takes_snapshots) snapshots.after(done / count);
+    if (checkpointer) checkpointer->after(done);
   }
-  for (std::size_t i = 0; i < bound.buffers.size(); ++i) {
-    if (!bound.buffers[i].distributed() && (how.all_buffers || !job.buffers[i].save.empty()))
-      session.request({{bound.buffers[i], bound.buffers[i].whole()}, true, false});
+  for (std::size_t name = 0; name < bound.buffers.size(); ++name) {
+    const BufferRef holder = bound.buffers[job.holder_of(name, job.repeat)];
+    if (!holder.distributed() && (how.all_buffers || !job.buffers[name].save.empty()))
+      session.request({{holder, holder.whole()}, true, false});
   }
   session.wait();
+  snapshots.finish();
   return bound.buffers;
 }
 

@@ -6,6 +6,7 @@ namespace clsel::command {
 
 struct Execution {
   bool all_buffers = false;  ///< Bring back all, and not only those that are saved.
+  bool takes_snapshots = false;
   std::uint64_t first_launch = 0;
   const CheckpointFile* checkpoint = nullptr;
   double checkpoint_seconds = 0;  ///< Between two; 0 keeps their cost below a share of the run.

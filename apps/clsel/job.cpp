@@ -1,7 +1,10 @@
 #include "command/job.hpp"
 
+#include <fmt/format.h>
+
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 
 #include "command/job_node.hpp"
 #include "command/json_file.hpp"
@@ -27,17 +30,25 @@ std::vector<std::string> type_names(std::string_view (*name_of_type)(ElementType
   return names;
 }
 
+// OpenCL's "float" is nearer in spelling to "float16" than to what it means.
+clsel_type read_type(const JobNode& node) {
+  if (const std::optional<ElementType> meant = from_opencl_name(lower(node.text())))
+    node.refuse(fmt::format(R"(unknown type "{}"; did you mean "{}"?)", node.text(), numpy_name(*meant)));
+  return static_cast<clsel_type>(CLSEL_INT8 + node.choice("type", type_names(numpy_name)));
+}
+
 JobBuffer read_buffer(const std::string& name, const JobNode& node, const fs::path& folder) {
   std::optional<clsel_type> type;
-  if (const auto given = node.find("type"))
-    type = static_cast<clsel_type>(CLSEL_INT8 + given->choice("type", type_names(numpy_name)));
+  if (const auto given = node.find("type")) type = read_type(*given);
   const auto shape = node.find("shape");
   if (shape && shape->counts(1).size() > 32) shape->refuse("a shape has at most 32 dimensions");
   const auto file = node.find("file");
   if (!file && (!type || !shape)) node.refuse(R"(a buffer needs a "file", or a "type" and a "shape")");
+  const auto raw = node.find("raw");
+  if (raw && (!file || !type)) raw->refuse(R"(raw data needs a "file" and a "type")");
   try {
     if (!file) return {name, {*type, shape->counts(1)}};
-    files::Source source(folder / file->text(), type);
+    files::Source source(folder / file->text(), {type, raw && raw->flag()});
     files::Form form = source.form();
     if (type && *type != form.type()) {
       files::refuse("the type is {}, but {} holds {}", node.at("type").text(), file->text(),
@@ -81,12 +92,16 @@ ScalarArgument read_scalar(const std::string& name, const JobNode& value) {
   return scalar;
 }
 
-BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBuffer>& buffers) {
-  node.allow_keys({"buffer", "access", "slice", "group_slice", "halo"});
+std::size_t position_of(const JobNode& name, const std::vector<JobBuffer>& buffers) {
   std::vector<std::string> names;
   names.reserve(buffers.size());
   for (const JobBuffer& buffer : buffers) names.push_back(buffer.name);
-  const std::size_t position = node.at("buffer").choice("buffer", names);
+  return name.choice("buffer", names);
+}
+
+BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBuffer>& buffers) {
+  node.allow_keys({"buffer", "access", "slice", "group_slice", "halo", "wrap", "rows"});
+  const std::size_t position = position_of(node.at("buffer"), buffers);
   const files::Form& form = buffers[position].form;
   BufferArgument argument{
       {BufferId{position}, form.size_bytes()}, static_cast<ElementType>(form.type()), files::size_of(form.type())};
@@ -97,22 +112,46 @@ BufferArgument read_buffer_argument(const JobNode& node, const std::vector<JobBu
   if (const auto slice = node.find("slice")) argument.slice = slice->count(1);
   if (const auto slice = node.find("group_slice")) argument.group_slice = slice->count(1);
   if (const auto halo = node.find("halo")) argument.halo = halo->count(0);
+  if (const auto wrap = node.find("wrap")) argument.wrap = wrap->flag();
+  if (const auto rows = node.find("rows")) {
+    const std::size_t table = position_of(*rows, buffers);
+    argument.rows = {{BufferId{table}, buffers[table].form.size_bytes()},
+                     static_cast<ElementType>(buffers[table].form.type())};
+    if (!argument.sliced()) argument.slice = 1;
+  }
   return argument;
 }
 
-Argument read_argument(const JobNode& node, const std::vector<JobBuffer>& buffers) {
+ScalarArgument read_step(const std::string& name, const JobNode& value, std::uint64_t repeat) {
+  if (value.text() != "step") value.refuse(R"(expected a number, or "step" for the index of the repeat)");
+  const std::optional<ElementType> type = from_opencl_name(name);
+  if (!type || is_floating(*type)) value.refuse(R"(the step needs an integer type, as in {"int": "step"})");
+  const std::uint64_t bits = 8 * size_of(*type) - (numpy_name(*type).starts_with("int") ? 1 : 0);
+  if (bits < 64 && (repeat - 1) >> bits != 0)
+    value.refuse(fmt::format("the last step, {}, does not fit the type {}", repeat - 1, name));
+  return {*type, std::string(size_of(*type), '\0')};
+}
+
+// It is at `position` in the launch that the job gets next.
+Argument read_argument(const JobNode& node, std::size_t position, Job& job) {
   const auto members = node.members();
-  if (node.find("buffer") || node.find("access")) return read_buffer_argument(node, buffers);
+  if (node.find("buffer") || node.find("access")) return read_buffer_argument(node, job.buffers);
   std::vector<std::string> keys{"buffer", "local"};
   for (const std::string& type : type_names(opencl_name)) {
     for (const char* lanes : {"", "2", "3", "4", "8", "16"}) keys.push_back(type + lanes);
+  }
+  for (const auto& [key, value] : members) {
+    if (const std::optional<ElementType> meant = from_numpy_name(key); meant && std::ranges::count(keys, key) == 0)
+      node.refuse(fmt::format(R"(unknown key "{}"; did you mean "{}"?)", key, opencl_name(*meant)));
   }
   node.allow_keys(keys);
   if (members.size() != 1)
     node.refuse(R"(an argument is one of {"buffer": NAME, ...}, {"local": BYTES} or a scalar like {"int": 3})");
   const auto& [key, value] = members.front();
   if (key == "local") return LocalArgument{value.count(1)};
-  return read_scalar(key, value);
+  if (!value.json().is_string()) return read_scalar(key, value);
+  job.step_arguments.emplace(job.workload.launches.size(), position);
+  return read_step(key, value, job.repeat);
 }
 
 NdRange read_range(const JobNode& node) {
@@ -145,7 +184,8 @@ Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
   Launch launch{KernelId{position}, read_range(node)};
   launch.any_split = !node.find("split");
   if (const auto arguments = node.find("args")) {
-    for (const JobNode& argument : arguments->items()) launch.arguments.push_back(read_argument(argument, job.buffers));
+    for (const JobNode& argument : arguments->items())
+      launch.arguments.push_back(read_argument(argument, launch.arguments.size(), job));
   }
   try {
     check_launch(launch);
@@ -155,9 +195,37 @@ Launch read_launch(const JobNode& node, KernelSource source, Job& job) {
   return launch;
 }
 
+void read_snapshots(const JobNode& every, JobBuffer& buffer) {
+  buffer.save_every = every.count(1);
+  try {
+    if (buffer.save_path(0) != buffer.save_path(1)) return;
+  } catch (const fmt::format_error&) {
+    // It has other braces.
+  }
+  every.refuse(
+      R"(snapshots need a "save" whose file name has {step}, as in "flow-{step}.png" or "flow-{step:05}.png")");
+}
+
+void read_swaps(const JobNode& swaps, Job& job) {
+  job.swapped.resize(job.buffers.size());
+  std::iota(job.swapped.begin(), job.swapped.end(), 0);
+  for (const JobNode& pair : swaps.items()) {
+    if (!pair.json().is_array() || pair.items().size() != 2)
+      swaps.refuse(R"(expected pairs of names, as in [["a", "b"]])");
+    const std::size_t a = position_of(pair.items()[0], job.buffers);
+    const std::size_t b = position_of(pair.items()[1], job.buffers);
+    const files::Form& first = job.buffers[a].form;
+    const files::Form& second = job.buffers[b].form;
+    if (a == b) pair.refuse("a buffer cannot be swapped with itself");
+    if (first.type() != second.type() || first.count() != second.count())
+      pair.refuse("swapped buffers need the same type and as many elements");
+    std::swap(job.swapped[a], job.swapped[b]);
+  }
+}
+
 void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
   for (const auto& [name, node] : buffers.members()) {
-    node.allow_keys({"file", "type", "shape", "save", "distributed"});
+    node.allow_keys({"file", "type", "raw", "shape", "save", "save_every", "distributed"});
     fs::path save;
     if (const auto target = node.find("save")) {
       save = (folder / target->text()).lexically_normal();
@@ -167,6 +235,7 @@ void read_buffers(const JobNode& buffers, const fs::path& folder, Job& job) {
     }
     JobBuffer& buffer = job.buffers.emplace_back(read_buffer(name, node, folder));
     buffer.save = save;
+    if (const auto every = node.find("save_every")) read_snapshots(*every, buffer);
     if (const auto distributed = node.find("distributed")) buffer.distributed = distributed->flag();
     buffer.placed = node.find("distributed").has_value();
   }
@@ -209,7 +278,7 @@ void load_buffers(Job& job) {
 }
 
 Job read_job(const JobNode& root, const fs::path& folder) {
-  root.allow_keys({"format", "source", "options", "buffers", "launches", "repeat"});
+  root.allow_keys({"format", "source", "options", "buffers", "launches", "repeat", "swap"});
   if (const auto format = root.find("format"); format && format->count(1) != json_format)
     format->refuse("this clsel reads only format 1");
   Job job;
@@ -226,6 +295,7 @@ Job read_job(const JobNode& root, const fs::path& folder) {
                             .includes = {file.parent_path(), folder}};
   if (source.source.find('\0') != std::string::npos) reject("{} is not UTF-8 text; save it as such", label);
   if (const auto buffers = root.find("buffers")) read_buffers(*buffers, folder, job);
+  if (const auto swaps = root.find("swap")) read_swaps(*swaps, job);
   for (const JobNode& launch : root.at("launches").items())
     job.workload.launches.push_back(read_launch(launch, source, job));
   if (job.workload.launches.empty()) root.at("launches").refuse("the list is empty");

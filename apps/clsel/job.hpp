@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 
 #include "api/workload.hpp"
 #include "files/array.hpp"
@@ -12,10 +13,13 @@ struct JobBuffer {
   files::Form form;
   std::optional<files::Source> source;  ///< Else it starts as zeros.
   std::filesystem::path save;           ///< Empty for none.
+  std::uint64_t save_every = 0;         ///< Repeats between two snapshots; 0 for none.
   bool distributed = false;
   bool placed = false;                ///< The job says whether it is distributed.
   std::optional<files::Array> array;  ///< Unless it is distributed.
 
+  /// Where it is saved after so many repeats.
+  std::filesystem::path save_path(std::uint64_t step) const;
   /// Of what it starts with.
   void for_each_piece(const files::PieceVisitor& visit) const;
 };
@@ -26,7 +30,16 @@ struct Job {
   Workload workload;
   std::uint64_t repeat = 1;
 
+  /// The arguments that are the repeat's index, as the positions of the launch and the argument.
+  std::set<std::pair<std::size_t, std::size_t>> step_arguments;
+  /// After a repeat, name i has the buffer that name `swapped[i]` had. Empty if nothing is swapped.
+  std::vector<std::size_t> swapped;
+
   std::uint64_t launches() const { return repeat * workload.launches.size(); }
+  /// The position of the buffer that has a name after so many repeats.
+  std::size_t holder_of(std::size_t name, std::uint64_t step) const;
+  /// A launch as it is in one repeat. `bound` is the workload in a session.
+  Launch launch_at(const BoundWorkload& bound, std::size_t number, std::uint64_t step) const;
 };
 
 /// Which buffers of a job are distributed.

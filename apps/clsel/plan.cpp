@@ -73,7 +73,11 @@ void plan_by_costs(const PlanFlags& flags) {
 // Builds the kernels, which also checks the launches, settles their local sizes and infers their footprints as
 // for a split.
 void prepare_launches(Workload& workload, Cluster& cluster, const Device& device) {
-  Session session(cluster, {device}, {.chunks = 2, .learns = false, .inferring = Inferring::always});
+  Session session(cluster, {device},
+                  {.chunks = 2,
+                   .learns = false,
+                   .inferring = Inferring::always,
+                   .checking = std::min(checking_from_environment(), Checking::quick)});
   const BoundWorkload bound = bind(workload, session);
   for (std::size_t i = 0; i < bound.launches.size(); ++i) {
     Launch prepared = session.prepare(bound.launches[i]);
@@ -81,7 +85,9 @@ void prepare_launches(Workload& workload, Cluster& cluster, const Device& device
       buffer.id = BufferId(std::ranges::find(bound.buffers, buffer.id, &BufferRef::id) - bound.buffers.begin());
     };
     for (Argument& argument : prepared.arguments) {
-      if (auto* buffer = std::get_if<BufferArgument>(&argument)) unbind(buffer->buffer);
+      auto* buffer = std::get_if<BufferArgument>(&argument);
+      if (buffer != nullptr) unbind(buffer->buffer);
+      if (buffer != nullptr && buffer->rows.given()) unbind(buffer->rows.buffer);
     }
     for (BufferArgument& piece : prepared.pieces) unbind(piece.buffer);
     prepared.kernel = workload.launches[i].kernel;

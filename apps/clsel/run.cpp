@@ -1,10 +1,13 @@
+#include <cstring>
+
 #include "api/shared_folder.hpp"
 #include "api/summary_text.hpp"
 #include "command/commands.hpp"
-#include "command/declarations.hpp"
 #include "command/execute.hpp"
 #include "command/report.hpp"
+#include "command/snapshots.hpp"
 #include "command/trace.hpp"
+#include "executor/crash_notice.hpp"
 #include "files/io.hpp"
 #include "model/compare.hpp"
 
@@ -29,17 +32,6 @@ struct Outcome {
   std::vector<std::string> warnings;
 };
 
-std::string diagnosis(const Job& job, const Workload& start, Cluster& cluster, const Device& device,
-                      const EngineOptions& options) {
-  try {
-    if (const auto fault = find_wrong_declaration(job, start, cluster, device, options)) return *fault;
-  } catch (const Error& error) {
-    return fmt::format("the declarations could not be examined: {}", error.what());
-  }
-  return "no wrong declaration showed in the first rounds; the kernel may race or depend on a vendor's rounding (see "
-         "--tolerance), or a device may be faulty (see --spot-check)";
-}
-
 // A kernel that was given up on a CPU still works in its buffers, so those stay until the process ends.
 template <class Buffers>
 auto kept_while_in_use(Buffers buffers) {
@@ -50,8 +42,8 @@ auto kept_while_in_use(Buffers buffers) {
 }
 
 void check_against(const Workload& start, const Job& job, Cluster& cluster, const Device& device,
-                   const EngineOptions& options) {
-  const auto reference = kept_while_in_use(WorkloadCopy(undeclared(start)));
+                   const EngineOptions& options, const Summary& summary) {
+  const auto reference = kept_while_in_use(WorkloadCopy(undeclared(start), Copying::all));
   const auto run_alone = [&](const Workload& workload, Inferring inferring) {
     Session session(cluster, {device},
                     {.learns = false,
@@ -68,13 +60,19 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
     note("the job does not fit one device whole, so the check relies on its footprints");
     run_alone({start.kernels, reference->workload.buffers, start.launches}, Inferring::always);
   }
-  for (std::size_t i = 0; i < job.buffers.size(); ++i) {
+  for (std::size_t name = 0; name < job.buffers.size(); ++name) {
+    const std::size_t i = job.holder_of(name, job.repeat);
     if (const auto wrong = difference(static_cast<ElementType>(job.buffers[i].form.type()), job.workload.buffers[i],
                                       reference->workload.buffers[i], options.tolerance)) {
-      fail(Fault::failed, "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\n{}", job.buffers[i].name,
-           *wrong, describe(device.facts), diagnosis(job, start, cluster, device, options));
+      fail(Fault::failed,
+           "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\nno wrong declaration showed; the kernel "
+           "may "
+           "race or depend on a vendor's rounding (see --tolerance), or a device may be faulty (see --spot-check)",
+           job.buffers[name].name, *wrong, describe(device.facts));
     }
   }
+  if (summary.launches_split == 0 && !summary.check.tested_any())
+    return fmt::print("check passed, but it shows nothing: no launch was split, and no declaration was tested\n");
   fmt::print("check passed: the results equal those of {} alone\n", device.facts.id);
 }
 
@@ -139,10 +137,18 @@ Choice choose_devices(const RunFlags& flags, const std::string& workload, const 
 }
 
 void save_distributed(Session& session, const Job& job, const std::vector<BufferRef>& buffers) {
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    if (!buffers[i].distributed() || job.buffers[i].save.empty()) continue;
-    files::save(job.buffers[i].save, job.buffers[i].form,
-                [&](std::uint64_t first, std::span<std::byte> piece) { session.read(buffers[i], first, piece); });
+  for (std::size_t name = 0; name < buffers.size(); ++name) {
+    if (buffers[job.holder_of(name, job.repeat)].distributed() && !job.buffers[name].save.empty())
+      save_buffer(session, job, buffers, name, job.repeat);
+  }
+}
+
+void save_others(const Job& job) {
+  for (std::size_t name = 0; name < job.buffers.size(); ++name) {
+    std::optional<files::Array> array = job.buffers[job.holder_of(name, job.repeat)].array;
+    if (!array || job.buffers[name].save.empty()) continue;
+    array->reshape(job.buffers[name].form.shape());
+    files::save(job.buffers[name].save_path(job.repeat), *array);
   }
 }
 
@@ -150,6 +156,8 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
   EngineOptions options = flags.engine;
   options.scheduler = parse_scheduler(setting(flags.scheduler, "CLSEL_SCHEDULER", "adaptive"));
   options.trace = !flags.trace.empty();
+  options.checking = flags.check ? Checking::full : checking_from_environment();
+  options.learns = options.checking != Checking::full;
   check(options);
   const SharedFolder folder(options.shared_folder);
   options.shared_folder = folder.path();
@@ -161,12 +169,12 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
                                                                                   : Holding::on_one_rank));
   const Job& job = *loaded;
   for (const JobBuffer& buffer : job.buffers) {
-    if (!buffer.save.empty()) files::check_savable(buffer.save, buffer.form);
+    if (!buffer.save.empty()) files::check_savable(buffer.save_path(job.repeat), buffer.form);
   }
   // A wrong declaration may let a kernel change any buffer.
-  const auto start = flags.check ? std::optional<WorkloadCopy>(undeclared(job.workload)) : std::nullopt;
+  const auto start = flags.check ? std::optional(WorkloadCopy(job.workload, Copying::all)) : std::nullopt;
   std::optional<CheckpointFile> checkpoint;
-  Execution how{.all_buffers = flags.check, .checkpoint_seconds = flags.checkpoint_seconds};
+  Execution how{.all_buffers = flags.check, .takes_snapshots = true, .checkpoint_seconds = flags.checkpoint_seconds};
   if (!flags.checkpoint.empty()) {
     how.checkpoint = &checkpoint.emplace(flags.checkpoint, job);
     how.first_launch = resume(*checkpoint, job.workload, flags.resume);
@@ -188,18 +196,16 @@ void run_job(const RunFlags& flags, const SelectionOptions& selection, Cluster& 
     if (!flags.trace.empty()) files::write_text(flags.trace, trace_json(session.trace(), choice.devices));
   }
   if (failure) std::rethrow_exception(failure);
-  fmt::print("{}", summary_text(outcome.summary, {}));
+  fmt::print("{}{}", summary_text(outcome.summary, {}), check_text(outcome.summary.check));
 
   if (start) {
     // The best device that has shown that it can do the job.
     const auto& tallies = outcome.summary.devices;
     const auto able = std::ranges::find_if(tallies, [](const DeviceSummary& device) { return device.note.empty(); });
     check_against({job.workload.kernels, start->workload.buffers, job.workload.launches}, job, cluster,
-                  choice.devices[able == tallies.end() ? 0 : able - tallies.begin()], options);
+                  choice.devices[able == tallies.end() ? 0 : able - tallies.begin()], options, outcome.summary);
   }
-  for (const JobBuffer& buffer : job.buffers) {
-    if (!buffer.save.empty() && buffer.array) files::save(buffer.save, *buffer.array);
-  }
+  save_others(job);
   if (checkpoint) checkpoint->remove();
 }
 
@@ -212,7 +218,7 @@ int run(const Arguments& arguments, Cluster& cluster) {
   command_line.operand("JOB", flags.job, true);
   command_line.option("scheduler", flags.scheduler, "NAME", "adaptive (default), greedy, even or learned");
   command_line.option("chunks", flags.engine.chunks, "N", "cut each launch into N chunks");
-  command_line.flag("check", flags.check, "compare the results with those of one device");
+  command_line.flag("check", flags.check, "test the declarations, and compare the results with one device's");
   command_line.option("spot-check", flags.engine.spot_share, "SHARE",
                       "run this share of chunks on a second device too");
   command_line.option("tolerance", flags.engine.tolerance, "X",
@@ -227,25 +233,24 @@ int run(const Arguments& arguments, Cluster& cluster) {
   command_line.flag("resume", flags.resume, "continue from the checkpoint, if there is one");
   command_line.option("shared-dir", flags.engine.shared_folder, "DIR",
                       "a folder that all ranks see, for the checkpoints of distributed buffers");
-  command_line.option("summary", flags.summary, "FILE", "write what each device did as JSON");
+  command_line.summary_option(flags.summary, "write what each device did as JSON");
   command_line.option("trace", flags.trace, "FILE", "write a timeline that Perfetto opens");
   command_line.option("from", flags.from, "REPORT.json", "select by a saved report of these devices");
   const SelectionFlags selection(command_line);
   if (!command_line.parse(arguments)) return 0;
-  for (const std::string& output : {flags.summary, flags.trace}) {
-    if (!output.empty()) files::check_writable(output);
-  }
+  if (!flags.summary.empty()) files::check_writable(flags.summary);
+  exit_after_crash_with(static_cast<int>(Fault::failed));
 
   Outcome outcome;
   const auto write_summary = [&](const std::string& error) {
     if (!flags.summary.empty())
       files::write_text(flags.summary, summary_json(outcome.summary, outcome.warnings, error));
   };
-  // If the head is killed, an earlier run's summary must not pass for this one's.
-  if (!flags.summary.empty() && !files::is_stream(flags.summary))
-    write_summary("the run was stopped, or has not ended yet");
+  if (!files::is_stream(flags.summary)) write_summary("the run was stopped, or has not ended yet");
   try {
+    if (!flags.trace.empty()) files::check_writable(flags.trace);
     run_job(flags, selection.options(), cluster, outcome);
+    if (std::fflush(stdout) != 0) fail(Fault::failed, "cannot write to standard output: {}", std::strerror(errno));
   } catch (const std::exception& error) {
     write_summary(error.what());
     throw;

@@ -1,5 +1,7 @@
 #include "common/application.hpp"
 
+#include <cstring>
+
 #include "files/io.hpp"
 
 namespace common {
@@ -14,7 +16,7 @@ Application::Application(std::string usage, std::string purpose)
   command_line.option("scheduler", scheduler_, "NAME", "adaptive (default), greedy, even or learned");
   command_line.option("chunks", chunks_, "N", "cut each launch into N chunks");
   command_line.flag("isolate", isolate_, "give each device a process of its own");
-  command_line.option("summary", summary_, "FILE", "write what each device did as JSON");
+  command_line.summary_option(summary_, "write what each device did as JSON");
 }
 
 int Application::run(int argc, char** argv, const std::function<void(clsel::Runtime&)>& body) {
@@ -30,12 +32,15 @@ int Application::run(int argc, char** argv, const std::function<void(clsel::Runt
     options.isolate = isolate_ ? 1 : 0;
     clsel::Runtime runtime(options);
     if (runtime.served()) return 0;
-    if (!summary_.empty() && !files::is_stream(summary_)) {
-      files::write_text(summary_,
-                        R"({"format": 1, "status": "failed", "error": "the run has failed, or has not ended yet"})"
-                        "\n");
+    write_failed_summary(summary_, "the run was stopped, or has not ended yet");
+    try {
+      body(runtime);
+      if (std::fflush(stdout) != 0)
+        throw clsel::Failure(CLSEL_FAILED, fmt::format("cannot write to standard output: {}", std::strerror(errno)));
+    } catch (const std::exception& error) {
+      write_failed_summary(summary_, error.what());
+      throw;
     }
-    body(runtime);
     const std::string text = runtime.summary();
     const std::size_t reasons = splits_launches ? std::string::npos : text.find(" ran on one device");
     fmt::print(stderr, "{}", text.substr(0, text.rfind('\n', reasons) + 1));

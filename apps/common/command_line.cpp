@@ -4,13 +4,51 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <iostream>
+#include <nlohmann/json.hpp>
 
 #include "files/io.hpp"
 
 namespace common {
 
 namespace po = boost::program_options;
+
+namespace {
+
+// A rank that starts late must not spoil what the head has written.
+bool is_first_rank() {
+  return std::ranges::all_of(std::array{"PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}, [](const char* name) {
+    const char* rank = std::getenv(name);
+    return rank == nullptr || std::string_view(rank) == "0";
+  });
+}
+
+bool is_summary(const std::string& path) {
+  const auto json = nlohmann::json::parse(std::ifstream(path), nullptr, false);
+  return json.is_object() && json.contains("status");
+}
+
+void void_earlier_summary(const std::vector<std::string>& arguments) {
+  if (!is_first_rank() || std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0) return;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string path = arguments[i] == "--summary" && i + 1 < arguments.size() ? arguments[i + 1]
+                             : arguments[i].starts_with("--summary=") ? arguments[i].substr(std::strlen("--summary="))
+                                                                      : "";
+    // After a slip on the command line, it may be some other file.
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(path, ignored) && is_summary(path))
+      write_failed_summary(path, "the run has failed to start");
+  }
+}
+
+}  // namespace
+
+void write_failed_summary(const std::string& path, const std::string& error) {
+  if (path.empty() || files::is_stream(path)) return;
+  const nlohmann::ordered_json summary{{"format", 1}, {"status", "failed"}, {"error", error}};
+  files::write_text(path, summary.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+}
 
 struct CommandLine::Parser {
   struct Operand {
@@ -40,6 +78,7 @@ struct CommandLine::Parser {
   std::string purpose;
   po::options_description options{"Options", 100};
   std::vector<Operand> operands;
+  bool has_summary = false;
 };
 
 CommandLine::CommandLine(std::string usage, std::string purpose)
@@ -70,11 +109,17 @@ void CommandLine::option(const char* name, std::uint64_t& value, const char* pla
   parser_->add_number(name, value, placeholder, help, "a whole number", least);
 }
 
+void CommandLine::summary_option(std::string& path, const char* help) {
+  option("summary", path, "FILE", help);
+  parser_->has_summary = true;
+}
+
 void CommandLine::operand(const char* placeholder, std::string& value, bool required) {
   parser_->operands.push_back({placeholder, &value, required});
 }
 
 bool CommandLine::parse(const std::vector<std::string>& arguments) {
+  if (parser_->has_summary) void_earlier_summary(arguments);
   std::vector<std::string> operands;
   try {
     // An abbreviation that works today could become ambiguous in a later release.

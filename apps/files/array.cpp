@@ -117,35 +117,36 @@ void swap_bytes(std::span<std::byte> bytes, std::size_t element_size) {
     std::ranges::reverse(bytes.subspan(i, element_size));
 }
 
-Source::Source(fs::path path, std::optional<clsel_type> raw_type) : path_(std::move(path)) {
-  reading(path_, [&] { open(raw_type); });
+Source::Source(fs::path path, Raw raw) : path_(std::move(path)) {
+  reading(path_, [&] { open(raw); });
 }
 
-void Source::open(std::optional<clsel_type> raw_type) {
+void Source::open(Raw raw) {
   std::error_code error;
   const std::uint64_t size = fs::file_size(path_, error);
   if (error) refuse("{}", error.message());
   const File file = open_to_read(path_);
   if (size == 0) refuse("it is empty");
 
-  // Raw data may begin with any bytes, so a given type and another extension settle the matter.
-  const std::string extension = extension_of(path_);
-  if (raw_type && extension != ".npy" && !is_image(extension)) {
-    if (size % size_of(*raw_type) != 0)
-      refuse("its {} bytes are no whole number of {}-byte elements", size, size_of(*raw_type));
-    stored_ = {{*raw_type, {size / size_of(*raw_type)}}};
-    return;
-  }
-  std::array<char, 6> head{};
-  const std::string_view magic(head.data(), std::fread(head.data(), 1, head.size(), file.get()));
+  std::array<char, 4096> bytes{};
+  const std::string_view head(bytes.data(), std::fread(bytes.data(), 1, bytes.size(), file.get()));
   std::rewind(file.get());
-  if (magic == "\x93NUMPY") return void(stored_ = read_npy_header(file.get(), size));
-  if (magic.starts_with("\x89PNG")) return void(image_ = read_png(file.get(), size));
-  for (const char* kind : {"P2", "P3", "P5", "P6"}) {
-    if (magic.starts_with(kind)) return void(image_ = read_pnm(file.get(), size));
+  const std::string extension = extension_of(path_);
+  if (!raw.forced) {
+    if (head.starts_with("\x93NUMPY")) return void(stored_ = read_npy_header(file.get(), size));
+    if (head.starts_with("\x89PNG")) return void(image_ = read_png(file.get(), size));
+    if (is_pnm(head)) return void(image_ = read_pnm(file.get(), size));
+    if (const std::string_view format = foreign_format(head, extension); !format.empty()) {
+      refuse("it is {}, which clsel does not read; save it as .npy{}", format,
+             raw.type ? R"(, or give "raw": true to take its bytes as they are)" : "");
+    }
+    const bool promises_format = extension == ".npy" || is_image(extension);
+    if (!raw.type || promises_format)
+      refuse("it is not a .npy, PNG, PGM or PPM file{}", promises_format ? "" : "; raw data needs a type");
   }
-  refuse("it is not a .npy, PNG, PGM or PPM file{}",
-         extension == ".npy" || is_image(extension) ? "" : "; raw data needs a type");
+  const clsel_type type = raw.type.value_or(CLSEL_UINT8);
+  if (size % size_of(type) != 0) refuse("its {} bytes are no whole number of {}-byte elements", size, size_of(type));
+  stored_ = {{type, {size / size_of(type)}}};
 }
 
 void Source::read(std::uint64_t first, std::span<std::byte> piece) const {

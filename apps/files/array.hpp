@@ -64,11 +64,17 @@ struct Stored {
   bool big_endian = false;
 };
 
+/// How to take a file of no known format.
+struct Raw {
+  std::optional<clsel_type> type;  ///< Without one, such a file is refused.
+  bool forced = false;             ///< The file is raw data, whatever it looks like.
+};
+
 /// A file of .npy, PNG, PGM or PPM, whatever its name. Images are [height, width] or [height, width, 3] of uint8 or
-/// uint16, without alpha. Any other file is raw data, if there is a `raw_type`. Only an image is read at once.
+/// uint16, without alpha. Only an image is read at once.
 class Source {
  public:
-  explicit Source(std::filesystem::path path, std::optional<clsel_type> raw_type = std::nullopt);
+  explicit Source(std::filesystem::path path, Raw raw = {});
 
   const Form& form() const { return image_ ? *image_ : stored_.form; }
   Array load() const;
@@ -76,7 +82,7 @@ class Source {
   void for_each_piece(const PieceVisitor& visit) const;
 
  private:
-  void open(std::optional<clsel_type> raw_type);
+  void open(Raw raw);
   void read(std::uint64_t first, std::span<std::byte> piece) const;
 
   std::filesystem::path path_;
@@ -85,7 +91,7 @@ class Source {
 };
 
 inline Array load(const std::filesystem::path& path, std::optional<clsel_type> raw_type = std::nullopt) {
-  return Source(path, raw_type).load();
+  return Source(path, {raw_type}).load();
 }
 
 /// Refuses what `save` would, as far as that can be known beforehand.

@@ -7,6 +7,11 @@
 
 namespace files {
 
+/// `head` is the file's first bytes.
+bool is_pnm(std::string_view head);
+/// What the file is, as in "a TIFF image", if that is a well-known format which clsel does not read.
+std::string_view foreign_format(std::string_view head, std::string_view extension);
+
 Stored read_npy_header(std::FILE* file, std::uint64_t size);
 Array read_png(std::FILE* file, std::uint64_t size);
 Array read_pnm(std::FILE* file, std::uint64_t size);

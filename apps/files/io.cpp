@@ -1,15 +1,15 @@
 #include "files/io.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
-#include <climits>
 #include <csignal>
 #include <cstring>
-#include <random>
 
 namespace files {
 namespace {
@@ -18,49 +18,71 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_text_bytes = 64 << 20;
 
-// For the signal handler, which may not allocate.
-std::array<char, PATH_MAX> draft_name{};
-std::atomic<bool> drafting = false;
+// For the signal handler, which may not allocate. Drafts beyond these stay until their targets are written again.
+std::array<std::atomic<const char*>, 64> draft_names{};
 
-void remove_draft_and_die(int signal) {
-  if (drafting) unlink(draft_name.data());
+void remove_drafts_and_die(int signal) {
+  for (const char* name : draft_names) {
+    if (name != nullptr) unlink(name);
+  }
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
 
-// A file beside its target, which disappears unless it is published.
+// A file beside its target, which disappears unless it is published. Its name follows from the target's, so one that
+// a killed run has left is used again.
 class Draft {
  public:
   explicit Draft(const fs::path& path) {
     std::error_code error;
     if (fs::is_directory(path, error)) refuse("cannot write {}: it is a folder", path.string());
+    if (error == std::errc::filename_too_long) refuse("cannot write {}: {}", path.string(), error.message());
     target_ = fs::weakly_canonical(path, error);
     if (error) target_ = path;
-    name_ = target_.parent_path() / fmt::format(".clsel-{:08x}.part", std::random_device()());
-    draft_name[name_.string().copy(draft_name.data(), draft_name.size() - 1)] = 0;
-    drafting = true;
-    file.reset(std::fopen(name_.c_str(), "wbx"));
-    if (!file) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
-    if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(fileno(file.get()), old.st_mode & 0777);
+    name_ = target_.parent_path() / fmt::format(".clsel-{}-{:x}.part", geteuid(), fs::hash_value(target_.filename()));
+    while (!file) claim(path);
+    if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(fileno(file.get()), (old.st_mode & 0777) | S_IWUSR);
+    slot_ = std::ranges::find_if(draft_names, [&](std::atomic<const char*>& slot) {
+      const char* none = nullptr;
+      return slot.compare_exchange_strong(none, name_.c_str());
+    });
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
-    unlink(name_.c_str());
-    drafting = false;
+    if (!published_) unlink(name_.c_str());
+    if (slot_ != draft_names.end()) *slot_ = nullptr;
   }
 
   // Without the sync, a crash of the host could leave the new name on an empty file.
   bool publish() {
-    return (fsync(fileno(file.get())) == 0 || errno == EINVAL) && std::fclose(file.release()) == 0 &&
-           std::rename(name_.c_str(), target_.c_str()) == 0;
+    const int descriptor = fileno(file.get());
+    if (fsync(descriptor) != 0 && errno != EINVAL) return false;
+    if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(descriptor, old.st_mode & 0777);
+    return published_ = std::rename(name_.c_str(), target_.c_str()) == 0;
   }
 
   File file;
 
  private:
+  // Writers of one target take turns. If the one before has published or removed the file, there is still no `file`.
+  void claim(const fs::path& path) {
+    const int descriptor = open(name_.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    File own(descriptor >= 0 ? fdopen(descriptor, "wb") : nullptr);
+    if (!own) refuse("cannot write {}: {}", path.string(), std::strerror(errno));
+    flock(descriptor, LOCK_EX);
+    struct stat opened {};
+    struct stat named {};
+    if (fstat(descriptor, &opened) != 0 || lstat(name_.c_str(), &named) != 0 || named.st_ino != opened.st_ino) return;
+    if (opened.st_nlink > 1 || ftruncate(descriptor, 0) != 0)
+      refuse("cannot write {}: {} is in the way", path.string(), name_.string());
+    file = std::move(own);
+  }
+
   fs::path target_;
   fs::path name_;
+  decltype(draft_names)::iterator slot_ = draft_names.end();
+  bool published_ = false;
 };
 
 }  // namespace
@@ -73,7 +95,7 @@ bool is_stream(const fs::path& path) {
 void clean_up_on_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     // A shell's background job, or one under nohup, is meant to ignore some.
-    if (std::signal(signal, remove_draft_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+    if (std::signal(signal, remove_drafts_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
   // Beyond a limit on file sizes, a write should fail as on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);

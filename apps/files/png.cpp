@@ -84,6 +84,9 @@ void write_png(std::FILE* file, const Array& array) {
   png_set_IHDR(writer.png, writer.info, static_cast<png_uint_32>(shape[1]), static_cast<png_uint_32>(shape[0]),
                array.type() == CLSEL_UINT16 ? 16 : 8, shape.size() == 2 ? PNG_COLOR_TYPE_GRAY : PNG_COLOR_TYPE_RGB,
                PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+  // Snapshots are written beside the computation, so speed counts for more than size.
+  png_set_compression_level(writer.png, 1);
+  png_set_filter(writer.png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
   png_write_info(writer.png, writer.info);
   png_set_swap(writer.png);
   png_write_image(writer.png, rows_of(array).data());

@@ -63,7 +63,9 @@ md::Atoms first_atoms(const Settings& settings) {
       files::refuse("--input gives the atoms; leave --atoms and --density out");
     std::ifstream text(settings.input, std::ios::binary);
     if (text.peek(); text.fail()) files::refuse("cannot read {}: {}", settings.input, std::strerror(errno));
-    return md::read_xyz(text, settings.input);
+    md::Frame frame = md::read_xyz(text, settings.input);
+    if (!frame.remark.empty()) fmt::print(stderr, "warning: in {}, {}\n", settings.input, frame.remark);
+    return std::move(frame.atoms);
   }
   const std::uint64_t count = settings.atoms > 0 ? settings.atoms : 32768;
   if (count > md::most_atoms) files::refuse("--atoms may be at most {}", md::most_atoms);

@@ -1,5 +1,7 @@
 #include "md/xyz.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -33,17 +35,78 @@ std::optional<Number> parse(std::string_view word) {
                                                                                           : std::nullopt;
 }
 
+using Triple = std::array<std::size_t, 3>;
+
 struct Columns {
   std::size_t element = 0;
-  std::size_t position = 1;
-  std::optional<std::size_t> velocity;
+  Triple position{1, 2, 3};
+  std::optional<Triple> velocity;
+  bool holds_momenta = false;
+  std::optional<std::size_t> mass;
+  std::size_t count = 4;  ///< That a row needs.
+  Words unused;
 };
+
+struct Title {
+  std::string name;
+  std::size_t width = 1;
+};
+
+std::string lower(std::string_view text) {
+  std::string word(text);
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return word;
+}
+
+// One title of three columns that has one of the `names`, or three titles of a prefix and x, y and z.
+std::optional<Triple> take_triple(std::vector<Title>& titles, const Words& names, const Words& prefixes) {
+  const auto take = [&](const std::string& name, std::size_t width) -> std::optional<std::size_t> {
+    std::size_t column = 0;
+    for (Title& title : titles) {
+      if (title.name == name && title.width == width) return title.name.clear(), column;
+      column += title.width;
+    }
+    return std::nullopt;
+  };
+  for (const std::string& name : names) {
+    if (const auto first = take(name, 3)) return Triple{*first, *first + 1, *first + 2};
+  }
+  for (const std::string& prefix : prefixes) {
+    const std::vector<Title> before = titles;
+    const std::array found{take(prefix + "x", 1), take(prefix + "y", 1), take(prefix + "z", 1)};
+    if (found[0] && found[1] && found[2])
+      return Triple{found[0].value_or(0), found[1].value_or(0), found[2].value_or(0)};
+    titles = before;
+  }
+  return std::nullopt;
+}
+
+Columns columns_by(std::vector<Title> titles) {
+  Columns columns;
+  columns.position = take_triple(titles, {"pos", "position", "positions"}, {""}).value_or(columns.position);
+  columns.velocity = take_triple(titles, {"velo", "vel", "velocity", "velocities", "v"}, {"v", "v_", "vel", "vel_"});
+  if (!columns.velocity) {
+    columns.velocity = take_triple(titles, {"momenta", "momentum"}, {"p", "p_"});
+    columns.holds_momenta = columns.velocity.has_value();
+  }
+  std::size_t column = 0;
+  for (const auto& [name, width] : titles) {
+    const bool is_mass = (name == "mass" || name == "masses") && columns.holds_momenta;
+    if (name == "species") columns.element = column;
+    if (is_mass) columns.mass = column;
+    if (!name.empty() && name != "species" && !is_mass && column != columns.element) columns.unused.push_back(name);
+    column += width;
+  }
+  columns.count = 1 + std::max({columns.element, columns.mass.value_or(0), std::ranges::max(columns.position),
+                                std::ranges::max(columns.velocity.value_or(Triple{}))});
+  return columns;
+}
 
 class Reader {
  public:
   Reader(std::istream& text, const std::string& name) : text_(text), name_(name) {}
 
-  Atoms last_frame() {
+  Frame last_frame() {
     std::optional<Atoms> atoms;
     while (const std::optional<Words> head = next_words()) {
       const auto count = head->size() == 1 ? parse<std::uint64_t>(head->front()) : std::nullopt;
@@ -55,7 +118,7 @@ class Reader {
       atoms = frame(*count);
     }
     if (!atoms) files::refuse("{} is empty", name_);
-    return std::move(*atoms);
+    return {std::move(*atoms), remark_};
   }
 
  private:
@@ -80,57 +143,85 @@ class Reader {
   }
 
   // Extended XYZ lists its columns as in Properties=species:S:1:pos:R:3.
-  Columns columns_of(std::string_view comment) const {
-    const std::string_view key = "Properties=";
-    const std::size_t at = comment.find(key);
-    const Words value = words_of(at == std::string_view::npos ? "" : comment.substr(at + key.size()), " \t\r\"");
-    if (value.empty()) return {};
-    const Words parts = words_of(value[0], ":");
-    Columns columns;
-    for (std::size_t i = 0, column = 0; i < parts.size(); i += 3) {
-      const auto width = i + 2 < parts.size() ? parse<std::uint16_t>(parts[i + 2]) : std::nullopt;
-      if (!width) refuse("Properties must list NAME:TYPE:COLUMNS");
-      if (parts[i] == "species") columns.element = column;
-      if (parts[i] == "pos") columns.position = column;
-      // Every mass is 1.
-      if (parts[i] == "velo" || parts[i] == "vel" || parts[i] == "velocities" || parts[i] == "momenta")
-        columns.velocity = column;
-      column += *width;
+  std::vector<Title> properties_in(const std::string& comment) const {
+    const std::string_view key = "properties";
+    for (std::size_t at = comment.find(key); at != std::string::npos; at = comment.find(key, at + 1)) {
+      const std::size_t sign = comment.find_first_not_of(" \t", at + key.size());
+      if (sign == std::string::npos || comment[sign] != '=') continue;
+      const Words value = words_of(std::string_view(comment).substr(sign + 1), " \t\r\"'");
+      const Words parts = words_of(value.empty() ? "" : value[0], ":");
+      std::vector<Title> titles;
+      for (std::size_t i = 0; i < parts.size(); i += 3) {
+        const auto width = i + 2 < parts.size() ? parse<std::uint16_t>(parts[i + 2]) : std::nullopt;
+        if (!width) refuse("Properties must list NAME:TYPE:COLUMNS");
+        titles.push_back({parts[i], *width});
+      }
+      return titles;
     }
-    return columns;
+    return {};
   }
 
-  Vector vector_at(const Words& words, std::size_t first) const {
-    Vector vector{};
-    for (std::size_t d = 0; d < 3; ++d) {
-      std::string word = words[first + d];
-      std::ranges::replace_if(
-          word, [](char c) { return c == 'D' || c == 'd'; }, 'e');
-      const auto value = parse<double>(word);
-      if (!value) refuse(fmt::format("\"{:.40}\" is not a number such as -1.25 or 3e-2", words[first + d]));
-      vector[d] = *value;
-    }
-    return vector;
+  // A plain comment may name the columns from x on. Else those of a row of seven are taken for velocities.
+  static Columns plain_columns(const std::string& comment, const Words& row) {
+    const Words words = words_of(comment, " \t\r,;:()[]");
+    const Words position{"x", "y", "z"};
+    std::vector<Title> titles{{"species"}};
+    const auto named = std::ranges::search(words, position).begin();
+    for (auto word = named; word != words.end() && titles.size() < row.size(); ++word) titles.push_back({*word});
+    if (named == words.end()) titles.push_back({"pos", 3});
+    const bool hints_at_forces =
+        comment.find("force") != std::string::npos || comment.find("grad") != std::string::npos;
+    if (named == words.end() && row.size() == 7 && !hints_at_forces) titles.push_back({"velo", 3});
+    std::size_t count = 0;
+    for (const Title& title : titles) count += title.width;
+    if (count < row.size()) titles.push_back({fmt::format("{} to {}", count + 1, row.size()), row.size() - count});
+    return columns_by(titles);
+  }
+
+  double number_at(const Words& words, std::size_t column) const {
+    std::string word = words[column];
+    std::ranges::replace_if(
+        word, [](char c) { return c == 'D' || c == 'd'; }, 'e');
+    const auto value = parse<double>(word);
+    if (!value) refuse(fmt::format("\"{:.40}\" is not a number such as -1.25 or 3e-2", words[column]));
+    return *value;
+  }
+
+  Vector vector_at(const Words& words, const Triple& columns, double divisor = 1) const {
+    return {number_at(words, columns[0]) / divisor, number_at(words, columns[1]) / divisor,
+            number_at(words, columns[2]) / divisor};
   }
 
   Atoms frame(std::uint64_t count) {
-    const Columns columns = columns_of(next_line().value_or(""));
-    const std::size_t needed = std::max({columns.element + 1, columns.position + 3, columns.velocity.value_or(0) + 3});
+    const std::string comment = lower(next_line().value_or(""));
+    const std::vector<Title> properties = properties_in(comment);
+    Columns columns = columns_by(properties);
     Atoms atoms;
     while (atoms.positions.size() < count) {
       const std::optional<Words> words = next_words();
       if (!words)
         refuse(fmt::format("the file ends after {} of {} atoms; the second line must be a comment",
                            atoms.positions.size(), count));
-      if (words->size() < needed)
-        refuse(fmt::format("expected {} columns with blanks between, as in: He 0.0 1.5 -2.0", needed));
+      if (properties.empty() && atoms.positions.empty()) columns = plain_columns(comment, *words);
+      if (words->size() < columns.count)
+        refuse(fmt::format("expected {} columns with blanks between, as in: He 0.0 1.5 -2.0", columns.count));
+      const double mass = columns.mass ? number_at(*words, *columns.mass) : 1;
+      if (mass <= 0) refuse(fmt::format("the mass is {}", mass));
       atoms.elements.push_back((*words)[columns.element]);
       atoms.positions.push_back(vector_at(*words, columns.position));
-      atoms.velocities.push_back(columns.velocity ? vector_at(*words, *columns.velocity) : Vector{});
+      atoms.velocities.push_back(columns.velocity ? vector_at(*words, *columns.velocity, mass) : Vector{});
+    }
+    remark_.clear();
+    if (properties.empty() && columns.velocity && comment.find("vx") == std::string::npos)
+      remark_ = "columns 5 to 7 are taken for velocities";
+    if (!columns.unused.empty()) {
+      remark_ = fmt::format("columns {:.200} are left out{}", fmt::format("{}", fmt::join(columns.unused, ", ")),
+                            columns.velocity ? "" : ", and the atoms start at rest");
     }
     return atoms;
   }
 
+  std::string remark_;
   std::istream& text_;
   const std::string& name_;
   std::vector<char> line_ = std::vector<char>(most_line_bytes);
@@ -139,7 +230,7 @@ class Reader {
 
 }  // namespace
 
-Atoms read_xyz(std::istream& text, const std::string& name) { return Reader(text, name).last_frame(); }
+Frame read_xyz(std::istream& text, const std::string& name) { return Reader(text, name).last_frame(); }
 
 void write_xyz(std::FILE* file, const Atoms& atoms) {
   fmt::print(file, "{}\nProperties=species:S:1:pos:R:3:velo:R:3\n", atoms.positions.size());

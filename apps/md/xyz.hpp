@@ -7,8 +7,13 @@
 
 namespace md {
 
-/// The last frame of an XYZ file. Only extended XYZ can give velocities. `name` is for messages.
-Atoms read_xyz(std::istream& text, const std::string& name);
+struct Frame {
+  Atoms atoms;
+  std::string remark;  ///< What the user should know of how the columns were taken. May be empty.
+};
+
+/// The last frame of an XYZ file. `name` is for messages.
+Frame read_xyz(std::istream& text, const std::string& name);
 
 /// Extended XYZ, with the velocities and every digit.
 void write_xyz(std::FILE* file, const Atoms& atoms);

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "files/io.hpp"
-#include "tpacf/fields.hpp"
+#include "tpacf/heading.hpp"
 
 namespace tpacf {
 namespace {
@@ -18,191 +17,99 @@ bool is_spreadsheet_error(std::string_view text) {
 
 constexpr std::size_t most_line_bytes = 1 << 20;
 constexpr std::size_t most_rows = 1U << 30U;
-constexpr double degree = std::numbers::pi / 180;
-
-using Names = std::vector<std::string_view>;
-const std::array<Names, 2> usual_names{
-    Names{"ra", "raj2000", "raicrs", "rightascension", "alpha", "alphaj2000", "alphawinj2000", "radeg", "racoord",
-          "coordra"},
-    Names{"dec", "de", "decl", "decj2000", "dej2000", "deicrs", "decicrs", "declination", "delta", "deltaj2000",
-          "deltawinj2000", "decdeg", "dedeg", "coorddec"}};
-
-// A title such as "RA_ICRS (deg)" as "raicrs" and "deg".
-std::pair<std::string, std::string> name_and_unit(std::string_view title) {
-  const std::size_t bracket = std::min(title.find_first_of("(["), title.size());
-  std::pair parts(plain_word(title.substr(0, bracket)), plain_word(title.substr(bracket)));
-  for (const std::string_view unit : {"rad", "arcmin", "hours"}) {
-    if (parts.second.empty() && parts.first.ends_with(unit))
-      parts = {parts.first.substr(0, parts.first.size() - unit.size()), std::string(unit)};
-  }
-  return parts;
-}
-
-// Radians for each unit, or 0 for a word that is none.
-double size_of_unit(std::string_view unit) {
-  if (unit == "deg" || unit == "degree" || unit == "degrees") return degree;
-  if (unit == "rad" || unit == "radian" || unit == "radians") return 1;
-  if (unit == "h" || unit == "hr" || unit == "hour" || unit == "hours" || unit == "hourangle") return 15 * degree;
-  return unit == "arcmin" ? degree / 60 : 0;
-}
+// The first row is looked for once so many lines that are no comments have come.
+constexpr std::size_t most_lines_above = 100;
+constexpr std::size_t most_heading_bytes = 16 << 20;
 
 class Reader {
  public:
   Reader(const std::string& name, const CatalogueFormat& format)
-      : name_(name), given_unit_(size_of_unit(format.units)) {
-    if (!format.units.empty() && format.units != "deg" && format.units != "rad" && format.units != "arcmin") {
-      files::refuse("--units takes deg, rad or arcmin, not \"{}\"", format.units);
-    }
-    if (format.columns.empty()) return;
-    wanted_ = split_fields(format.columns, ',');
-    if (wanted_.size() != 2)
+      : wishes_{name, split_fields(format.columns, ','), !format.units.empty()} {
+    const Unit unit = unit_in(format.units);
+    if (wishes_.has_units && (unit.radians == 0 || !unit.unknown.empty()))
+      files::refuse("--units takes deg, rad, arcmin, arcsec or hours, not \"{}\"", format.units);
+    given_units_ = {unit.radians, unit.radians == hour ? degree : unit.radians};
+    if (!format.columns.empty() && (wishes_.columns.size() != 2 || wishes_.columns[0] == wishes_.columns[1]))
       files::refuse("--columns takes two names or numbers, as in 2,3, not \"{}\"", format.columns);
   }
 
-  void take(std::string_view line) {
-    ++line_;
-    if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
-    if (line.find('\0') != std::string_view::npos)
-      refuse("this is not plain text; save the table as UTF-8 text or CSV");
-    const std::size_t start = line.find_first_not_of(" \t,;");
-    if (start == std::string_view::npos || line.starts_with("sep=")) return;
-    if (std::string_view("#%\\").find(line[start]) != std::string_view::npos &&
-        !is_spreadsheet_error(line.substr(start))) {
-      if (rows_.empty() && !titled_) take_comment(line.substr(start + 1));
-      return;
-    }
-    // An IPAC table has bars between its titles only.
-    const bool barred = line[start] == '|';
-    if (rows_.empty()) separator_ = barred ? '|' : separator_of(line);
-    const Fields fields = split_fields(line.substr(barred ? start + 1 : 0), separator_);
-    if (!rows_.empty() || !take_heading(fields, line)) take_row(fields);
+  void take(std::string_view text) {
+    ++number_;
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    if (text.find('\0') != std::string_view::npos)
+      files::refuse("{}, line {}: this is not plain text; save the table as UTF-8 text or CSV", wishes_.file, number_);
+    const std::size_t start = text.find_first_not_of(" \t,;\"");
+    if (start == std::string_view::npos || text.starts_with("sep=")) return;
+    const bool is_comment = std::string_view("#%\\").find(text[start]) != std::string_view::npos &&
+                            !is_spreadsheet_error(text.substr(start));
+    if (is_comment) text.remove_prefix(std::min(text.find_first_not_of(text[start], start), text.size()));
+    if (is_comment && (layout_ || text.find_first_not_of(" \t") == std::string_view::npos)) return;
+    Line line{number_, std::string(text), is_comment};
+    if (layout_) return take_row(line, *layout_);
+    held_.push_back(std::move(line));
+    held_bytes_ += sizeof(Line) + text.size();
+    if ((!is_comment && ++held_lines_ == most_lines_above) || held_bytes_ > most_heading_bytes) take_held_lines();
   }
 
   std::vector<Direction> finish() {
-    if (rows_.empty()) files::refuse("{} has no positions", name_);
-    if (announced_ && *announced_ != static_cast<double>(rows_.size())) {
-      files::refuse("{} announces {} positions, but has {}", name_, *announced_, rows_.size());
-    }
+    if (!layout_) take_held_lines();
+    const std::optional<double> announced = layout_.value_or(Layout{}).announced_rows;
+    if (announced && *announced != static_cast<double>(rows_.size()))
+      files::refuse("{} announces {} positions, but has {}", wishes_.file, *announced, rows_.size());
     return std::move(rows_);
   }
 
  private:
-  [[noreturn]] void refuse(std::string_view cause) const { files::refuse("{}, line {}: {}", name_, line_, cause); }
-
-  std::optional<std::size_t> find_column(const Fields& titles, std::size_t axis) const {
-    const std::string wanted = wanted_.empty() ? "" : plain_word(wanted_[axis]);
-    const Names given{wanted};
-    for (const std::string_view name : wanted.empty() ? usual_names[axis] : given) {
-      const auto found = std::ranges::find_if(titles, [&](const std::string& title) {
-        return name_and_unit(title).first == name || plain_word(title) == name;
-      });
-      if (found != titles.end()) return found - titles.begin();
-    }
-    return std::nullopt;
-  }
-
-  bool take_titles(const Fields& titles) {
-    const auto first = find_column(titles, 0);
-    const auto second = find_column(titles, 1);
-    if (!first || !second) return false;
-    columns_ = {*first, *second};
-    width_ = titles.size();
-    for (const std::size_t axis : {0, 1}) units_[axis] = size_of_unit(name_and_unit(titles[columns_[axis]]).second);
-    return true;
-  }
-
-  // The titles may be in a comment, or in one for each column as SExtractor writes them.
-  void take_comment(std::string_view text) {
-    const Fields fields = split_fields(text, separator_of(text));
-    const auto number = fields.size() > 1 ? parse_number(fields[0], false) : std::nullopt;
-    if (number && *number >= static_cast<double>(listed_.size() + 1) && *number < 1e4) {
-      listed_.resize(static_cast<std::size_t>(*number));
-      listed_.back() = fields[1];
-      if (take_titles(listed_)) width_ = 0;
-    } else if (take_titles(fields)) {
-      commented_ = true;
+  void take_held_lines() {
+    const std::size_t first = find_first_row(held_, wishes_);
+    if (first == held_.size())
+      files::refuse("{} has no positions{}", wishes_.file, held_lines_ < most_lines_above ? "" : " in its first lines");
+    const Layout& layout = layout_.emplace(read_heading(std::span(held_).first(first), held_[first], wishes_));
+    for (const Line& line : std::span(held_).subspan(first)) {
+      if (!line.is_comment) take_row(line, layout);
     }
   }
 
-  // Titles, their units and types, a rule, or the number of rows.
-  bool take_heading(const Fields& fields, std::string_view line) {
-    const auto numeric = [&](const std::string& field) { return parse_angle(field, separator_ != ',').has_value(); };
-    if (fields.size() == 1 && numeric(fields[0]) && !announced_)
-      return (announced_ = parse_number(fields[0], false)).has_value();
-    if (!titled_ && take_titles(fields)) {
-      commented_ = false;
-      return titled_ = true;
-    }
-    if (std::ranges::any_of(fields, numeric)) return false;
-    if (!titled_ && line.find_first_not_of("-=+| \t") != std::string_view::npos) untitled_heading_ = true;
-    for (std::size_t axis = 0; axis < 2 && titled_ && fields.size() == width_; ++axis) {
-      if (const double size = size_of_unit(plain_word(fields[columns_[axis]])); size > 0) units_[axis] = size;
-    }
-    return true;
-  }
-
-  void settle_columns(const Fields& fields) {
-    // A comment that only mentions the names does not fit the rows.
-    if (commented_ && width_ != fields.size()) columns_ = {};
-    if (columns_[0] != columns_[1]) {
-      if (width_ == 0) width_ = fields.size();
-      return;
-    }
-    width_ = fields.size();
-    if (wanted_.empty() && (fields.size() != 2 || untitled_heading_)) {
-      refuse(fmt::format("no title says which of the {} columns are right ascension and declination; give --columns",
-                         fields.size()));
-    }
-    for (const std::size_t axis : {0, 1}) {
-      const double number =
-          wanted_.empty() ? static_cast<double>(axis + 1) : parse_number(wanted_[axis], false).value_or(0);
-      if (number < 1 || number > static_cast<double>(fields.size()))
-        refuse(fmt::format("there is no column \"{}\"", wanted_[axis]));
-      columns_[axis] = static_cast<std::size_t>(number) - 1;
-    }
-  }
-
-  double angle_in(const Fields& fields, std::size_t axis) const {
+  double angle_in(const std::string& field, std::size_t axis, double stated_unit, const Line& line) const {
     const std::string_view what = axis == 0 ? "right ascension" : "declination";
-    const std::string& field = fields[columns_[axis]];
-    const std::optional<Angle> angle = parse_angle(field, separator_ != ',' || field.find('.') == std::string::npos);
-    if (!angle)
-      refuse(fmt::format("the {} is {}", what, field.empty() ? "missing" : "\"" + field + "\", which is no angle"));
-    const double unit = angle->sexagesimal ? (axis == 0 && !angle->in_degrees ? 15 * degree : degree)
-                        : given_unit_ > 0  ? given_unit_
-                        : units_[axis] > 0 ? units_[axis]
-                                           : degree;
+    const std::optional<Angle> angle = parse_angle(field);
+    if (!angle) {
+      refuse_line(
+          wishes_.file, line,
+          fmt::format("the {} is {}", what, field.empty() ? "missing" : "\"" + field + "\", which is no angle"));
+    }
+    const bool in_hours = angle->in_hours || (axis == 0 && !angle->in_degrees && stated_unit != degree);
+    const double unit = angle->sexagesimal  ? (in_hours ? hour : degree)
+                        : wishes_.has_units ? given_units_[axis]
+                        : stated_unit > 0   ? stated_unit
+                                            : degree;
     if (std::abs(angle->value * unit) > (axis == 0 ? 360 : 90) * degree * (1 + 1e-6)) {
-      refuse(
+      refuse_line(
+          wishes_.file, line,
           fmt::format("the {} {} is beyond {} degrees; see --units and --columns", what, field, axis == 0 ? 360 : 90));
     }
     return angle->value * unit;
   }
 
-  void take_row(const Fields& fields) {
-    if (rows_.empty()) settle_columns(fields);
-    // With spaces between them, a missing field would shift the others.
-    if ((fields.size() != width_ && (separator_ == ' ' || fields.size() > width_)) ||
-        fields.size() <= std::ranges::max(columns_)) {
-      refuse(fmt::format("it has {} fields instead of {}", fields.size(), width_));
-    }
-    if (rows_.size() == most_rows) refuse("a catalogue has at most 2^30 positions");
-    rows_.push_back({angle_in(fields, 0), angle_in(fields, 1)});
+  void take_row(const Line& line, const Layout& layout) {
+    const std::size_t bar = layout.separator == '|' && line.text.starts_with('|') ? 1 : 0;
+    Fields fields = split_fields(std::string_view(line.text).substr(bar), layout.separator);
+    // With blanks between them, a missing field would shift the others.
+    if (fields.size() > layout.width || (fields.size() < layout.width && layout.separator == ' '))
+      refuse_line(wishes_.file, line, fmt::format("it has {} fields instead of {}", fields.size(), layout.width));
+    if (rows_.size() == most_rows) refuse_line(wishes_.file, line, "a catalogue has at most 2^30 positions");
+    fields.resize(std::max(layout.width, std::ranges::max(layout.columns) + 1));
+    rows_.push_back({angle_in(fields[layout.columns[0]], 0, layout.units[0], line),
+                     angle_in(fields[layout.columns[1]], 1, layout.units[1], line)});
   }
 
-  const std::string& name_;
-  double given_unit_;
-  Fields wanted_;
-  std::size_t line_ = 0;
-  char separator_ = ' ';
-  bool titled_ = false;
-  bool commented_ = false;
-  bool untitled_heading_ = false;
-  Fields listed_;
-  std::size_t width_ = 0;
-  std::array<std::size_t, 2> columns_{};
-  std::array<double, 2> units_{};
-  std::optional<double> announced_;
+  Wishes wishes_;
+  std::array<double, 2> given_units_{};
+  std::size_t number_ = 0;
+  std::vector<Line> held_;
+  std::size_t held_lines_ = 0;
+  std::size_t held_bytes_ = 0;
+  std::optional<Layout> layout_;
   std::vector<Direction> rows_;
 };
 

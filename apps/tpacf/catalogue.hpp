@@ -14,7 +14,7 @@ struct Direction {
 
 struct CatalogueFormat {
   std::string columns;  ///< Two names, or numbers from 1, with a comma between. Empty lets the header decide.
-  std::string units;    ///< "deg", "rad" or "arcmin". Empty means what the header says, or degrees.
+  std::string units;    ///< As in "deg" or "hours". Empty means what the header says, or degrees.
 };
 
 /// Reads a table as docs/applications.md describes it. Refuses what is broken or ambiguous, naming the line.

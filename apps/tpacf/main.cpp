@@ -102,7 +102,8 @@ int main(int argc, char** argv) {
   app.command_line.option("bins", bins.count, "N", "(15)");
   app.command_line.flag("linear", bins.linear, "make the bins equally wide, not logarithmic");
   app.command_line.option("columns", format.columns, "RA,DEC", "their titles, or their numbers from 1");
-  app.command_line.option("units", format.units, "NAME", "deg, rad or arcmin; by default what the header says, or deg");
+  app.command_line.option("units", format.units, "NAME",
+                          "deg, rad, arcmin, arcsec, or hours for RA with degrees for DEC");
   app.command_line.option("output,o", output, "FILE", "instead of standard output");
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
     const std::vector<double> edges = edges_of(bins);

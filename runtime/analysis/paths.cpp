@@ -86,7 +86,8 @@ bool Evaluator::follow(const Path& path) {
 }
 
 bool Evaluator::follow(Step step) {
-  if (step.kind != Step::Kind::loop) return assume(step.subject, step.kind == Step::Kind::when);
+  if (step.is_condition()) return assume(step.subject, step.kind == Step::Kind::when);
+  if (step.kind != Step::Kind::loop) return true;
   // A flag and a value that the same loop has set both lead here. All that is known so far speaks of one last round.
   const Loop& loop = outline_.loops.at(step.subject);
   const auto is_bound = [&](const Counter& counter) { return values_.at(counter.node)[as_bits].has_value(); };

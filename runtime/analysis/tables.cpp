@@ -62,7 +62,7 @@ std::set<std::uint32_t> tables_behind(const std::vector<Placed>& sites, const Ke
       if (counter == loop.counters.end()) continue;
       open.insert(open.end(), {counter->first, counter->next});
       for (const Step& step : loop.again) {
-        if (step.kind != Step::Kind::loop) open.push_back(step.subject);
+        if (step.is_condition()) open.push_back(step.subject);
       }
     }
   };

@@ -26,6 +26,7 @@ class Aliases {
   std::vector<HostTask> before(std::span<const HostAccess> accesses);
   /// Those that keep the buffer's results in the others, before it ends.
   std::vector<HostTask> before_removal(BufferId buffer);
+  bool overlaps_another(BufferId buffer) const { return pairs_.contains(buffer); }
   bool any() const { return !pairs_.empty(); }
 
  private:

@@ -23,9 +23,14 @@ void BufferVersions::note(const Task& task) {
   }
 }
 
+std::uint64_t BufferVersions::current(BufferId buffer) {
+  std::uint64_t& number = versions_[buffer].number;
+  return number != 0 ? number : number = ++last_;
+}
+
 std::optional<std::uint64_t> BufferVersions::worth_a_look(BufferId buffer) {
+  current(buffer);
   Version& version = versions_[buffer];
-  if (version.number == 0) version.number = ++last_;
   const std::uint64_t asked = std::exchange(version.asked, version.number);
   return asked == version.number || (asked == 0 && !version.by_launch) ? std::optional(version.number) : std::nullopt;
 }

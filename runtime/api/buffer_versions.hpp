@@ -13,8 +13,10 @@ class BufferVersions {
   void note(const Task& task);
   void forget(BufferId buffer) { versions_.erase(buffer); }
 
+  /// No two contents have the same, of whichever buffer.
+  std::uint64_t current(BufferId buffer);
   /// The version, if looking at the contents is likely to pay: the program has written them and is asked for the first
-  /// time, or they have not changed since the last call. No two contents have the same.
+  /// time, or they have not changed since the last call.
   std::optional<std::uint64_t> worth_a_look(BufferId buffer);
 
  private:

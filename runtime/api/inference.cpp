@@ -45,6 +45,7 @@ Inferences::Kernel Inferences::outline(const KernelSource& source) {
           ? *found
           : KernelOutline{source.name,
                           {{program.obstacle.empty() ? "Clang does not find the kernel" : program.obstacle}}};
+  if (!kernel.outline.obstacles.empty()) kernel.outline.prints = source.traits.prints;
   return kernel;
 }
 
@@ -57,9 +58,9 @@ Inferences::Kernel& Inferences::find(KernelId id, const KernelSource& source) {
   return kernels_.emplace(id, std::move(kernel)).first->second;
 }
 
-void Inferences::refuse(KernelId kernel, Reason reason) {
+void Inferences::refuse(KernelId kernel, const KernelSource& source, Reason reason) {
   const std::lock_guard lock(mutex_);
-  kernels_[kernel].outline.obstacles = {std::move(reason)};
+  kernels_[kernel].outline = {.name = source.name, .obstacles = {std::move(reason)}, .prints = source.traits.prints};
 }
 
 void Inferences::forget(KernelId kernel) {

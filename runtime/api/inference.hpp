@@ -31,9 +31,11 @@ class Inferences {
   /// Returns the seconds of the analysis, which are 0 if an earlier one serves.
   double complete(Launch& launch, const KernelSource& source, std::uint64_t parts, double worth_seconds = HUGE_VAL);
   /// Nothing is inferred for the kernel.
-  void refuse(KernelId kernel, Reason reason);
+  void refuse(KernelId kernel, const KernelSource& source, Reason reason);
   /// Does now what the kernel's first launch would wait for.
   void prepare(KernelId kernel, const KernelSource& source) { find(kernel, source); }
+  /// It lasts until the kernel is forgotten.
+  const KernelOutline& outline_of(KernelId kernel, const KernelSource& source) { return find(kernel, source).outline; }
   void forget(KernelId kernel);
 
  private:

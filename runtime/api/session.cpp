@@ -13,8 +13,6 @@
 namespace clsel {
 namespace {
 
-// From here on, overlapping transfers and streaming repay an analysis even on one device.
-constexpr std::uint64_t least_inferred_bytes = 64 << 20;
 constexpr std::chrono::duration<double> watching_period(0.1);
 // After this long, a nap of the fabric's thread adds next to nothing to a wait.
 constexpr double longest_listening_seconds = 0.1;
@@ -219,7 +217,7 @@ void Session::listen_to_ranks(Lock& lock, Waiter& waiter) {
 }
 
 void Session::submit(Task task, Submission submission) {
-  if (devices_.size() > 1 || options_.chunks > 1) versions_.note(task);
+  if (notes_versions_) versions_.note(task);
   engine_.submit(std::move(task), submission, now());
 }
 
@@ -309,61 +307,6 @@ void Session::remove_buffer(BufferId id) {
   buffer.owned ? hold_back(lock) : await(lock, [&] { return released.done.load(); });
 }
 
-const std::byte* Session::contents_of(BufferRef buffer) {
-  Completion brought;
-  Lock lock(mutex_);
-  submit(std::make_shared<const HostTask>(with_addresses({.accesses = {{{buffer, buffer.whole()}, true, false}}})),
-         {&brought});
-  pump();
-  await(lock, [&] { return brought.done.load(); });
-  return brought.error ? nullptr : buffers_.at(buffer.id).data;
-}
-
-bool Session::worth_inferring(const Launch& launch) const {
-  if (options_.inferring == Inferring::always || devices_.size() > 1 || options_.chunks > 0 || aliases_.any() ||
-      uses_distributed(launch))
-    return true;
-  std::uint64_t bytes = 0;
-  for_each_buffer(launch, [&](const BufferArgument& argument) { bytes += argument.buffer.bytes; });
-  return bytes >= least_inferred_bytes;
-}
-
-// Returns the seconds that inference took.
-double Session::complete(Lock& lock, Launch& launch) {
-  double seconds = 0;
-  if (!promotions_.empty()) choose_build(lock, launch);
-  const KernelState& kernel = engine_.kernel(launch.kernel);
-  const bool leaves_local = kernel.source().verbatim && launch.driver_picks_local;
-  kernel.settle(launch);
-  for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-    auto* argument = std::get_if<BufferArgument>(&launch.arguments[i]);
-    if (argument != nullptr && argument->image &&
-        kernel.signature().parameters[i].access == CL_KERNEL_ARG_ACCESS_READ_ONLY)
-      argument->access = Access::read;
-  }
-  if (kernel.source().verbatim) {
-    launch.driver_picks_local = leaves_local && kernel.signature().required_local[0] == 0;
-  } else if (options_.inferring != Inferring::never && launch.stream == 0 && needs_inference(launch) &&
-             worth_inferring(launch)) {
-    const double worth_seconds = aliases_.any() ? HUGE_VAL : engine_.worth_of_footprints(launch);
-    // Earlier launches go on meanwhile.
-    lock.unlock();
-    seconds = inferences_.complete(launch, kernel.source(), std::max<std::uint64_t>(devices_.size(), options_.chunks),
-                                   worth_seconds);
-    lock.lock();
-  }
-  if (const std::optional<Error> error = engine_.misfit(launch)) throw Error(*error);
-  return seconds;
-}
-
-Launch Session::prepare(Launch launch) {
-  Lock lock(mutex_);
-  complete(lock, launch);
-  // The program may still write its tables before it launches.
-  for_each_buffer(launch, [&](const BufferArgument& argument) { versions_.forget(argument.buffer.id); });
-  return launch;
-}
-
 void Session::refuse_after_failure(Lock& lock) {
   if (!engine_.failure()) return;
   await(lock, [this] { return engine_.idle(); });
@@ -374,11 +317,13 @@ void Session::launch(Launch launch, Submission submission) {
   if (turnstile_) turnstile_->pass();
   Lock lock(mutex_);
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (!buffers_.contains(argument.buffer.id)) reject("an argument's buffer has been released");
+    if (!buffers_.contains(argument.buffer.id) ||
+        (argument.rows.given() && !buffers_.contains(argument.rows.buffer.id)))
+      reject("an argument's buffer has been released");
   });
   refuse_after_failure(lock);
   for (const auto& [id, open] : open_writes_) hand_back({buffers_.at(id).ref, buffers_.at(id).ref.whole()});
-  submission.analysis_seconds = complete(lock, launch);
+  submission.analysis_seconds = complete(lock, launch, true);
   const bool writes_known = !aliases_.any() || !needs_inference(launch) || !launch.pieces.empty();
   const Task task = std::make_shared<const Launch>(std::move(launch));
   std::vector<HostAccess> accesses;
@@ -553,6 +498,7 @@ Summary Session::summary() {
   const Lock lock(mutex_);
   Summary summary = engine_.summary();
   summary.checkpoint_seconds += executor_->saving_seconds();
+  summary.check = checker_.summary();
   return summary;
 }
 

@@ -7,6 +7,7 @@
 
 #include "api/aliases.hpp"
 #include "api/buffer_versions.hpp"
+#include "api/checker.hpp"
 #include "api/cluster.hpp"
 #include "api/inference.hpp"
 #include "api/translator.hpp"
@@ -46,6 +47,10 @@ class Session {
   double capacity_bytes(DeviceId device) const { return engine_.homes().capacity_bytes(device); }
   /// Where host tasks find the buffer.
   std::byte* memory_of(BufferId buffer);
+  /// Waits until the buffer is there, unless it is distributed. Null if its contents are lost.
+  const std::byte* contents_of(BufferRef buffer);
+  /// Changes whenever the contents may have.
+  std::uint64_t version_of(BufferId buffer);
   /// Brings nothing back, and throws no failure. It waits only if the memory has no owner, and only for tasks that use
   /// it.
   void remove_buffer(BufferId buffer);
@@ -152,6 +157,11 @@ class Session {
   void remove_kernel(Lock& lock, KernelId kernel);
   void store_history(KernelId kernel);
 
+  // In session_footprints.cpp.
+  bool worth_inferring(const Launch& launch) const;
+  void look_up_rows(Lock& lock, BufferArgument& argument, const NdRange& range, bool runs);
+  double complete(Lock& lock, Launch& launch, bool runs);
+
   // In session_blas.cpp.
   KernelId blas_kernel(const KernelSource& source);
 
@@ -168,9 +178,6 @@ class Session {
   static std::uint64_t new_id();
   void wind_down(Lock& lock);
   void rest(Lock& lock);
-  const std::byte* contents_of(BufferRef buffer);
-  bool worth_inferring(const Launch& launch) const;
-  double complete(Lock& lock, Launch& launch);
   HostTask with_addresses(HostTask task) const;
   void hand_back(const Extent& extent);
   void submit(Task task, Submission submission = {});
@@ -196,6 +203,9 @@ class Session {
   Translator translator_;
   BufferVersions versions_;
   Inferences inferences_;
+  Checker checker_{*this, options_.checking};
+  bool notes_versions_ = devices_.size() > 1 || options_.chunks > 1 || options_.checking == Checking::full;
+  std::map<std::array<std::uint64_t, 10>, std::shared_ptr<const LayerBounds>> row_bounds_;
   std::optional<node::Turnstile> turnstile_;
 
   std::mutex mutex_;

@@ -12,6 +12,9 @@ constexpr double least_equal_speed = 0.5;
 
 KernelId Session::blas_kernel(const KernelSource& source) {
   const std::string key = source.name + source.options;
+  if (source.name.starts_with('d') &&
+      std::ranges::none_of(devices_, [](const Device& device) { return device.facts.fp64; }))
+    fail(Fault::no_device, "no selected device has fp64; use float32, or select one that has (see --require fp64)");
   if (!blas_kernels_.contains(key)) blas_kernels_.emplace(key, add_kernel(source));
   return blas_kernels_.at(key);
 }

@@ -81,7 +81,7 @@ KernelId Session::build(KernelSources sources, std::optional<Reason> obstacle) {
   kernel_keys_[id] = key;
   if (!obstacle && !kernel.signature().shiftable)
     obstacle = {"its source could not be rewritten", "declare the accesses"};
-  if (obstacle) inferences_.refuse(id, std::move(*obstacle));
+  if (obstacle) inferences_.refuse(id, kernel.source(), std::move(*obstacle));
   return id;
 }
 
@@ -101,6 +101,7 @@ void Session::remove_kernel(Lock& lock, KernelId kernel) {
   pump();
   kernel_keys_.erase(kernel);
   inferences_.forget(kernel);
+  checker_.forget(kernel);
 }
 
 void Session::store_history(KernelId kernel) {

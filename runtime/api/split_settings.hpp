@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "model/error.hpp"
 #include "model/fields.hpp"
 #include "select/select.hpp"
 
@@ -22,10 +23,12 @@ struct SplitSettings {
   double launch_timeout_seconds = 0;
   std::string summary;
   std::string workload;
-  /// Under mpirun: the process that removes this file gets the other ranks.
+  /// Under mpirun, two pipes of the command. The process that reads the first one's byte gets the other ranks, and the
+  /// second takes the exit code if it finds no device.
   std::string token;
+  std::string fault_pipe;
   CLSEL_FIELDS(devices, rule, require, k1, k2, c, expected_seconds, scheduler, chunks, isolate, launch_timeout_seconds,
-               summary, workload, token)
+               summary, workload, token, fault_pipe)
 
   SelectionOptions selection() const {
     return {k1, k2, c, parse_rule(rule), parse_requirements(require), devices, expected_seconds};
@@ -35,5 +38,9 @@ struct SplitSettings {
 void export_split_settings(const SplitSettings& settings);
 /// The defaults, if there are none.
 SplitSettings find_split_settings();
+
+/// Whether this process is the first to ask for the other ranks.
+bool take_token(const SplitSettings& settings);
+void tell_fault(const SplitSettings& settings, Fault fault);
 
 }  // namespace clsel

@@ -20,6 +20,19 @@ std::string summary_json(const Summary& summary, const std::vector<std::string>&
   return to_text(json);
 }
 
+std::string check_text(const CheckSummary& check) {
+  std::string text;
+  if (check.tested_any()) {
+    text = fmt::format("the declarations are right: {} launches by analysis, {} by runs with poisoned memory\n",
+                       check.launches_proven, check.launches_tried);
+  } else if (!check.untested.empty()) {
+    text = "the check could test no declaration\n";
+  }
+  for (const auto& [cause, count] : check.untested)
+    text += fmt::format("  not tested in {} launch{}: {}\n", count, count == 1 ? "" : "es", cause);
+  return text;
+}
+
 std::string summary_text(const Summary& summary, const std::vector<std::string>& warnings) {
   std::string text;
   for (const std::string& warning : warnings) text += fmt::format("warning: {}\n", warning);

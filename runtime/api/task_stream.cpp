@@ -40,6 +40,7 @@ void TaskStream::begin(std::vector<Argument> arguments) {
   Launch launch{kernel_, {2, {shape_.group_size, 1, 1}, {shape_.group_size, 1, 1}, {}, 1}, std::move(arguments)};
   for_each_buffer(launch, [](const BufferArgument& argument) {
     if (argument.group_slice != 0) reject("a task owns a slice, not a group_slice");
+    if (argument.rows.given()) reject("a task owns a slice, not rows");
   });
   launch.arguments.emplace_back(
       BufferArgument{.buffer = records_, .access = Access::read, .group_slice = shape_.record_bytes});

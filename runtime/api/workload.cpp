@@ -40,6 +40,7 @@ Pass time_pass(Cluster& cluster, const Device& device, const Workload& workload,
                    .trace = true,
                    .sample = sample,
                    .inferring = sample < 1 ? Inferring::always : Inferring::never,
+                   .checking = std::min(checking_from_environment(), Checking::quick),
                    .workload = workload_name(workload)});
   const BoundWorkload bound = bind(copy.workload, session);
   Pass pass;
@@ -66,8 +67,10 @@ std::string workload_name(const Workload& workload) {
 
 void rebind(Launch& launch, const std::vector<BufferRef>& buffers) {
   for (Argument& argument : launch.arguments) {
-    if (auto* buffer = std::get_if<BufferArgument>(&argument))
-      buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
+    auto* buffer = std::get_if<BufferArgument>(&argument);
+    if (buffer == nullptr) continue;
+    buffer->buffer = buffers.at(static_cast<std::size_t>(buffer->buffer.id));
+    if (buffer->rows.given()) buffer->rows.buffer = buffers.at(static_cast<std::size_t>(buffer->rows.buffer.id));
   }
   for (BufferArgument& piece : launch.pieces) piece.buffer = buffers.at(static_cast<std::size_t>(piece.buffer.id));
 }
@@ -99,24 +102,22 @@ BoundWorkload bind(const Workload& workload, Session& session) {
 }
 
 Workload undeclared(Workload workload) {
-  for (Launch& launch : workload.launches) {
-    for (Argument& argument : launch.arguments) {
-      if (auto* buffer = std::get_if<BufferArgument>(&argument))
-        *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
-    }
-  }
+  for (Launch& launch : workload.launches) launch = undeclared(std::move(launch));
   return workload;
 }
 
-WorkloadCopy::WorkloadCopy(Workload original) : workload(std::move(original)) {
-  std::set<BufferId> copied;
+WorkloadCopy::WorkloadCopy(Workload original, Copying copying) : workload(std::move(original)) {
+  std::set<std::size_t> written;
   for (const Launch& launch : workload.launches) {
     for_each_buffer(launch, [&](const BufferArgument& argument) {
-      if (!argument.writes() || !copied.insert(argument.buffer.id).second) return;
-      std::span<std::byte>& bytes = workload.buffers[static_cast<std::size_t>(argument.buffer.id)];
-      std::copy_n(bytes.data(), bytes.size(), memory.emplace_back(allocate_pages(bytes.size())).get());
-      bytes = {memory.back().get(), bytes.size()};
+      if (argument.writes()) written.insert(static_cast<std::size_t>(argument.buffer.id));
     });
+  }
+  for (std::size_t i = 0; i < workload.buffers.size(); ++i) {
+    if (copying == Copying::written && !written.contains(i)) continue;
+    std::span<std::byte>& bytes = workload.buffers[i];
+    std::copy_n(bytes.data(), bytes.size(), memory.emplace_back(allocate_pages(bytes.size())).get());
+    bytes = {memory.back().get(), bytes.size()};
   }
 }
 

@@ -31,9 +31,11 @@ BoundWorkload bind(const Workload& workload, Session& session);
 /// Without its declarations, so that a session that never infers runs it as a plain program would.
 Workload undeclared(Workload workload);
 
-/// The workload with private copies of the buffers that it writes.
+enum class Copying : std::uint8_t { written, all };
+
+/// The workload with private copies of buffers.
 struct WorkloadCopy {
-  explicit WorkloadCopy(Workload original);
+  explicit WorkloadCopy(Workload original, Copying copying = Copying::written);
   Workload workload;
   std::vector<std::shared_ptr<std::byte>> memory;
 };

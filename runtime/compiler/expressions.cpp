@@ -309,19 +309,32 @@ std::optional<Step> Expressions::edge(Block from, Block to) {
 }
 
 Path Expressions::path_between(Block dominator, Block block) {
+  std::vector<Block> chain;
+  for (; block != dominator; block = flow_.dominator(block)) chain.push_back(block);
   Path path;
-  for (; block != dominator; block = flow_.dominator(block)) {
-    if (loops_.contains(block)) path.push_back({Step::Kind::loop, loops_.at(block)});
-    const std::vector<Block>& before = flow_.predecessors(block);
-    if (const auto step = before.size() == 1 ? edge(before[0], block) : std::nullopt) path.push_back(*step);
+  for (auto next = chain.rbegin(); next != chain.rend(); ++next) {
+    const std::vector<Block>& before = flow_.predecessors(*next);
+    if (before.size() == 1) {
+      add_edge(before[0], *next, path);
+    } else if (!before.empty() && !flow_.follows_dominator(*next)) {
+      path.push_back({Step::Kind::perhaps});
+    }
+    const auto left = loops_.find(flow_.loop_behind(*next));
+    if (left != loops_.end() && std::ranges::count(path, Step{Step::Kind::loop, left->second}) > 0)
+      path.push_back({Step::Kind::after_loop, left->second});
+    if (loops_.contains(*next)) path.push_back({Step::Kind::loop, loops_.at(*next)});
   }
-  std::ranges::reverse(path);
   return path;
+}
+
+void Expressions::add_edge(Block from, Block to, Path& path) {
+  if (LLVMGetNumSuccessors(LLVMGetBasicBlockTerminator(from)) > 1)
+    path.push_back(edge(from, to).value_or(Step{Step::Kind::perhaps}));
 }
 
 Path Expressions::path_through(Block dominator, Block from, Block to) {
   Path path = path_between(dominator, from);
-  if (const auto step = edge(from, to)) path.push_back(*step);
+  add_edge(from, to, path);
   return path;
 }
 
@@ -338,15 +351,17 @@ void Expressions::finish_loops() {
   }
 }
 
-std::set<std::uint32_t> Expressions::buffers_of(LLVMValueRef pointer) const {
-  std::set<std::uint32_t> buffers;
+Expressions::Origins Expressions::origins_of(LLVMValueRef pointer) const {
+  Origins origins;
   std::set<LLVMValueRef> seen;
   for (std::vector open{pointer}; !open.empty();) {
     LLVMValueRef value = open.back();
     open.pop_back();
-    if (!seen.insert(value).second || is_own_memory(value)) continue;
-    if (const auto parameter = parameters_.find(value); parameter != parameters_.end()) {
-      buffers.insert(parameter->second);
+    if (!seen.insert(value).second) continue;
+    if (is_own_memory(value) || LLVMIsAConstant(value) != nullptr) {
+      origins.others = true;
+    } else if (const auto parameter = parameters_.find(value); parameter != parameters_.end()) {
+      origins.buffers.insert(parameter->second);
     } else if (LLVMIsAGetElementPtrInst(value) || LLVMIsABitCastInst(value) || LLVMIsAAddrSpaceCastInst(value) ||
                LLVMIsASelectInst(value) || LLVMIsAPHINode(value) || LLVMIsAFreezeInst(value)) {
       for (int i = 0; i < LLVMGetNumOperands(value); ++i) {
@@ -354,14 +369,15 @@ std::set<std::uint32_t> Expressions::buffers_of(LLVMValueRef pointer) const {
           open.push_back(source);
       }
     } else if (LLVMIsALoadInst(value) != nullptr && is_own_memory(LLVMGetOperand(value, 0))) {
+      origins.others = true;
       for (const auto& [other, position] : parameters_) {
-        if (is_pointer(other) && !is_own_memory(other)) buffers.insert(position);
+        if (is_pointer(other) && !is_own_memory(other)) origins.buffers.insert(position);
       }
-    } else if (LLVMIsAConstant(value) == nullptr) {
+    } else {
       reject("it uses a pointer that comes from a buffer or from an integer");
     }
   }
-  return buffers;
+  return origins;
 }
 
 }  // namespace clsel::compiler

@@ -25,8 +25,13 @@ class Expressions {
 
   /// The conditions and loops that every way to the block passes.
   Path path_to(Block block) { return path_between(nullptr, block); }
-  /// The buffer parameters into which a pointer may point. Rejects one that may point elsewhere.
-  std::set<std::uint32_t> buffers_of(LLVMValueRef pointer) const;
+  struct Origins {
+    std::set<std::uint32_t> buffers;  ///< Their parameters.
+    bool others = false;              ///< Constant, local or private memory.
+  };
+  /// Into what a pointer may point. Rejects one of unknown origin.
+  Origins origins_of(LLVMValueRef pointer) const;
+  std::set<std::uint32_t> buffers_of(LLVMValueRef pointer) const { return origins_of(pointer).buffers; }
   /// Rejects an image that is not plainly one of the parameters.
   NodeId number_of(LLVMValueRef image, ImageNumber number);
   std::int64_t size_of(LLVMTypeRef type) const { return static_cast<std::int64_t>(LLVMABISizeOfType(layout_, type)); }
@@ -47,6 +52,7 @@ class Expressions {
   NodeId merged(LLVMValueRef phi, unsigned lane, unsigned bits);
   NodeId call(LLVMValueRef value, unsigned lane, unsigned bits);
   std::optional<Step> edge(Block from, Block to);
+  void add_edge(Block from, Block to, Path& path);
   Path path_between(Block dominator, Block block);
   Path path_through(Block dominator, Block from, Block to);
 

@@ -5,6 +5,13 @@
 #include "model/error.hpp"
 
 namespace clsel::compiler {
+namespace {
+
+// Looking further for each block would take too long in a large kernel.
+constexpr std::size_t most_blocks_between = 256;
+constexpr std::size_t most_open_loops = 8;
+
+}  // namespace
 
 Flow::Flow(LLVMValueRef function) {
   facts_[LLVMGetEntryBasicBlock(function)];
@@ -23,7 +30,38 @@ Flow::Flow(LLVMValueRef function) {
     for (Block latch : latches(block)) {
       if (common_dominator(latch, block) != block) reject("it jumps into the middle of a loop");
     }
+    if (dominator(block) != nullptr) find_what_is_sure(block);
   }
+}
+
+// Nothing if some way leads elsewhere: to a return, or back to before `from`.
+std::optional<std::set<Block>> Flow::blocks_between(Block from, Block to) const {
+  std::set<Block> seen;
+  for (std::vector open{from}; !open.empty();) {
+    LLVMValueRef last = LLVMGetBasicBlockTerminator(open.back());
+    open.pop_back();
+    if (LLVMGetNumSuccessors(last) == 0 || seen.size() > most_blocks_between) return std::nullopt;
+    for (unsigned i = 0; i < LLVMGetNumSuccessors(last); ++i) {
+      Block next = LLVMGetSuccessor(last, i);
+      if (facts_.at(next).position <= facts_.at(from).position) return std::nullopt;
+      if (next != to && seen.insert(next).second) open.push_back(next);
+    }
+  }
+  return seen;
+}
+
+void Flow::find_what_is_sure(Block block) {
+  Facts& own = facts_.at(block);
+  own.follows_dominator = blocks_between(own.dominator, block).has_value();
+  own.open_loops = facts_.at(own.dominator).open_loops;
+  for (; !own.open_loops.empty(); own.open_loops.pop_back()) {
+    Block header = own.open_loops.back();
+    const auto between = blocks_between(dominator(header), block);
+    if (!between || !between->contains(latches(header).front())) break;
+    own.loop_behind = header;
+  }
+  if (!latches(block).empty()) own.open_loops.push_back(block);
+  if (own.open_loops.size() > most_open_loops) own.open_loops.erase(own.open_loops.begin());
 }
 
 void Flow::visit(Block block) {

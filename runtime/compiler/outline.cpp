@@ -51,10 +51,11 @@ class Outliner {
     return size > 0 ? std::string(name, size) : "";
   }
 
-  // Nodes are made only for pointers into buffers.
+  // Nodes are made only for pointers into buffers. Unless the place is `exact`, some of its bytes may be left alone.
   template <class Place>
-  void touch(LLVMValueRef pointer, Touch own, Place&& skipped_and_size) {
-    for (const std::uint32_t parameter : expressions_.buffers_of(pointer)) {
+  void touch(LLVMValueRef pointer, Touch own, Place&& skipped_and_size, bool exact = true) {
+    const auto [buffers, others] = expressions_.origins_of(pointer);
+    for (const std::uint32_t parameter : buffers) {
       const auto [skipped, size] = skipped_and_size();
       own.parameter = parameter;
       own.offset = expressions_.make(Op::add, 64, expressions_.node_of(pointer), skipped);
@@ -63,6 +64,7 @@ class Outliner {
       own.file = file();
       own.line = line();
       own.path = expressions_.path_to(LLVMGetInstructionParent(at_));
+      if (!exact || others || buffers.size() > 1) own.path.push_back({Step::Kind::perhaps});
       outline_.touches.push_back(own);
     }
   }
@@ -100,13 +102,15 @@ class Outliner {
     LLVMTypeRef type = LLVMTypeOf(writes ? operand(0) : at_);
     const bool is_vector = LLVMGetTypeKind(type) == LLVMVectorTypeKind;
     std::uint32_t lanes = is_vector ? LLVMGetVectorSize(type) : 1;
-    if (lanes == 3 && name.find("a_half") != std::string_view::npos) lanes = 4;
+    const bool padded = lanes == 3 && name.find("a_half") != std::string_view::npos;
+    if (padded) lanes = 4;
     const std::uint32_t lane_bytes =
         name.find("_half") != std::string_view::npos ? 2 : size_of(is_vector ? LLVMGetElementType(type) : type);
     const std::int64_t bytes = std::int64_t{lanes} * lane_bytes;
-    touch(operand(writes ? 2 : 1),
-          {.effect = writes ? Effect::store : Effect::load, .scalar = lane_bytes, .grain = lane_bytes},
-          [&] { return std::pair(times(wide(writes ? 1 : 0), bytes), expressions_.constant(bytes)); });
+    touch(
+        operand(writes ? 2 : 1),
+        {.effect = writes ? Effect::store : Effect::load, .scalar = lane_bytes, .grain = lane_bytes},
+        [&] { return std::pair(times(wide(writes ? 1 : 0), bytes), expressions_.constant(bytes)); }, !padded);
   }
 
   // A struct is at least as aligned as its largest scalar.
@@ -132,8 +136,9 @@ class Outliner {
           strided ? expressions_.make(Op::add, 64, expressions_.make(Op::multiply, 64, steps, wide(3)), one) : wide(2);
       return std::pair(expressions_.constant(0), times(count, std::int64_t{element.scalar_bytes} * element.lanes));
     };
-    touch(operand(0), {.effect = Effect::store, .scalar = element.scalar_bytes, .grain = element.scalar_bytes}, all);
-    touch(operand(1), {}, all);
+    touch(operand(0), {.effect = Effect::store, .scalar = element.scalar_bytes, .grain = element.scalar_bytes}, all,
+          !strided);
+    touch(operand(1), {}, all, !strided);
   }
 
   // Such as sincos. Its last parameter gets as many numbers as it returns.

@@ -228,6 +228,7 @@ void Engine::end_run(InFlight& flight, Finished result) {
 }
 
 void Engine::count_chunk(const TaskState& task, const Journal::Guard& guard, DeviceId device, Chunk chunk) {
+  if (task.launch().only.count > 0) return;
   const std::uint64_t work_groups = work_groups_in(task.launch().range, chunk);
   ++devices_[device].tally.chunks;
   devices_[device].tally.work_groups += work_groups;

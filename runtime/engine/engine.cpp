@@ -159,7 +159,7 @@ void Engine::finish(TaskState& task, ErrorPtr error) {
     failed_regions_.fail(task.ticket, task.task, error);
     if (!task_failure_) task_failure_ = error;
     if (!options_.keep_going && !failure_) failure_ = error;
-  } else if (task.kernel != nullptr && task.placement) {
+  } else if (task.kernel != nullptr && task.placement && task.launch().only.count == 0) {
     count_launch(task);
   }
   last_end_ = now_;

@@ -8,11 +8,10 @@
 namespace clsel {
 
 bool LaunchRun::fits_privately(std::size_t slot, Chunk chunk) const {
-  const std::uint64_t limit =
-      std::min(most_reduced_bytes, devices_.facts(placement_.device(slot)).max_allocation_bytes);
+  const std::uint64_t limit = devices_.facts(placement_.device(slot)).max_allocation_bytes;
   return can_run(slot) && std::ranges::all_of(places_for(slot, chunk, true), [&](const Place& place) {
            return (place.residence != Residence::partial && place.residence != Residence::passing) ||
-                  place.window.size() <= limit;
+                  (reach(launch_, place.buffer.id, chunk).size() <= most_reduced_bytes && place.window.size() <= limit);
          });
 }
 

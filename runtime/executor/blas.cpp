@@ -12,8 +12,8 @@ void try_small_case(Builtin routine, const Clblast& library, const cl::Context& 
   const std::size_t bytes = values.size() * sizeof(T);
   const auto input = context.buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, values.data());
   const auto output = context.buffer(bytes, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, values.data());
-  const Matrix<cl_mem> twos{input.get(), 0, n, n, n};
-  const Matrix<cl_mem> result{output.get(), 0, n, n, n};
+  const MatrixView<cl_mem> twos{input.get(), 0, n, n, n};
+  const MatrixView<cl_mem> result{output.get(), 0, n, n, n};
   std::vector<T> expected(n * n, routine == Builtin::gemm ? 4 * n : 0);
   if (routine == Builtin::gemm) {
     library.enqueue(queue, Product<cl_mem>{twos.transposed(), twos, result});
@@ -46,11 +46,11 @@ KernelSignature BlasRunner::build(const KernelSource& source, const cl::Queue& q
 
 cl::Event BlasRunner::enqueue(const BoundRun& run, const Views& views, const cl::Queue& queue) const {
   const ElementType type = std::get<BufferArgument>(run.launch.arguments.front()).type;
-  const auto on_device = [&](const Matrix<BufferRef>& matrix) {
+  const auto on_device = [&](const MatrixView<BufferRef>& matrix) {
     const Allocation& view = *views[position_of(run.places, matrix.buffer.id)];
-    return Matrix<cl_mem>{view.memory.get(), matrix.offset - view.window.begin / size_of(type),
-                          matrix.pitch,      matrix.rows,
-                          matrix.columns,    matrix.by_columns};
+    return MatrixView<cl_mem>{view.memory.get(), matrix.offset - view.window.begin / size_of(type),
+                              matrix.pitch,      matrix.rows,
+                              matrix.columns,    matrix.by_columns};
   };
   const Clblast& library = libraries_.at(type);
   cl::Event last;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "executor/crash_notice.hpp"
 #include "executor/words.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/drivers.hpp"
@@ -40,6 +41,7 @@ KernelSignature DeviceDriver::build(const Build& command) {
   const bool for_tasks = command.source.tasks.record_bytes > 0;
   if (for_tasks) has_tasks_ = true;
   auto kernel = std::make_unique<Kernel>(programs_, for_tasks ? tasks_.with_form(command.source) : command.source);
+  if (is_cpu_) kernel->watched_name = watch_for_crashes_of(command.source.name);
   KernelSignature signature = kernel->code.signature();
   if (for_tasks) signature.parameters.resize(signature.parameters.size() - TaskQueue::own_parameters);
   const std::lock_guard lock(mutex_);
@@ -53,9 +55,11 @@ void DeviceDriver::forget(KernelId kernel) {
   kernels_.erase(kernel);
 }
 
-DeviceDriver::Kernel& DeviceDriver::find(KernelId kernel) {
+DeviceDriver::Kernel& DeviceDriver::begin_with(KernelId id) {
   const std::lock_guard lock(mutex_);
-  return *kernels_.at(kernel);
+  Kernel& kernel = *kernels_.at(id);
+  if (is_cpu_) note_start_of(kernel.watched_name);
+  return kernel;
 }
 
 void DeviceDriver::pin(BufferRef buffer) { copier_.pin(pinned_[buffer.id] = {host_.find(buffer), buffer.bytes}); }
@@ -137,7 +141,7 @@ void DeviceDriver::run(const BoundRun& command, InFlightChunk& flight) {
   }
   settle();
   flight.started = true;
-  flight.refilled = tasks_.run(find(command.launch.kernel).code, command, flight.views);
+  flight.refilled = tasks_.run(begin_with(command.launch.kernel).code, command, flight.views);
 }
 
 cl::Event DeviceDriver::enqueue_builtin(const BoundRun& command, const Views& views, const cl::Queue& queue) const {
@@ -185,7 +189,7 @@ cl::Events DeviceDriver::enqueue(const ChunkLaunch& launch, InFlightChunk& fligh
 
 void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
   const double begin = now();
-  Kernel& kernel = find(command.launch.kernel);
+  Kernel& kernel = begin_with(command.launch.kernel);
   const ChunkLaunch launch(kernel.code, command, flight.views, flight.marks_buffer.get());
   // Only the rewritten kernel tells which atomics it has reached.
   if (flight.marks_buffer && kernel.code.rewritten() == nullptr) {
@@ -249,7 +253,7 @@ void DeviceDriver::enqueue(const BoundRun& command) {
     enqueue_builtin(command, views, short_queue_);
     return starts_unflushed_ ? void() : short_queue_.flush();
   }
-  last_streamed_.emplace(find(command.launch.kernel).code, command, views);
+  last_streamed_.emplace(begin_with(command.launch.kernel).code, command, views);
   enqueue_again();
   if (!command.uploads.empty()) last_streamed_.reset();
 }

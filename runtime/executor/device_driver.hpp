@@ -53,10 +53,11 @@ class DeviceDriver {
   struct Kernel {
     Kernel(ProgramCache& programs, const KernelSource& source) : code(programs, source) {}
     DeviceKernel code;
+    const char* watched_name = nullptr;
     std::set<std::tuple<cl_kernel, Sizes, bool, bool>> shapes_run;
   };
 
-  Kernel& find(KernelId kernel);
+  Kernel& begin_with(KernelId id);
   void settle();
   bool may_leave(const BoundRun& command) const;
   void run_chunk(const BoundRun& command, InFlightChunk& flight);

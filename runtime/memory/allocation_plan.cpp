@@ -15,6 +15,8 @@ constexpr std::uint64_t window_alignment = 4096;
 constexpr double chunks_under_way = 4;
 // Larger chunks would stream no faster.
 constexpr double most_passing_bytes = 1 << 30;
+// On a card, a private copy of a buffer up to this size has all of it.
+constexpr std::uint64_t most_guarded_bytes = 64 << 20;
 
 // How the footprints in one buffer move with the layers. Chunks can do with windows only if all move alike.
 struct Use {
@@ -47,6 +49,7 @@ Use use_of(const BufferArgument& argument, const NdRange& range) {
             static_cast<double>(band.origin),
             static_cast<double>(band.origin + (band.rows - 1) * band.pitch + band.span)};
   }
+  if (argument.wrap || argument.by_layer) return {argument.buffer};
   const double slice =
       static_cast<double>(argument.slice + argument.group_slice) * static_cast<double>(argument.element_bytes);
   const bool by_group = argument.group_slice != 0;
@@ -58,6 +61,17 @@ Use use_of(const BufferArgument& argument, const NdRange& range) {
 ByteRange window_for(const Launch& launch, BufferId buffer, Chunk chunk) {
   const ByteRange bytes = reach(launch, buffer, chunk);
   return bytes.empty() ? ByteRange{} : ByteRange{bytes.begin / window_alignment * window_alignment, bytes.end};
+}
+
+// A declaration may be wrong, and a kernel that leaves its window would damage whatever lies beside it.
+ByteRange private_window(const AllocationPlan& plan, const Launch& launch, BufferRef buffer, Chunk chunk) {
+  const Place& usual = plan.places[position_of(plan.places, buffer.id)];
+  const bool declared =
+      std::get<BufferArgument>(launch.arguments[first_argument_with(launch, buffer.id)]).access != Access::inferred;
+  const bool affordable = usual.residence == Residence::in_place ||
+                          (usual.residence == Residence::resident && buffer.bytes <= most_guarded_bytes);
+  return declared && affordable && usual.window == buffer.whole() ? buffer.whole()
+                                                                  : window_for(launch, buffer.id, chunk);
 }
 
 std::vector<Use> uses_of(const Launch& launch, const MemoryBudget& budget) {
@@ -192,7 +206,7 @@ class Planner {
     }
     const std::string_view way_out = !budget_.shiftable
                                          ? "only a kernel that Clang can read runs on parts of its buffers"
-                                     : cut_ ? "only buffers with a slice can stream through"
+                                     : cut_ ? "only buffers with a slice can stream through, and not with wrap or rows"
                                             : "a launch that cannot be split cannot stream";
     const bool too_large = largest > static_cast<double>(budget_.max_allocation_bytes);
     return fmt::format(
@@ -230,7 +244,7 @@ std::vector<Place> places_of(const AllocationPlan& plan, const Launch& launch, C
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (argument.shares_result() || (launch.speculative && argument.writes())) {
       places[position_of(places, argument.buffer.id)] = {argument.buffer, Residence::partial,
-                                                         window_for(launch, argument.buffer.id, chunk)};
+                                                         private_window(plan, launch, argument.buffer, chunk)};
     }
   });
   return places;
@@ -240,7 +254,7 @@ std::vector<Place> private_places_of(const AllocationPlan& plan, const Launch& l
   std::vector<Place> places = places_of(plan, launch, chunk);
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     if (!argument.writes()) return;
-    const ByteRange window = window_for(launch, argument.buffer.id, chunk);
+    const ByteRange window = private_window(plan, launch, argument.buffer, chunk);
     places[position_of(places, argument.buffer.id)] = {
         argument.buffer, Residence::partial, {shiftable ? window.begin : 0, window.end}};
   });

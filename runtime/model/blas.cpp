@@ -7,7 +7,7 @@
 namespace clsel {
 namespace {
 
-using BufferMatrix = Matrix<BufferRef>;
+using BufferMatrix = MatrixView<BufferRef>;
 
 // The dimensions of a launch.
 constexpr std::uint32_t along_columns = 0;

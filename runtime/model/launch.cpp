@@ -13,19 +13,18 @@ constexpr std::uint64_t most = std::numeric_limits<std::uint64_t>::max();
 std::uint64_t saturating_add(std::uint64_t a, std::uint64_t b) { return a > most - b ? most : a + b; }
 std::uint64_t saturating_multiply(std::uint64_t a, std::uint64_t b) { return b != 0 && a > most / b ? most : a * b; }
 
-ByteRange sliced_range(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
-  std::uint64_t first = chunk.first;
-  std::uint64_t end = chunk.end();
-  if (argument.slice != 0) {
-    const std::uint32_t d = range.split;
-    first = range.offset[d] + first * range.local[d];
-    end = range.offset[d] + std::min(end * range.local[d], range.global[d]);
-  }
-  first -= std::min(first, argument.halo);
-  end = saturating_add(end, argument.halo);
+Region sliced_region(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
+  const Chunk owners = owners_in(argument, range, chunk);
   const std::uint64_t unit = saturating_multiply(argument.slice + argument.group_slice, argument.element_bytes);
   const std::uint64_t bytes = argument.buffer.bytes;
-  return {std::min(saturating_multiply(first, unit), bytes), std::min(saturating_multiply(end, unit), bytes)};
+  const std::uint64_t begin = saturating_multiply(owners.first, unit);
+  const std::uint64_t end = saturating_multiply(owners.end(), unit);
+  const std::uint64_t halo = saturating_multiply(argument.halo, unit);
+  const Region near(std::min(begin - std::min(begin, halo), bytes), std::min(saturating_add(end, halo), bytes));
+  if (!argument.wrap || begin >= bytes) return near;
+  const std::uint64_t before = std::min(halo - std::min(halo, begin), bytes);
+  const std::uint64_t behind = std::min(halo - std::min(halo, bytes - std::min(end, bytes)), bytes);
+  return unite(near, unite({0, behind}, {bytes - before, bytes}));
 }
 
 Region band_region(const Band& band, const NdRange& range, const GroupBox& box, ByteRange limits) {
@@ -70,7 +69,7 @@ Region band_region(const Band& band, const NdRange& range, const GroupBox& box, 
 }
 
 bool same_slices(const BufferArgument& a, const BufferArgument& b) {
-  return a.slice == b.slice && a.group_slice == b.group_slice && a.halo == b.halo;
+  return a.slice == b.slice && a.group_slice == b.group_slice && a.halo == b.halo && a.rows == b.rows;
 }
 
 }  // namespace
@@ -102,12 +101,27 @@ std::uint64_t work_groups_in(const NdRange& range, Chunk chunk) {
   return groups;
 }
 
+Launch undeclared(Launch launch) {
+  for (Argument& argument : launch.arguments) {
+    if (auto* buffer = std::get_if<BufferArgument>(&argument))
+      *buffer = {buffer->buffer, buffer->type, buffer->element_bytes};
+  }
+  return launch;
+}
+
 std::size_t first_argument_with(const Launch& launch, BufferId buffer) {
   const auto has_it = [&](const Argument& argument) {
     const auto* own = std::get_if<BufferArgument>(&argument);
     return own != nullptr && own->buffer.id == buffer;
   };
   return static_cast<std::size_t>(std::ranges::find_if(launch.arguments, has_it) - launch.arguments.begin());
+}
+
+Chunk owners_in(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
+  if (argument.group_slice != 0) return chunk;
+  const std::uint32_t d = range.split;
+  const std::uint64_t first = chunk.first * range.local[d];
+  return {range.offset[d] + first, std::min(chunk.end() * range.local[d], range.global[d]) - first};
 }
 
 Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk chunk) {
@@ -122,7 +136,7 @@ Footprint footprint(const BufferArgument& argument, const NdRange& range, Chunk 
     for (const GroupBox& box : group_boxes(range, chunk))
       bytes = unite(bytes, band_region(argument.band, range, box, limits));
   } else {
-    bytes = argument.sliced() ? intersect(sliced_range(argument, range, chunk), limits) : limits;
+    bytes = argument.sliced() ? intersect(sliced_region(argument, range, chunk), limits) : limits;
   }
   const bool overwrites = argument.access == Access::write && argument.sliced();
   return {overwrites ? Region{} : bytes, argument.writes() ? bytes : Region{}};

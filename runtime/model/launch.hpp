@@ -96,11 +96,21 @@ struct Band {
   bool operator==(const Band&) const = default;
 };
 
-/// An inferred slice that no stride describes. The layers from i * step up to (i + 1) * step keep to entry i.
+/// A slice that no stride describes. The layers from i * step up to (i + 1) * step keep to entry i.
 struct LayerBounds {
   std::uint64_t step = 1;
   std::vector<ByteRange> entries;
   CLSEL_FIELDS(step, entries)
+};
+
+/// A table of row starts. Id i owns the slices from entry i up to entry i + 1.
+struct RowTable {
+  BufferRef buffer;
+  ElementType type = ElementType::opaque;
+  CLSEL_FIELDS(buffer, type)
+
+  bool given() const { return buffer.bytes != 0; }
+  bool operator==(const RowTable&) const = default;
 };
 
 struct BufferArgument {
@@ -117,7 +127,10 @@ struct BufferArgument {
   std::uint8_t unit = 0;  ///< The bytes that a merge takes together. Footprints are multiples of it.
   std::shared_ptr<const LayerBounds> by_layer;  ///< In place of a band, in a launch with one strip.
   std::shared_ptr<const ImageShape> image;      ///< If the kernel sees the bytes within `bounds` as an image.
-  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit, by_layer, image)
+  bool wrap = false;                            ///< The halo goes on at the buffer's other end.
+  RowTable rows;                                ///< A session works out `by_layer` from it.
+  CLSEL_FIELDS(buffer, type, element_bytes, access, slice, group_slice, halo, bounds, band, unit, by_layer, image, wrap,
+               rows)
 
   bool sliced() const { return slice != 0 || group_slice != 0 || band.moves() || by_layer; }
   bool writes() const { return access != Access::read; }
@@ -183,6 +196,8 @@ struct Launch {
     bool operator==(const Findings&) const = default;
   };
   std::shared_ptr<const Findings> findings;
+  /// If not empty, the launch is a check's own. Only these layers run, on the first device that can, and count nowhere.
+  Chunk only;
 };
 
 /// Calls `visit(const BufferArgument&)` for each footprint: the buffer arguments in order, then the pieces.
@@ -195,8 +210,14 @@ void for_each_buffer(const Launch& launch, Visit&& visit) {
   for (const BufferArgument& piece : launch.pieces) visit(piece);
 }
 
+/// Without its declarations.
+Launch undeclared(Launch launch);
+
 /// The position of the first argument that has the buffer.
 std::size_t first_argument_with(const Launch& launch, BufferId buffer);
+
+/// The global ids that a chunk has along the split dimension, or its group ids if the argument has a group slice.
+Chunk owners_in(const BufferArgument& argument, const NdRange& range, Chunk chunk);
 
 /// The bytes of one argument that a chunk needs beforehand, and those it may change.
 struct Footprint {

@@ -10,7 +10,7 @@ namespace clsel {
 
 /// Where the elements of a matrix lie in a buffer. Its *lines* are its rows, or its columns if it lies `by_columns`.
 template <class Buffer>
-struct Matrix {
+struct MatrixView {
   Buffer buffer{};
   std::uint64_t offset = 0;  ///< In elements, like the next.
   std::uint64_t pitch = 0;   ///< From one line to the next.
@@ -22,13 +22,13 @@ struct Matrix {
   std::uint64_t line_length() const { return by_columns ? rows : columns; }
   /// From its first element to behind its last.
   std::uint64_t span() const { return (lines() - 1) * pitch + line_length(); }
-  Matrix transposed() const { return {buffer, offset, pitch, columns, rows, !by_columns}; }
+  MatrixView transposed() const { return {buffer, offset, pitch, columns, rows, !by_columns}; }
   /// Some of its rows, as far as it has them.
-  Matrix rows_from(std::uint64_t first, std::uint64_t count) const {
+  MatrixView rows_from(std::uint64_t first, std::uint64_t count) const {
     return {buffer,    offset + first * (by_columns ? 1 : pitch), pitch, std::min(count, rows - first), columns,
             by_columns};
   }
-  Matrix columns_from(std::uint64_t first, std::uint64_t count) const {
+  MatrixView columns_from(std::uint64_t first, std::uint64_t count) const {
     return transposed().rows_from(first, count).transposed();
   }
 };
@@ -36,9 +36,9 @@ struct Matrix {
 /// C = alpha A B + beta C.
 template <class Buffer>
 struct Product {
-  Matrix<Buffer> a;
-  Matrix<Buffer> b;
-  Matrix<Buffer> c;
+  MatrixView<Buffer> a;
+  MatrixView<Buffer> b;
+  MatrixView<Buffer> c;
   double alpha = 1;
   double beta = 0;
 
@@ -59,8 +59,8 @@ struct Product {
 /// B becomes the X of A X = alpha B, where only one triangle of A counts.
 template <class Buffer>
 struct TriangularSystem {
-  Matrix<Buffer> a;
-  Matrix<Buffer> b;
+  MatrixView<Buffer> a;
+  MatrixView<Buffer> b;
   double alpha = 1;
   bool lower = false;
   bool unit_diagonal = false;

@@ -12,6 +12,9 @@ enum class Scheduler { adaptive, greedy, even, learned };
 /// When footprints that are not declared are inferred. One device alone gains only with large buffers.
 enum class Inferring : std::uint8_t { when_useful, always, never };
 
+/// How launches are held against their declarations and their buffers' sizes. `quick` takes next to no time.
+enum class Checking : std::uint8_t { none, quick, full };
+
 struct EngineOptions {
   Scheduler scheduler = Scheduler::adaptive;
   std::uint64_t chunks = 0;  ///< For each launch; 0 leaves it to the scheduler.
@@ -23,9 +26,8 @@ struct EngineOptions {
   double patience_seconds = 8;  ///< The least silence that counts as a hang.
   double spot_share = 0;        ///< Of each device's chunks, the part that another device runs too.
   double tolerance = 0;         ///< For comparing those; 0 picks one by type.
-  /// If not empty, a launch that must stay in one piece runs only these layers. For finding wrong declarations.
-  Chunk only;
   Inferring inferring = Inferring::when_useful;
+  Checking checking = Checking::none;
   double launch_timeout_seconds = 0;  ///< A device that is at one chunk for longer has failed. 0 for no limit.
   bool keep_going = false;            ///< A failed task takes only its dependants with it, and not the whole run.
   /// Distributed buffers go to and from their checkpoints in pieces of this size, and a rank may hold two such pieces

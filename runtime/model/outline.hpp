@@ -49,11 +49,18 @@ enum class Op : std::uint8_t {
 
 /// Something that has happened on the way to a place in the kernel.
 struct Step {
-  enum class Kind : std::uint8_t { when, unless, loop };
+  enum class Kind : std::uint8_t {
+    when,
+    unless,
+    loop,
+    perhaps,     ///< What follows is not sure to happen, though all steps so far hold.
+    after_loop,  ///< All that have entered the loop get here, in whichever way they leave it.
+  };
   Kind kind = Kind::when;
   std::uint32_t subject = 0;  ///< A node of one bit, or a loop.
   CLSEL_FIELDS(kind, subject)
 
+  bool is_condition() const { return kind == Kind::when || kind == Kind::unless; }
   bool operator==(const Step&) const = default;
 };
 

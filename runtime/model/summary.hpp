@@ -38,6 +38,16 @@ struct KernelSummary {
   CLSEL_FIELDS(launches, launches_split, launches_merged, reason, reasons)
 };
 
+/// How far a full check has got with the declarations of the launches.
+struct CheckSummary {
+  std::uint64_t launches_proven = 0;
+  std::uint64_t launches_tried = 0;               ///< In chunks, with the undeclared bytes poisoned.
+  std::map<std::string, std::uint64_t> untested;  ///< Launches, by the kernel and the cause.
+  CLSEL_FIELDS(launches_proven, launches_tried, untested)
+
+  bool tested_any() const { return launches_proven + launches_tried > 0; }
+};
+
 /// What a run has done so far.
 struct Summary {
   double seconds = 0;
@@ -53,8 +63,10 @@ struct Summary {
   std::uint64_t spot_checks = 0;
   std::vector<DeviceSummary> devices;
   std::map<std::string, KernelSummary> kernels;
+  CheckSummary check;
   CLSEL_FIELDS(seconds, predicted_seconds, bytes_moved, bytes_between_ranks, launches, launches_split,
-               launches_replayed, checkpoints, checkpoint_bytes, checkpoint_seconds, spot_checks, devices, kernels)
+               launches_replayed, checkpoints, checkpoint_bytes, checkpoint_seconds, spot_checks, devices, kernels,
+               check)
 };
 
 /// Seconds since the device got the chunk.

@@ -44,7 +44,13 @@ void check_declaration(const BufferArgument& argument, std::size_t position, con
   }
   if (argument.halo != 0 && !argument.sliced()) reject("argument {} has a halo but no slice", position);
   if (argument.sliced() && argument.access == Access::undeclared) {
-    reject("argument {} has a slice but no access", position);
+    reject("argument {} has {} but no access", position, argument.rows.given() ? "rows" : "a slice");
+  }
+  if (argument.wrap && argument.halo == 0) reject("argument {} has wrap but no halo", position);
+  if (argument.wrap && argument.rows.given()) reject("argument {} has both wrap and rows; give one", position);
+  if (argument.rows.given() && (argument.rows.type == ElementType::opaque || is_floating(argument.rows.type))) {
+    reject("the rows of argument {} must be a table of integers, not of {}", position,
+           argument.rows.type == ElementType::opaque ? "bytes" : numpy_name(argument.rows.type));
   }
   if (argument.reduces() && argument.type == ElementType::opaque) {
     reject("argument {} is a reduction, so its buffer needs a number type", position);

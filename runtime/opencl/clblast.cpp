@@ -50,7 +50,7 @@ std::string routine(const char* name) {
 }
 
 // All calls are column-major.
-Choice transposition(const Matrix<cl_mem>& matrix) { return matrix.by_columns ? not_transposed : transposed; }
+Choice transposition(const MatrixView<cl_mem>& matrix) { return matrix.by_columns ? not_transposed : transposed; }
 
 void set_parameters(cl_device_id device, bool fp64, const char* kernel, std::vector<const char*> names,
                     const std::vector<std::size_t>& values) {

@@ -18,7 +18,7 @@ class Clblast {
   void enqueue(const cl::Queue& queue, const TriangularSystem<cl_mem>& system) const;
 
  private:
-  using DeviceMatrix = Matrix<cl_mem>;
+  using DeviceMatrix = MatrixView<cl_mem>;
 
   std::uint64_t element_bytes() const { return fp64_ ? sizeof(double) : sizeof(float); }
   std::uint64_t most_span() const;

@@ -31,7 +31,7 @@ bool write_text(const std::string& path, const std::string& text) {
 }  // namespace
 
 Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
-  const bool has_ranks = !settings_.token.empty() && unlink(settings_.token.c_str()) == 0;
+  const bool has_ranks = take_token(settings_);
   Cluster& cluster = cluster_.emplace(has_ranks ? connect({}) : nullptr);
   const SelectionOptions selection = settings_.selection();
   const bool leased = settings_.token.empty() && !settings_.isolate && find_confinement();
@@ -68,6 +68,7 @@ Backend* Backend::find() {
     } catch (const std::exception& error) {
       // OpenCL has no other way to say why there is no device.
       fmt::print(stderr, "clsel: {}\n", error.what());
+      if (const auto* own = dynamic_cast<const Error*>(&error)) tell_fault(find_split_settings(), own->fault());
     }
     opening = false;
     return opened;

@@ -43,7 +43,7 @@ Placement Layout::on_one(const Launch& launch, const KernelState& kernel, Device
       return placement;
     }
   }
-  placement.chunks = {{0, !cut && options_.only.count > 0 ? options_.only : whole}};
+  placement.chunks = {{0, launch.only.count > 0 ? launch.only : whole}};
   placement.chunk_seconds = {costs_.launch_seconds(device) + (seconds > 0 ? seconds : tuning::untimed_launch_seconds)};
   placement.predicted_seconds = seconds > 0 ? placement.chunk_seconds[0] : 0;
   return placement;

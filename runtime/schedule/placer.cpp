@@ -46,6 +46,10 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
     }
     return std::nullopt;
   }
+  if (launch.only.count > 0) {
+    const auto is_able = [&](DeviceId device) { return able(launch, kernel, device); };
+    return layout_.on_one(launch, kernel, *std::ranges::find_if(devices_.ids(), is_able), false);
+  }
   if (!done.empty()) return layout_.rest(launch, kernel, done);
 
   std::vector<Reason> reasons = kernel.reasons_whole(launch);

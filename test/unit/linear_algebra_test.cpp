@@ -15,7 +15,7 @@ TEST_CASE("tiles keep within 32-bit indices, and add up to the whole product") {
   for (int round = 0; round < 200; ++round) {
     const auto side = [&] { return 1 + random() % (std::uint64_t{1} << random() % 18); };
     const auto matrix = [&](std::uint64_t rows, std::uint64_t columns) {
-      Matrix<int> made{0, 0, 0, rows, columns, random() % 2 == 0};
+      MatrixView<int> made{0, 0, 0, rows, columns, random() % 2 == 0};
       made.pitch = made.line_length() + (random() % 4 == 0 ? random() % (std::uint64_t{1} << 20) : 0);
       return made;
     };
@@ -38,7 +38,7 @@ TEST_CASE("tiles keep within 32-bit indices, and add up to the whole product") {
 TEST_CASE("a product is cut where the fewest bytes move") {
   const auto needed_by_first = [](std::uint64_t m, std::uint64_t n, std::uint64_t parts) {
     const auto matrix = [](std::uint64_t id, std::uint64_t rows, std::uint64_t columns) {
-      return Matrix<BufferRef>{{BufferId{id}, 4 * rows * columns}, 0, columns, rows, columns};
+      return MatrixView<BufferRef>{{BufferId{id}, 4 * rows * columns}, 0, columns, rows, columns};
     };
     const Launch launch =
         gemm_launch({matrix(1, m, 100), matrix(2, 100, n), matrix(3, m, n)}, ElementType::float32, parts, UINT64_MAX);

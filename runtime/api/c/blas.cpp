@@ -1,4 +1,4 @@
-// Matrix products and triangular systems.
+// MatrixView products and triangular systems.
 
 #include "api/c/handles.hpp"
 
@@ -9,16 +9,16 @@ using c::required;
 namespace {
 
 // It is `rows` by `columns` as the call uses it, and must go with the call's `result`.
-Matrix<BufferRef> matrix_of(const clsel_matrix* given, const char* name, std::uint64_t rows, std::uint64_t columns,
-                            const clsel_buffer& result) {
+MatrixView<BufferRef> matrix_of(const clsel_matrix* given, const char* name, std::uint64_t rows, std::uint64_t columns,
+                                const clsel_buffer& result) {
   const clsel_matrix view = c::sized(given, name);
   const clsel_buffer& buffer = required(view.buffer, name);
   if (buffer.shared != result.shared) reject("the matrices belong to different runtimes");
   if (buffer.type != result.type) reject("the matrices have different types");
   const bool column_major =
       c::enumerated<clsel_layout>(view.layout, CLSEL_COLUMN_MAJOR, "clsel_layout") == CLSEL_COLUMN_MAJOR;
-  Matrix<BufferRef> matrix{buffer.ref, view.offset, view.leading_dimension,
-                           rows,       columns,     column_major != (view.transposed != 0)};
+  MatrixView<BufferRef> matrix{buffer.ref, view.offset, view.leading_dimension,
+                               rows,       columns,     column_major != (view.transposed != 0)};
   if (matrix.pitch == 0) matrix.pitch = matrix.line_length();
   return matrix;
 }

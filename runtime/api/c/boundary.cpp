@@ -29,6 +29,8 @@ Argument to_argument(const clsel_arg& arg, const Resolver& resolve) {
   argument.slice = arg.slice;
   argument.group_slice = arg.group_slice;
   argument.halo = arg.halo;
+  argument.wrap = arg.wrap != 0;
+  if (argument.rows.given() && !argument.sliced()) argument.slice = 1;
   return argument;
 }
 
@@ -74,7 +76,7 @@ std::vector<Argument> to_arguments(const clsel_arg* args, std::size_t count, con
   arguments.reserve(count);
   const auto* next = reinterpret_cast<const char*>(args);
   for (std::size_t i = 0; i < count; ++i) {
-    const clsel_arg arg = sized(reinterpret_cast<const clsel_arg*>(next), "args");
+    const clsel_arg arg = sized(reinterpret_cast<const clsel_arg*>(next), "args", offsetof(clsel_arg, wrap));
     arguments.push_back(to_argument(arg, resolve));
     next += arg.size;
   }

@@ -68,7 +68,7 @@ SelectionOptions selection_options(const clsel_options& options);
 
 KernelSource kernel_source(const char* source, const char* build_options, const char* name);
 
-/// Gives a buffer argument its `buffer` and `type`.
+/// Gives a buffer argument its `buffer`, `type` and `rows`.
 using Resolver = std::function<BufferArgument(const clsel_arg&)>;
 std::vector<Argument> to_arguments(const clsel_arg* args, std::size_t count, const Resolver& resolve);
 Launch to_launch(const clsel_launch* given, const Resolver& resolve);

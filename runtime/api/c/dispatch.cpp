@@ -37,13 +37,16 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
     const SelectionOptions selection = c::selection_options(given);
     const Scheduler scheduler =
         parse_scheduler(setting(given.scheduler != nullptr ? given.scheduler : "", "CLSEL_SCHEDULER", "adaptive"));
+    const Checking checking = checking_from_environment();
     const EngineOptions engine{
         .scheduler = scheduler,
         .chunks = given.chunks,
+        .learns = checking != Checking::full,
         .isolate = given.isolate != 0,
         .patience_seconds = given.patience_seconds != 0 ? given.patience_seconds : EngineOptions{}.patience_seconds,
         .spot_share = given.spot_check,
         .tolerance = given.tolerance,
+        .checking = checking,
         .launch_timeout_seconds = given.launch_timeout_seconds,
         .keep_going = given.keep_going != 0,
         .shared_folder =
@@ -66,7 +69,9 @@ clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
 
 void clsel_close(clsel_runtime* runtime) {
   if (runtime == nullptr) return;
-  c::release(runtime, [shared = runtime->shared.get()](Session&) {
+  c::release(runtime, [shared = runtime->shared.get()](Session& session) {
+    if (const std::string checked = check_text(session.summary().check); !checked.empty())
+      fmt::print(stderr, "clsel: {}", checked);
     shared->session.reset();
     shared->cluster.reset();
     shared->folder.reset();

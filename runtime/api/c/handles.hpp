@@ -81,8 +81,11 @@ inline DeviceId device_of(const clsel_runtime& runtime, std::size_t position) {
 
 inline BufferArgument buffer_of(const clsel_arg& arg, const Shared& shared) {
   const clsel_buffer& buffer = required(arg.buffer, "an argument's buffer");
-  if (buffer.shared.get() != &shared) reject("an argument's buffer belongs to another runtime");
-  return {buffer.ref, buffer.type};
+  if (buffer.shared.get() != &shared || (arg.rows != nullptr && arg.rows->shared.get() != &shared))
+    reject("an argument's buffer belongs to another runtime");
+  return {.buffer = buffer.ref,
+          .type = buffer.type,
+          .rows = arg.rows != nullptr ? RowTable{arg.rows->ref, arg.rows->type} : RowTable{}};
 }
 
 }  // namespace clsel::c

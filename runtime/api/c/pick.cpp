@@ -14,6 +14,7 @@ Workload to_workload(const clsel_trial& trial, std::vector<std::shared_ptr<std::
   workload.launches.push_back(c::to_launch(trial.launch, [&](const clsel_arg& arg) {
     if (arg.buffer != nullptr || arg.bytes == 0)
       reject("a trial's buffer argument gives bytes and a value, not a buffer");
+    if (arg.rows != nullptr) reject("a trial's buffer argument cannot have rows; leave its slice out");
     std::byte* data = memory.emplace_back(allocate_pages(arg.bytes)).get();
     if (arg.value != nullptr) std::memcpy(data, arg.value, arg.bytes);
     workload.buffers.emplace_back(data, arg.bytes);

@@ -2,8 +2,10 @@
  *
  * Three levels, each useful alone: Pick a device, Share items among your own queues, or Dispatch launches.
  *
- * Every function that can fail returns a status and leaves a message for the calling thread. The library prints
- * nothing and never ends the process. Structs start with their own size, so that later versions can grow them: zero
+ * Every function that can fail returns a status and leaves a message for the calling thread. The library never
+ * ends the process, and prints only what CLSEL_CHECK=1 has tested and which kernel has crashed.
+ *
+ * Structs start with their own size, so that later versions can grow them: zero
  * the struct, set `size`, then set what you need. All functions are thread-safe; calls on one runtime or share take
  * turns. A handle must not be used during or after its release. */
 #ifndef CLSEL_CLSEL_H
@@ -112,6 +114,10 @@ typedef struct clsel_arg {
   uint64_t slice;       /* Global id i of the split dimension owns the elements [i slice, (i + 1) slice). */
   uint64_t group_slice; /* The same for work-group i. */
   uint64_t halo;        /* Slices that a read reaches beyond its own, each way. */
+  int64_t wrap;         /* Not 0 makes the halo periodic: it goes on at the buffer's other end. */
+  /* A table of ascending integers, such as the row starts of a sparse matrix. Id i then owns the slices from rows[i]
+   * up to rows[i + 1]. A slice is one element unless one is given. */
+  clsel_buffer* rows;
 } clsel_arg;
 
 typedef enum clsel_split { CLSEL_SPLIT_LAST = 0, CLSEL_SPLIT_0, CLSEL_SPLIT_1, CLSEL_SPLIT_2 } clsel_split;
@@ -236,7 +242,7 @@ CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* s
 CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 
 /* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it
- * unless `keep_going` is set. */
+ * unless `keep_going` is set. A launch that provably leaves a buffer or a declared slice is refused. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
 
 /* Some elements of a buffer that a host function reads, writes or updates: `rows` runs of `count`, which start `pitch`

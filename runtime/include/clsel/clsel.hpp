@@ -8,6 +8,7 @@
 #include <clsel/clsel.h>
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <ranges>
@@ -242,8 +243,23 @@ class Use {
   }
 
   Use slice(std::uint64_t elements) const { return with(&clsel_arg::slice, elements * units_); }
-  Use group_slice(std::uint64_t elements) const { return with(&clsel_arg::group_slice, elements * units_); }
+  Use group_slice(std::uint64_t elements) const {
+    return (arg_.rows != nullptr ? slice(0) : *this).with(&clsel_arg::group_slice, elements * units_);
+  }
   Use halo(std::uint64_t slices) const { return with(&clsel_arg::halo, slices); }
+  /// The halo is periodic.
+  Use wrap() const {
+    Use use = *this;
+    use.arg_.wrap = 1;
+    return use;
+  }
+  /// Id i owns the elements from `starts[i]` up to `starts[i + 1]`, or so many slices if a slice is given.
+  template <std::integral Index>
+  Use rows(const Buffer<Index>& starts) const {
+    Use use = arg_.slice == 0 && arg_.group_slice == 0 ? slice(1) : *this;
+    use.arg_.rows = starts.get();
+    return use;
+  }
   const clsel_arg& arg() const { return arg_; }
 
  private:
