@@ -11,6 +11,8 @@ __constant int dy[DIRECTIONS] = {0, 0, 1, 0, -1, 1, 1, -1, -1};
 __constant float weights[DIRECTIONS] = {4.f / 9,  1.f / 9,  1.f / 9,  1.f / 9, 1.f / 9,
                                         1.f / 36, 1.f / 36, 1.f / 36, 1.f / 36};
 
+float ramp(float value) { return value < -1 ? -1 : value > 1 ? 1 : value; }
+
 float equilibrium(int q, float density, float ux, float uy) {
   const float along = 3 * (dx[q] * ux + dy[q] * uy);
   return weights[q] * density * (1 + along + along * along / 2 - 1.5f * (ux * ux + uy * uy));
@@ -28,8 +30,8 @@ __kernel void flow(__global const float* now, __global float* next, __global uch
                          AT(3, right, y),     AT(4, x, below),     AT(5, left, above),
                          AT(6, right, above), AT(7, right, below), AT(8, left, below)};
   if (step == 0) {
-    const float ux = SPEED * tanh(60 * (0.25f - fabs((y + 0.5f) / height - 0.5f)));
-    const float uy = SPEED / 20 * sinpi(4.0f * x / width);
+    const float ux = SPEED * ramp(40 * (0.25f - fabs((y + 0.5f) / height - 0.5f)));
+    const float uy = SPEED / 20 * (4 * fabs((float)x / width - 0.5f) - 1);
 #pragma unroll
     for (int q = 0; q < DIRECTIONS; ++q) f[q] = equilibrium(q, 1, ux, uy);
   }
@@ -40,5 +42,5 @@ __kernel void flow(__global const float* now, __global float* next, __global uch
 #pragma unroll
   for (int q = 0; q < DIRECTIONS; ++q)
     next[(y * DIRECTIONS + q) * width + x] = f[q] + RELAXATION * (equilibrium(q, density, ux, uy) - f[q]);
-  picture[y * width + x] = (uchar)fmin(fmax(128 + 128 * uy / SPEED, 0.0f), 255.0f);
+  picture[y * width + x] = (uchar)(128 + 127 * ramp(uy / SPEED));
 }

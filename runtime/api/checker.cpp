@@ -18,7 +18,7 @@ constexpr std::size_t most_passed_launches = 4096;
 constexpr std::int64_t first_credit_steps = 1 << 19;
 constexpr std::int64_t steps_for_a_launch = 2;
 constexpr double work_items_for_a_step = 1 << 16;
-// A full check takes no longer than this and the rest of the run together, unless it meets new declarations.
+// New declarations are always examined. Further launches get this much time, and as much as the rest of the run takes.
 constexpr double granted_seconds = 0.2;
 // A trial holds each buffer's contents, its copy and a result.
 constexpr std::uint64_t copies_in_a_trial = 3;
@@ -171,7 +171,7 @@ void Checker::check_fully(Kernel& kernel, const Launch& launch, const KernelOutl
   if (!is_new && 2 * spent_seconds_ > granted_seconds + begin - start_)
     return count(kernel, {"was tested in other launches, and there was no time for all"});
   count(kernel, examine(kernel, launch, outline, key));
-  spent_seconds_ += now() - begin;
+  (is_new ? start_ : spent_seconds_) += now() - begin;
 }
 
 Checker::Verdict Checker::examine(Kernel& kernel, const Launch& launch, const KernelOutline& outline,

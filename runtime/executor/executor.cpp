@@ -154,7 +154,7 @@ void Executor::start_on_device(Node& node, DeviceId device, bool caller_starts) 
   Worker& worker = worker_of(device);
   const bool quietly = caller_starts && graph_.lone_queue() && !node.awaited();
   if (quietly) to_start_ = &worker;
-  worker.push({&node.instruction(), node.batch(), node.streams(), node.awaited()}, quietly);
+  worker.push({&node.instruction(), node.batch(), node.streams(), node.awaited(), node.holds_up_a_send()}, quietly);
   // An overdue device gets only Frees, which it may do when it wakes.
   lane.started.push_back(lane.overdue ? nullptr : &node);
   if (lane.overdue) graph_.finish(node);

@@ -233,13 +233,20 @@ class Worker::Pipeline {
       } else if (next_streams && in_long_stream()) {
         stream_many(lock);
       } else if (Item item = take(); next_streams) {
-        const bool marks = (hurried_ || item.job.awaited) && !items_.empty() && items_.front().job.streams &&
-                           !items_.front().job.awaited;
+        // Other ranks must not wait for a later launch here. And a CPU that had begun it would leave this thread no
+        // core.
+        const bool more_stream = !items_.empty() && items_.front().job.streams;
+        const bool goes_first =
+            more_stream && item.job.holds_up_a_send && items_.front().job.batch.id != item.job.batch.id;
+        const bool waits = goes_first && !overlaps();
+        const bool marks =
+            (hurried_ || item.job.awaited) && more_stream && !waits && (goes_first || !items_.front().job.awaited);
         polls = polls || item.job.awaited || facts_.rank != 0;
         hurried_ = false;
         drive(lock, [&, busy = under_way_ > 0] {
           if (busy) drain();
           stream(std::move(item), marks);
+          if (waits) end_stream(true);
         });
       } else {
         drive(lock, [&] { begin({std::move(item)}); });

@@ -18,6 +18,7 @@ class Worker {
     Batch batch;           ///< An instruction's, which keeps it alive.
     bool streams = false;  ///< It goes into the device's queue behind others, and is waited for only when needed.
     bool awaited = false;  ///< That is at once.
+    bool holds_up_a_send = false;
   };
   /// How an instruction has ended.
   struct Outcome {

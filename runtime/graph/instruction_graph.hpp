@@ -38,6 +38,11 @@ class InstructionGraph {
     bool streams() const;
     /// Whether another instruction, or the head, waits for its end.
     bool awaited() const { return !after_end_.empty() || batch().urgent; }
+    /// Whether another executor does.
+    bool holds_up_a_send() const {
+      return std::ranges::any_of(after_end_,
+                                 [](const Node* next) { return std::holds_alternative<Send>(next->instruction()); });
+    }
 
    private:
     friend class InstructionGraph;
