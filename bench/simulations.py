@@ -46,7 +46,9 @@ def flow_job(side: int, steps: int) -> Job:
 
 def cg_job(rows: int, steps: int) -> Job:
     groups = rows // 256
-    job = example("cg", {"65536": rows, '"shape": [256]': f'"shape": [{groups}]', '"int": 256': f'"int": {groups}', "60": steps})
+    job = example(
+        "cg", {"65536": rows, '"shape": [256]': f'"shape": [{groups}]', '"int": 256': f'"int": {groups}', "60": steps}
+    )
     job["buffers"]["x"]["save"] = "result.npy"
     output_of([sys.executable, "make_system.py", rows])
     return job

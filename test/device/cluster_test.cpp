@@ -222,6 +222,34 @@ TEST_CASE("a product reaches beyond element 2^31") {
   }
 }
 
+TEST_CASE("rows follow their table when it changes, and a halo wraps") {
+  constexpr int count = 64;
+  auto mark = runtime->kernel(R"(
+    __kernel void mark(__global const int* starts, __global const int* ring, __global int* out) {
+      const int i = get_global_id(0), n = get_global_size(0);
+      for (int at = starts[i]; at < starts[i + 1]; ++at) out[at] = ring[(i + n - 1) % n] + ring[(i + 1) % n];
+    })",
+                              "mark");
+  auto starts = runtime->zeros<int>(count + 1);
+  auto ring = runtime->zeros<int>(count);
+  auto out = runtime->zeros<int>(count * count);
+  for (const bool rising : {true, false}) {
+    std::vector<int> expected;
+    const std::span table = starts.write();
+    const std::span values = ring.write();
+    for (int i = 0; i < count; ++i) values[i] = rising ? i + 1 : 7 * i + 3;
+    for (int i = 0; i <= count; ++i) {
+      table[i] = static_cast<int>(expected.size());
+      if (i < count)
+        expected.insert(expected.end(), rising ? i : count - i,
+                        values[(i + count - 1) % count] + values[(i + 1) % count]);
+    }
+    mark.launch({count, 4}, clsel::read(starts).slice(1).halo(1), clsel::read(ring).slice(1).halo(1).wrap(),
+                clsel::write(out).rows(starts));
+    CHECK(std::ranges::equal(out.read(0, expected.size()), expected));
+  }
+}
+
 // No page of it is ever touched.
 TEST_CASE("a buffer that a host function owns is released after it") {
   const std::uint64_t most = runtime->devices()[0].capacity_bytes;

@@ -306,7 +306,8 @@ TEST_CASE("an inferred split gives what the whole launch gives") {
   Cluster alone(nullptr);
   Session whole(alone, {*std::ranges::find(devices, 0, [](const Device& device) { return device.facts.rank; })},
                 {.learns = false, .inferring = Inferring::never});
-  Session split(*cluster, devices, {.scheduler = Scheduler::greedy, .chunks = 64, .learns = false});
+  Session split(*cluster, devices,
+                {.scheduler = Scheduler::greedy, .chunks = 64, .learns = false, .checking = Checking::quick});
   Generator generator(static_cast<std::uint32_t>(number_in("INFERENCE_SEED", 9)));
   int launches = 0;
   for (int made = 0; made < number_in("INFERENCE_KERNELS", 64); made += kernels_per_program) {

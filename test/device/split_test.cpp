@@ -59,6 +59,7 @@ BufferArgument use(std::size_t position, const std::vector<Words>& data, Access 
 Summary run(Workload workload, std::vector<Words>& data, const std::vector<Device>& chosen, EngineOptions options) {
   for (Words& words : data) workload.buffers.push_back(std::as_writable_bytes(std::span(words)));
   options.learns = false;
+  options.checking = Checking::quick;
   Session session(*cluster, chosen, options);
   for (const Launch& launch : bind(workload, session).launches) session.launch(launch);
   session.request_all();

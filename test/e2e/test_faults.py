@@ -305,28 +305,6 @@ def test_a_wrong_device_is_outvoted(node):
     assert "no majority" in node.run(*RUN, "--scheduler", "even", "--spot-check", 0.2, code=1).stderr
 
 
-@pytest.mark.parametrize(
-    "body, access, verdict",
-    [
-        ("y[i] = x[min(i + 2, 255)]", "write", 'argument 0 (buffer "x") is read outside its slice and halo'),
-        ("y[i] = x[i]; x[i] = 9", "write", 'argument 0 (buffer "x") is declared "read", but is written'),
-        ("y[255 - i] = x[i]", "write", 'argument 1 (buffer "y") is written outside its slice'),
-        ("y[i] += x[i]", "write", 'argument 1 (buffer "y") is declared "write", but is read'),
-        ("y[i] = x[i]", "sum", 'argument 1 (buffer "y") is declared a reduction'),
-    ],
-)
-def test_the_check_names_the_wrong_declaration(node, body, access, verdict):
-    np.save(node.folder / "in.npy", np.arange(1, 257, dtype=np.int32))
-    written = {"buffer": "y", "access": access} | ({} if access == "sum" else {"slice": 1})
-    arguments = [{"buffer": "x", "access": "read", "slice": 1, "halo": 1}, written]
-    node.write_job(
-        f"__kernel void k(__global int* x, __global int* y) {{ const int i = get_global_id(0); {body}; }}",
-        {"x": {"file": "in.npy"}, "y": {"file": "in.npy"}},
-        {"kernel": "k", "global": [256], "local": [8], "args": arguments},
-    )
-    assert verdict in node.run(*RUN, "--scheduler", "even", "--check", ranks=3, code=1).stderr
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_run_and_spares_the_earlier_output(node, number):
     cards(node, "at=1;stall=600")

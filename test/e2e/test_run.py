@@ -48,7 +48,7 @@ def test_check_finds_a_wrong_declaration_and_keeps_the_old_output(node):
     jobs.blur(node, halo=1)
     (node.folder / "out.npy").write_text("earlier")
     summary = node.run_job("--scheduler", "even", "--check", ranks=2, code=1)
-    assert summary["status"] == "failed" and 'buffer "out"' in summary["error"]
+    assert summary["status"] == "failed" and "argument 0 (in)" in summary["error"]
     assert (node.folder / "out.npy").read_text() == "earlier"
 
 

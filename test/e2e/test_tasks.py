@@ -86,7 +86,7 @@ def test_md_check_can_fail(node):
     "text",
     [
         "\ufeff 2\r\nx y z\r\nHe\t0\t0\t0\r\nHe +1.5D0 0 0 extra\r\n\r\n",
-        "2\n\nHe 9 9 9\nHe 7 7 7\n2\nsecond frame\n2 0 0 0 5 5 5\n2 1.5 0 0 5 5 5",
+        "2\n\nHe 9 9 9\nHe 7 7 7\n2\nsecond frame\n2 0 0 0 5\n2 1.5 0 0 5",
         '2\nLattice="1 0 0" Properties=id:I:1:species:S:1:pos:R:3\n1 He 0 0 0\n2 He 1.5 0 0\n',
     ],
 )
@@ -94,6 +94,25 @@ def test_xyz_as_people_save_it(node, text):
     (node.folder / "in.xyz").write_bytes(text.encode())
     node.run("clsel-md", "--input", "in.xyz", "--steps", 0, "-o", "out.xyz")
     assert saved(node).tolist() == [[0] * 6, [1.5] + [0] * 5]
+
+
+@pytest.mark.parametrize(
+    "comment, columns, remark",
+    [
+        ("argon", "1 2 3", "taken for velocities"),
+        ("x y z q vx vy vz", "9 1 2 3", "columns q are left out"),
+        ("properties = species:S:1:pos:R:3:Velocities:R:3", "1 2 3", ""),
+        ("Properties=species:S:1:pos:R:3:vz:R:1:vy:R:1:vx:R:1", "3 2 1", ""),
+        ("Properties=species:S:1:pos:R:3:masses:R:1:momenta:R:3", "40 40 80 120", ""),
+        ("Properties=species:S:1:pos:R:3:velo:R:3:momenta:R:3", "1 2 3 40 80 120", "momenta are left out"),
+        ("x y z fx fy fz", "1 2 3", "start at rest"),
+    ],
+)
+def test_xyz_files_keep_their_velocities(node, comment, columns, remark):
+    (node.folder / "in.xyz").write_text(f"2\n{comment}\nAr 0 0 0 {columns}\nAr 9 0 0 {columns}\n")
+    said = node.run("clsel-md", "--input", "in.xyz", "--steps", 0, "-o", "out.xyz").stderr
+    assert saved(node)[:, 3:].tolist() == 2 * [[0, 0, 0] if "at rest" in remark else [1, 2, 3]]
+    assert remark in said and ("warning: in in.xyz" in said) == bool(remark)
 
 
 @pytest.mark.parametrize(

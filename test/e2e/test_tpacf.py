@@ -49,6 +49,21 @@ FORMS = {
     "colons": sexagesimal("{:02}:{:02}:{:02}.0 {}{:02}:{:02}:{:02}"),
     "letters": "RA,Dec\n" + sexagesimal("{}h{}m{}s,{}{}°{}′{}″"),
     "spaces": "RAJ2000|DEJ2000\n" + sexagesimal("{:02} {:02} {:02}|{}{:02} {:02} {:02}"),
+    "titles above": "Survey of 2023 and 2024\nRA, Dec, redshift\nz,ra,dec\n" + rows("0.{i},{:.10f},{:.10f}"),
+    "title above bare rows": "The galaxies of 2024\n" + rows("{:.10f} {:.10f}"),
+    "index": "\tra\tdec\n" + rows("{i}\t{:.10f}\t{:.10f}"),
+    "aligned": "id\t\tra\tdec\tz\n" + rows("{i}\t{:.10f}\t{:.10f}\t0.5"),
+    "quoted commas": "'ra','dec'\n" + rows('"{:.10f}";"{:.10f}"').replace(".", ",").replace(";", ","),
+    "blanks and commas": rows("{:.10f} {:.10f}").replace(".", ","),
+    "units after blanks": "# Dec [deg]  Right Ascension (J2000) [decimal hours]\n"
+    + rows("{1:.10f} {0:.12f}", np.array(DEGREES) / (15, 1)),
+    "short units": "id,ra,dec,z\n,rad,rad\n" + rows("{i},{:.14f},{:.14f},0", np.radians(DEGREES)),
+    "commented units": "# ra dec\n# rads rads\n" + rows("{:.14f} {:.14f}", np.radians(DEGREES)),
+    "ecsv": "# - {name: ra, unit: rad}\n# - {name: dec, unit: rad}\nra dec\n"
+    + rows("{:.14f} {:.14f}", np.radians(DEGREES)),
+    "numbered": "# Column 1: Dec\n# Column 2: RA\n" + rows("{1:.10f} {0:.10f}"),
+    "delta": "delta,RA_deg,Dec_deg\n" + rows("0.{i},{:.10f},{:.10f}"),
+    "marks": "ra,dec,z\n" + sexagesimal("{}:{}:{},{}{}°{}'{}\",0"),
 }
 
 
@@ -70,6 +85,15 @@ def test_every_form_gives_the_same_counts(node, form):
         ("ra dec\n10 20\n11 NaN\n", 'line 3: the declination is "NaN"'),
         ("10 20\n11 2400\n", "line 2: the declination 2400 is beyond 90 degrees; see --units"),
         ("3\n10 20\n11 21\n", "announces 3 positions, but has 2"),
+        ("ra,dec\nNaN,NaN\n10,20\n11,21\n", "line 2: it is neither a row nor one of units"),
+        (
+            '"ra" "dec"\n"1" 10 20\n',
+            'do not match the titles in line 1; give --columns with their numbers\n  "1" 10 20',
+        ),
+        ("ra (grad),dec\n10,20\n", 'line 1: "grad" is no known unit of right ascension; give --units'),
+        ("# all angles are in radians\nra,dec\n1,0.2\n", '"radians" may be the unit of the positions; give --units'),
+        ("# first the dec, then the ra\n10 20\n", "line 1: no title says which"),
+        ("y x\n10 20\n", "line 1: no title says which"),
         ("ra dec\n", "has no positions"),
         ("\0\1", "not plain text"),
     ],
