@@ -218,7 +218,10 @@ void read_swaps(const JobNode& swaps, Job& job) {
     const files::Form& second = job.buffers[b].form;
     if (a == b) pair.refuse("a buffer cannot be swapped with itself");
     if (first.type() != second.type() || first.count() != second.count())
-      pair.refuse("swapped buffers need the same type and as many elements");
+      pair.refuse(
+          fmt::format("swapped buffers need the same type and as many elements, but these have {} of {} and {} of {}",
+                      first.count(), numpy_name(static_cast<ElementType>(first.type())), second.count(),
+                      numpy_name(static_cast<ElementType>(second.type()))));
     std::swap(job.swapped[a], job.swapped[b]);
   }
 }

@@ -1,6 +1,7 @@
 #include <clsel/clsel.hpp>
 
 #include "command/commands.hpp"
+#include "executor/crash_notice.hpp"
 #include "executor/worker.hpp"
 #include "model/error.hpp"
 #include "model/text.hpp"
@@ -41,6 +42,7 @@ int dispatch(const Arguments& arguments) {
        {std::pair{"exec", &exec}, {"lease", &lease}, {"health", &health}, {"scrub", &scrub}}) {
     if (!arguments.empty() && arguments.front() == known) return command({arguments.begin() + 1, arguments.end()});
   }
+  exit_after_crash_with(static_cast<int>(Fault::failed));
   // What only looks at devices may do so on each rank, if the ranks cannot meet.
   const bool needs_ranks = !arguments.empty() && (arguments.front() == "run" || arguments.front() == "worker");
   const std::optional<Launcher> launcher = find_launcher();

@@ -7,7 +7,6 @@
 #include "command/report.hpp"
 #include "command/snapshots.hpp"
 #include "command/trace.hpp"
-#include "executor/crash_notice.hpp"
 #include "files/io.hpp"
 #include "model/compare.hpp"
 
@@ -239,7 +238,6 @@ int run(const Arguments& arguments, Cluster& cluster) {
   const SelectionFlags selection(command_line);
   if (!command_line.parse(arguments)) return 0;
   if (!flags.summary.empty()) files::check_writable(flags.summary);
-  exit_after_crash_with(static_cast<int>(Fault::failed));
 
   Outcome outcome;
   const auto write_summary = [&](const std::string& error) {

@@ -137,7 +137,7 @@ void Source::open(Raw raw) {
     if (head.starts_with("\x89PNG")) return void(image_ = read_png(file.get(), size));
     if (is_pnm(head)) return void(image_ = read_pnm(file.get(), size));
     if (const std::string_view format = foreign_format(head, extension); !format.empty()) {
-      refuse("it is {}, which clsel does not read; save it as .npy{}", format,
+      refuse("it is not a .npy, PNG, PGM or PPM file, but {}; convert it{}", format,
              raw.type ? R"(, or give "raw": true to take its bytes as they are)" : "");
     }
     const bool promises_format = extension == ".npy" || is_image(extension);

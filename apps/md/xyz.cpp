@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <optional>
+#include <utility>
 
 #include "files/io.hpp"
 
@@ -38,7 +39,7 @@ std::optional<Number> parse(std::string_view word) {
 using Triple = std::array<std::size_t, 3>;
 
 struct Columns {
-  std::size_t element = 0;
+  std::optional<std::size_t> element = 0;
   Triple position{1, 2, 3};
   std::optional<Triple> velocity;
   bool holds_momenta = false;
@@ -83,22 +84,31 @@ std::optional<Triple> take_triple(std::vector<Title>& titles, const Words& names
 
 Columns columns_by(std::vector<Title> titles) {
   Columns columns;
+  for (Title& title : titles) {
+    if (title.name == "xu" || title.name == "yu" || title.name == "zu") title.name.pop_back();
+    if (title.name == "element" || title.name == "type" || title.name == "symbol" || title.name == "atom")
+      title.name = "species";
+  }
   columns.position = take_triple(titles, {"pos", "position", "positions"}, {""}).value_or(columns.position);
+  if (!titles.empty() && std::ranges::count(titles, "species", &Title::name) == 0 && titles[0].name.empty())
+    columns.element.reset();
   columns.velocity = take_triple(titles, {"velo", "vel", "velocity", "velocities", "v"}, {"v", "v_", "vel", "vel_"});
   if (!columns.velocity) {
     columns.velocity = take_triple(titles, {"momenta", "momentum"}, {"p", "p_"});
     columns.holds_momenta = columns.velocity.has_value();
   }
   std::size_t column = 0;
+  bool has_species = false;
   for (const auto& [name, width] : titles) {
     const bool is_mass = (name == "mass" || name == "masses") && columns.holds_momenta;
-    if (name == "species") columns.element = column;
+    if (name == "species" && !std::exchange(has_species, true)) columns.element = column;
     if (is_mass) columns.mass = column;
     if (!name.empty() && name != "species" && !is_mass && column != columns.element) columns.unused.push_back(name);
     column += width;
   }
-  columns.count = 1 + std::max({columns.element, columns.mass.value_or(0), std::ranges::max(columns.position),
-                                std::ranges::max(columns.velocity.value_or(Triple{}))});
+  columns.count =
+      1 + std::max({columns.element.value_or(0), columns.mass.value_or(0), std::ranges::max(columns.position),
+                    std::ranges::max(columns.velocity.value_or(Triple{}))});
   return columns;
 }
 
@@ -161,20 +171,32 @@ class Reader {
     return {};
   }
 
-  // A plain comment may name the columns from x on. Else those of a row of seven are taken for velocities.
-  static Columns plain_columns(const std::string& comment, const Words& row) {
-    const Words words = words_of(comment, " \t\r,;:()[]");
-    const Words position{"x", "y", "z"};
+  // A plain comment may name all columns, or those from x on. Else those of a row of seven are taken for velocities.
+  Columns plain_columns(std::string comment, const Words& row) const {
+    for (std::size_t at = 0; (at = comment.find_first_of("([", at)) != std::string::npos;) {
+      const std::size_t end = comment.find_first_of(" ,)]", at);
+      end != std::string::npos && (comment[end] == ')' || comment[end] == ']') ? void(comment.erase(at, end + 1 - at))
+                                                                               : void(++at);
+    }
+    const Words words = words_of(comment, " \t\r,;:#()[]");
+    auto first = std::ranges::search(words, Words{"x", "y", "z"}).begin();
+    if (first == words.end()) first = std::ranges::search(words, Words{"xu", "yu", "zu"}).begin();
+    const bool named = first != words.end();
     std::vector<Title> titles{{"species"}};
-    const auto named = std::ranges::search(words, position).begin();
-    for (auto word = named; word != words.end() && titles.size() < row.size(); ++word) titles.push_back({*word});
-    if (named == words.end()) titles.push_back({"pos", 3});
+    if (named && (words.size() == row.size() || words.end() - first == std::ssize(row))) {
+      titles.clear();
+      first = words.end() - std::ssize(row);
+    }
+    for (; first != words.end() && titles.size() < row.size(); ++first) titles.push_back({*first});
+    if (!named) titles.push_back({"pos", 3});
     const bool hints_at_forces =
         comment.find("force") != std::string::npos || comment.find("grad") != std::string::npos;
-    if (named == words.end() && row.size() == 7 && !hints_at_forces) titles.push_back({"velo", 3});
+    if (!named && row.size() == 7 && !hints_at_forces) titles.push_back({"velo", 3});
+    if (titles[0].name == "species" && parse<double>(row[0]) && !parse<std::uint64_t>(row[0]))
+      refuse("a row starts with the element; or name the columns in the comment, as in: x y z vx vy vz");
     std::size_t count = 0;
     for (const Title& title : titles) count += title.width;
-    if (count < row.size()) titles.push_back({fmt::format("{} to {}", count + 1, row.size()), row.size() - count});
+    if (count < row.size()) titles.push_back({fmt::format("from {} on", count + 1), row.size() - count});
     return columns_by(titles);
   }
 
@@ -207,7 +229,7 @@ class Reader {
         refuse(fmt::format("expected {} columns with blanks between, as in: He 0.0 1.5 -2.0", columns.count));
       const double mass = columns.mass ? number_at(*words, *columns.mass) : 1;
       if (mass <= 0) refuse(fmt::format("the mass is {}", mass));
-      atoms.elements.push_back((*words)[columns.element]);
+      atoms.elements.push_back(columns.element ? (*words)[*columns.element] : "X");
       atoms.positions.push_back(vector_at(*words, columns.position));
       atoms.velocities.push_back(columns.velocity ? vector_at(*words, *columns.velocity, mass) : Vector{});
     }

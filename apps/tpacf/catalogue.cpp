@@ -24,7 +24,9 @@ constexpr std::size_t most_heading_bytes = 16 << 20;
 class Reader {
  public:
   Reader(const std::string& name, const CatalogueFormat& format)
-      : wishes_{name, split_fields(format.columns, ','), !format.units.empty()} {
+      : wishes_{name, split_fields(format.columns, ','), !format.units.empty(),
+                !format.units.empty() && !format.borrowed},
+        borrowed_(format.borrowed) {
     const Unit unit = unit_in(format.units);
     if (wishes_.has_units && (unit.radians == 0 || !unit.unknown.empty()))
       files::refuse("--units takes deg, rad, arcmin, arcsec or hours, not \"{}\"", format.units);
@@ -39,7 +41,7 @@ class Reader {
     if (text.find('\0') != std::string_view::npos)
       files::refuse("{}, line {}: this is not plain text; save the table as UTF-8 text or CSV", wishes_.file, number_);
     const std::size_t start = text.find_first_not_of(" \t,;\"");
-    if (start == std::string_view::npos || text.starts_with("sep=")) return;
+    if (start == std::string_view::npos || text.starts_with("sep=") || is_decoration(text)) return;
     const bool is_comment = std::string_view("#%\\").find(text[start]) != std::string_view::npos &&
                             !is_spreadsheet_error(text.substr(start));
     if (is_comment) text.remove_prefix(std::min(text.find_first_not_of(text[start], start), text.size()));
@@ -60,7 +62,29 @@ class Reader {
   }
 
  private:
+  // As pandas gives them to columns that have no names.
+  void drop_numbered_titles() {
+    if (held_.size() < 2 || held_[1].text.find('.') == std::string::npos) return;
+    Fields fields = split_fields(held_[0].text, separator_of(held_[1].text));
+    std::erase(fields, "");
+    std::size_t count = 0;
+    while (count < fields.size() && fields[count] == std::to_string(count)) ++count;
+    if (count > 1 && count == fields.size()) held_.erase(held_.begin());
+  }
+
+  bool can_be_read_with(const Fields& columns) const {
+    const Wishes wishes{wishes_.file, columns, true};
+    const std::size_t first = find_first_row(held_, wishes);
+    try {
+      return first < held_.size() && read_heading(std::span(held_).first(first), held_[first], wishes).width > 0;
+    } catch (const clsel::Failure&) {
+      return false;
+    }
+  }
+
   void take_held_lines() {
+    drop_numbered_titles();
+    if (borrowed_ && !can_be_read_with(wishes_.columns) && can_be_read_with({})) wishes_.columns.clear();
     const std::size_t first = find_first_row(held_, wishes_);
     if (first == held_.size())
       files::refuse("{} has no positions{}", wishes_.file, held_lines_ < most_lines_above ? "" : " in its first lines");
@@ -80,8 +104,8 @@ class Reader {
     }
     const bool in_hours = angle->in_hours || (axis == 0 && !angle->in_degrees && stated_unit != degree);
     const double unit = angle->sexagesimal  ? (in_hours ? hour : degree)
-                        : wishes_.has_units ? given_units_[axis]
                         : stated_unit > 0   ? stated_unit
+                        : wishes_.has_units ? given_units_[axis]
                                             : degree;
     if (std::abs(angle->value * unit) > (axis == 0 ? 360 : 90) * degree * (1 + 1e-6)) {
       refuse_line(
@@ -92,8 +116,7 @@ class Reader {
   }
 
   void take_row(const Line& line, const Layout& layout) {
-    const std::size_t bar = layout.separator == '|' && line.text.starts_with('|') ? 1 : 0;
-    Fields fields = split_fields(std::string_view(line.text).substr(bar), layout.separator);
+    Fields fields = layout.split(line.text);
     // With blanks between them, a missing field would shift the others.
     if (fields.size() > layout.width || (fields.size() < layout.width && layout.separator == ' '))
       refuse_line(wishes_.file, line, fmt::format("it has {} fields instead of {}", fields.size(), layout.width));
@@ -104,6 +127,7 @@ class Reader {
   }
 
   Wishes wishes_;
+  bool borrowed_;
   std::array<double, 2> given_units_{};
   std::size_t number_ = 0;
   std::vector<Line> held_;

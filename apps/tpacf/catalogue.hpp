@@ -15,6 +15,8 @@ struct Direction {
 struct CatalogueFormat {
   std::string columns;  ///< Two names, or numbers from 1, with a comma between. Empty lets the header decide.
   std::string units;    ///< As in "deg" or "hours". Empty means what the header says, or degrees.
+  bool borrowed =
+      false;  ///< They were given for another file, so this one's own units go first, and columns it lacks are ignored.
 };
 
 /// Reads a table as docs/applications.md describes it. Refuses what is broken or ambiguous, naming the line.

@@ -42,7 +42,8 @@ std::optional<Columns> find_columns(const Fields& titles, const Wishes& wishes) 
       const Title title = read_title(text);
       if (!wanted.empty()) return title.full == wanted ? 3 : title.bare == wanted ? 2 : title.name == wanted ? 1 : 0;
       return likelihood(title.name, axis) * 2 + (likelihood(title.bare, axis) == 2 ? 1 : 0) +
-             (likelihood(title.name, axis) == 1 && title.name != title.bare ? 1 : 0);
+             (likelihood(title.name, axis) == 1 && title.name != title.bare ? 1 : 0) -
+             (likelihood(title.name, axis) == 2 && title.full.find("1950") != std::string::npos ? 1 : 0);
     };
     const auto best = std::ranges::max_element(titles, {}, merit);
     if (best == titles.end() || merit(*best) == 0) return std::nullopt;
@@ -58,6 +59,19 @@ bool has_titles(const Line& line, const Wishes& wishes) {
 }
 
 bool is_rule(const Line& line) { return line.text.find_first_not_of("-=+|:,; \t") == std::string::npos; }
+
+// Whether both angles go on in the next two fields, as in "12 30 01.5 -05 10 20". The sign may have a field too.
+bool has_parts(const Fields& fields, Columns columns) {
+  const auto is_whole = [](const std::string& field) {
+    return field.find_first_not_of("+-0123456789") == std::string::npos;
+  };
+  const auto goes_on = [&](std::size_t at) {
+    return at + 2 < fields.size() && is_whole(fields[at]) && is_whole(fields[at + 1]) &&
+           is_angle(fields[at] + " " + fields[at + 1] + " " + fields[at + 2]);
+  };
+  const std::size_t gap = std::ranges::max(columns) - std::ranges::min(columns);
+  return (gap == 3 || gap == 4) && std::ranges::all_of(columns, goes_on);
+}
 
 class HeadingReader {
  public:
@@ -77,6 +91,7 @@ class HeadingReader {
     }
     for (const Line& line : heading_) take_described_unit(line);
     for (const Line& line : heading_) refuse_stray_unit(line);
+    layout_.in_parts = has_parts(layout_.split(row_.text), layout_.columns);
     return layout_;
   }
 
@@ -84,7 +99,7 @@ class HeadingReader {
   [[noreturn]] void refuse(const Line& line, std::string_view cause) const { refuse_line(wishes_.file, line, cause); }
 
   void take_unit(std::size_t axis, const Unit& unit, const Line& line) {
-    if (wishes_.has_units) return;
+    if (wishes_.units_override || (wishes_.has_units && !unit.unknown.empty())) return;
     double& known = layout_.units[axis];
     if (!unit.unknown.empty())
       refuse(line, fmt::format("\"{}\" is no known unit of {}; give --units", unit.unknown, axis_names[axis]));
@@ -97,17 +112,48 @@ class HeadingReader {
     layout_.columns = columns;
     for (const std::size_t axis : {0, 1}) {
       const Title title = read_title(titles[columns[axis]]);
+      // VizieR adds columns of its own, with an underscore before the same title.
+      const auto is_twin = [&](const std::string& other) {
+        return read_title(other).full == title.full && other.starts_with('_') == titles[columns[axis]].starts_with('_');
+      };
+      if (std::ranges::count_if(titles, is_twin) > 1)
+        refuse(line, fmt::format("several columns have the title of the {}; give --columns with their numbers",
+                                 axis_names[axis]));
       names_[axis] = title.bare;
       take_unit(axis, title.unit, line);
     }
   }
 
+  bool keeps_to_bars(const Line& titles, Columns columns) {
+    Layout barred;
+    for (std::size_t at = titles.text.find('|'); at != std::string::npos; at = titles.text.find('|', at + 1)) {
+      if (at < row_.text.size() && row_.text[at] != ' ') return false;
+      barred.bars.push_back(at);
+    }
+    const Fields fields = barred.split(row_.text);
+    const auto has_angle = [&](std::size_t column) { return column < fields.size() && is_angle(fields[column]); };
+    if (!is_barred(titles) || !std::ranges::all_of(columns, has_angle)) return false;
+    layout_.bars = std::move(barred.bars);
+    return true;
+  }
+
   // The titles must be those of the first row's fields. Only with a separator that shows empty fields may it lack some.
   bool fits(const Line& line, bool needs_angles) {
     for (const char separator : separators) {
-      const Fields titles = split_titles(body_of(line), separator);
+      Fields titles = split_titles(body_of(line), separator);
+      // R and pandas write no title over the numbers of the rows.
+      const Fields own_fields = split_fields(row_.text, separator);
+      if (!line.is_comment && own_fields.size() == titles.size() + 1 &&
+          (own_fields[0] == "0" || own_fields[0] == "1") && separator != ',')
+        titles.insert(titles.begin(), "row");
       const std::optional<Columns> columns = find_columns(titles, wishes_);
       if (!columns) continue;
+      if (separator == '|' && keeps_to_bars(line, *columns)) {
+        std::tie(layout_.separator, layout_.width, title_separator_, titles_) =
+            std::tuple('|', titles.size(), '|', &line);
+        take_titles(titles, *columns, line);
+        return true;
+      }
       for (const char own : {separator, line.is_comment || is_barred(line) ? separator_of(row_.text) : separator}) {
         const Fields fields = split_fields(own == '|' ? body_of(row_) : row_.text, own);
         const bool aligns = own == '\t' && std::ranges::count(titles, "") > 0 &&
@@ -199,10 +245,16 @@ class HeadingReader {
   // Under the titles, only units and types may stand. A comment may also be something else.
   void take_units_row(const Line& line) {
     const Fields fields = split_fields(body_of(line), title_separator_);
-    const bool aligned = title_separator_ != ' ' || fields.size() == layout_.width;
+    // With blanks, columns without a unit leave no trace. Two units can then only be those of the two angles.
+    const bool only_two =
+        title_separator_ == ' ' && fields.size() == 2 && unit_in(fields[0]).radians * unit_in(fields[1]).radians > 0;
+    const bool aligned = title_separator_ != ' ' || fields.size() == layout_.width || only_two;
     std::array<Unit, 2> units;
     for (const std::size_t axis : {0, 1}) {
-      const std::string field = layout_.columns[axis] < fields.size() ? fields[layout_.columns[axis]] : "";
+      const std::size_t column = !only_two                                           ? layout_.columns[axis]
+                                 : layout_.columns[axis] > layout_.columns[1 - axis] ? 1
+                                                                                     : 0;
+      const std::string field = column < fields.size() ? fields[column] : "";
       units[axis] = unit_in(is_barred(line) && field == "null" ? "" : field);
     }
     const bool is_clear = aligned && units[0].unknown.empty() && units[1].unknown.empty();
@@ -210,7 +262,7 @@ class HeadingReader {
     const bool in_degrees =
         std::ranges::all_of(fields, [](const std::string& field) { return unit_in(field).radians == degree; });
     if (!is_clear && !in_degrees && !wishes_.has_units)
-      refuse(line, "it is neither a row nor one of units for these titles; give --units, or make it a comment");
+      refuse(line, "it is neither a row nor one of units for these titles; give --units, or remove it");
     for (std::size_t axis = 0; axis < 2 && is_clear; ++axis) take_unit(axis, units[axis], line);
     understood_.push_back(&line);
   }
@@ -267,6 +319,29 @@ class HeadingReader {
 };
 
 }  // namespace
+
+Fields Layout::split(std::string_view row) const {
+  Fields fields;
+  for (std::size_t i = 0; i + 1 < bars.size() && bars[i] < row.size(); ++i) {
+    const Fields words =
+        split_fields(row.substr(bars[i], i + 2 < bars.size() ? bars[i + 1] - bars[i] : row.size()), '|');
+    fields.push_back(words.empty() ? "" : words[0]);
+  }
+  if (bars.empty()) fields = split_fields(row.substr(separator == '|' && row.starts_with('|') ? 1 : 0), separator);
+  for (const std::size_t at : columns) {
+    if (!in_parts || at + 2 >= fields.size()) continue;
+    fields[at] += ":" + fields[at + 1] + ":" + fields[at + 2];
+    if (at > 0 && fields[at - 1] == "-") fields[at].insert(0, "-");
+  }
+  return fields;
+}
+
+bool is_decoration(std::string_view text) {
+  const Fields words = words_in(text);
+  const bool has_run = text.find("---") != std::string::npos || text.find("===") != std::string::npos;
+  return (has_run && text.find_first_not_of("-=+|: \t") == std::string::npos) || text == "[EOD]" ||
+         (text.starts_with('(') && words.size() > 1 && words[1] == "rows");
+}
 
 void refuse_line(const std::string& file, const Line& line, std::string_view cause) {
   std::string shown = line.text.substr(0, 200);

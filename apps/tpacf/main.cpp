@@ -47,6 +47,16 @@ Catalogue load(const std::string& path, const CatalogueFormat& format) {
   return catalogue;
 }
 
+Catalogue load_random(const std::string& path, const CatalogueFormat& own, const CatalogueFormat& of_data) {
+  const bool borrows = own.columns.empty() && own.units.empty();
+  try {
+    return load(path, borrows ? CatalogueFormat{of_data.columns, of_data.units, true} : own);
+  } catch (const clsel::Failure& failure) {
+    if (std::string_view(failure.what()).find(" --") == std::string_view::npos) throw;
+    files::refuse("{}\nfor RANDOM alone, the options are --random-columns and --random-units", failure.what());
+  }
+}
+
 // Even over the smallest box of right ascension and declination that holds the data, which may straddle 0 hours.
 Catalogue scatter_like(const Catalogue& data) {
   std::vector<double> ascensions;
@@ -95,6 +105,7 @@ int main(int argc, char** argv) {
   std::string output;
   Bins bins;
   CatalogueFormat format;
+  CatalogueFormat random_format;
   app.command_line.operand("DATA", data_path, true);
   app.command_line.operand("RANDOM", random_path, false);
   app.command_line.option("min-angle", bins.least_degrees, "DEGREES", "where the first bin starts (0.01)");
@@ -104,6 +115,8 @@ int main(int argc, char** argv) {
   app.command_line.option("columns", format.columns, "RA,DEC", "their titles, or their numbers from 1");
   app.command_line.option("units", format.units, "NAME",
                           "deg, rad, arcmin, arcsec, or hours for RA with degrees for DEC");
+  app.command_line.option("random-columns", random_format.columns, "RA,DEC", "if RANDOM differs from DATA");
+  app.command_line.option("random-units", random_format.units, "NAME", "the same");
   app.command_line.option("output,o", output, "FILE", "instead of standard output");
   return app.run(argc, argv, [&](clsel::Runtime& runtime) {
     const std::vector<double> edges = edges_of(bins);
@@ -111,7 +124,7 @@ int main(int argc, char** argv) {
     const Catalogue data = load(data_path, format);
     if (random_path.empty())
       fmt::print(stderr, "without RANDOM, the survey is taken to fill the box around its positions\n");
-    const Catalogue random = random_path.empty() ? scatter_like(data) : load(random_path, format);
+    const Catalogue random = random_path.empty() ? scatter_like(data) : load_random(random_path, random_format, format);
 
     PairCounter counter(runtime, edges);
     const std::array counts{counter.count(data, data), counter.count(data, random), counter.count(random, random)};

@@ -71,7 +71,8 @@ Fields split_titles(std::string_view line, char separator) {
 
 int likelihood(std::string_view name, std::size_t axis) {
   constexpr std::array usual{" ra rightascension racoord coordra ", " dec de decl declination deccoord coorddec "};
-  constexpr std::array others{" alpha alphawin lon long longitude glon ", " delta deltawin lat latitude glat "};
+  constexpr std::array others{" alpha alphawin lon long longitude glon l ramean plugra targetra ",
+                              " delta deltawin lat latitude glat b decmean plugdec targetdec "};
   return is_among(name, usual.at(axis)) ? 2 : is_among(name, others.at(axis)) ? 1 : 0;
 }
 

@@ -113,7 +113,7 @@ bool Checker::waives(const Launch& launch, bool runs) {
   if (!full) {
     kernel.credit_steps +=
         steps_for_a_launch + static_cast<std::int64_t>(launch.range.work_items() / work_items_for_a_step);
-    if (kernel.credit_steps < 0) return true;
+    if (kernel.credit_steps < 0 && runs && kernel.declarations_seen.contains(key_of_declarations(launch))) return true;
   }
   const auto passed = kernel.passed.find(key_of(launch, kernel.steering));
   if (passed != kernel.passed.end() && full && runs) count(kernel, passed->second);
@@ -149,13 +149,15 @@ void Checker::check(const Launch& launch, const KernelOutline& outline, bool run
   const checks::Inspection corners = checks::inspect_corners(outline, without_rows(launch));
   kernel.credit_steps -= static_cast<std::int64_t>(corners.steps);
   refuse_if_wrong(corners, launch, outline, {});
-  if (checking_ == Checking::quick) kernel.passed[key_of(launch, kernel.steering)];
+  if (checking_ == Checking::quick) {
+    kernel.passed[key_of(launch, kernel.steering)];
+    kernel.declarations_seen.insert(key_of_declarations(launch));
+  }
   if (checking_ == Checking::full && runs) check_fully(kernel, launch, outline);
 }
 
 void Checker::check_fully(Kernel& kernel, const Launch& launch, const KernelOutline& outline) {
   std::uint64_t key = key_of(launch, kernel.steering);
-  if (!checks::declares_anything(launch)) return count(kernel, kernel.passed[key] = {"declares nothing"});
   mix(key, 1);
   for (const std::uint32_t position : kernel.tables) {
     if (const BufferArgument* table = buffer_at(launch, position)) mix(key, session_.version_of(table->buffer.id));
@@ -182,7 +184,8 @@ Checker::Verdict Checker::examine(Kernel& kernel, const Launch& launch, const Ke
     if (checks::is_passed_twice(launch, argument->buffer.id)) twice.insert(position);
   }
   const std::uint64_t key = has_rows(launch) ? key_with_tables : key_of(launch, kernel.steering);
-  if (open.empty() && twice.empty()) return kernel.passed[key] = {};
+  Verdict verdict{checks::declares_anything(launch) ? "" : "declares nothing"};
+  if (open.empty() && twice.empty() && kernel.tables.empty()) return kernel.passed[key] = verdict;
 
   // Whether the next such launch may do something else.
   bool depends_on_data = true;
@@ -195,13 +198,19 @@ Checker::Verdict Checker::examine(Kernel& kernel, const Launch& launch, const Ke
         continue;
       if (const std::byte* data = session_.contents_of(table->buffer)) tables[position] = {data, table->buffer.bytes};
     }
-    checks::Inspection found = checks::inspect(outline, launch, tables, open, checks::Layers::many);
+    // An index from a table may leave a buffer whose declaration is beyond doubt.
+    checks::Positions followed = open;
+    for (const auto& [position, argument] : checks::buffers_in(launch)) {
+      if (!tables.empty()) followed.insert(position);
+    }
+    const checks::Inspection found = checks::inspect(outline, launch, tables, followed, checks::Layers::many);
     refuse_if_wrong(found, launch, outline, tables);
-    depends_on_data = !found.doubts.empty() || !twice.empty();
-    if (found.complete) open = std::move(found.doubts);
+    const auto is_doubtful = [&](std::size_t position) { return found.doubts.contains(position); };
+    depends_on_data = std::ranges::any_of(open, is_doubtful) || !twice.empty();
+    if (found.complete) std::erase_if(open, std::not_fn(is_doubtful));
   }
   open.merge(twice);
-  Verdict verdict = open.empty() ? Verdict{} : try_out(launch, outline, open);
+  if (!open.empty()) verdict = try_out(launch, outline, open);
   if (!depends_on_data || !verdict.obstacle.empty())
     kernel.passed[kernel.tables.empty() ? key : key_with_tables] = verdict;
   return verdict;
@@ -219,17 +228,18 @@ Checker::Verdict Checker::try_out(const Launch& launch, const KernelOutline& out
   }
   if (bytes > ram_limits().group_bytes) return {"has buffers too large to be copied"};
   const SessionTestbed testbed(session_, launch, doubtful, written);
+  checks::Testbed bed = testbed.get();
+  bed.has_atomics = !outline.obstacles.empty() || std::ranges::any_of(outline.touches, &Touch::is_atomic);
   checks::TrialResult result;
   try {
-    result = checks::run_trial(launch, doubtful, testbed.get(), true);
+    result = checks::run_trial(launch, doubtful, bed, true);
   } catch (const Error& error) {
     if (error.fault() != Fault::bad_input) throw;
     return {"does not fit one device whole"};
   }
   if (const std::optional<checks::Mistake>& mistake = result.mistake) {
-    refuse(*mistake, launch, outline, [&](const Launch& changed) {
-      return !checks::run_trial(changed, {mistake->position}, testbed.get(), false).mistake;
-    });
+    refuse(*mistake, launch, outline,
+           [&](const Launch& changed) { return !checks::run_trial(changed, {mistake->position}, bed, false).mistake; });
   }
   return {result.repeatable ? "" : "gives other results each time, so only its writes were tested", true};
 }

@@ -2,6 +2,7 @@
 
 #include "api/session.hpp"
 #include "model/rows.hpp"
+#include "model/validate.hpp"
 
 namespace clsel {
 namespace {
@@ -74,8 +75,10 @@ double Session::complete(Lock& lock, Launch& launch, bool runs) {
       reject("cannot launch {}: in the rows of argument {}, {}", kernel.source().name, i, error.what());
     }
   }
+  // A local size that no device takes is the plainer mistake.
+  const auto takes_its_groups = [&](const Device& device) { return !why_unfit(launch, device.facts, nullptr); };
   // Earlier launches go on while the lock is open.
-  if (launch.only.count == 0 && !checker_.waives(launch, runs)) {
+  if (launch.only.count == 0 && !checker_.waives(launch, runs) && std::ranges::any_of(devices_, takes_its_groups)) {
     lock.unlock();
     checker_.check(launch, inferences_.outline_of(launch.kernel, kernel.source()), runs);
     lock.lock();

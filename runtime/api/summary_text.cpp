@@ -23,8 +23,8 @@ std::string summary_json(const Summary& summary, const std::vector<std::string>&
 std::string check_text(const CheckSummary& check) {
   std::string text;
   if (check.tested_any()) {
-    text = fmt::format("the declarations are right: {} launches by analysis, {} by runs with poisoned memory\n",
-                       check.launches_proven, check.launches_tried);
+    text = fmt::format("the declarations are right: {} launch{} by analysis, {} by runs with poisoned memory\n",
+                       check.launches_proven, check.launches_proven == 1 ? "" : "es", check.launches_tried);
   } else if (!check.untested.empty()) {
     text = "the check could test no declaration\n";
   }

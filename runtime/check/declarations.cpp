@@ -19,6 +19,9 @@ std::string declaration_of(const BufferArgument& argument) {
   const char* unit = argument.type == ElementType::opaque ? " bytes" : "";
   if (argument.rows.given()) {
     text += " with rows";
+    if (argument.slice != 1)
+      text += fmt::format(" and {} {}{}", argument.slice != 0 ? "slice" : "group_slice",
+                          argument.slice + argument.group_slice, unit);
   } else if (argument.sliced()) {
     text += fmt::format(" with {} {}{}", argument.slice != 0 ? "slice" : "group_slice",
                         argument.slice + argument.group_slice, unit);
@@ -27,8 +30,31 @@ std::string declaration_of(const BufferArgument& argument) {
   return argument.wrap ? text + " and wrap" : text;
 }
 
+BufferArgument with_rows_of(const BufferArgument& other, const BufferArgument& given) {
+  BufferArgument own = plainly(given, given.access);
+  LayerBounds bounds = *other.by_layer;
+  for (ByteRange& entry : bounds.entries)
+    entry = {entry.begin / other.element_bytes * own.element_bytes,
+             entry.end / other.element_bytes * own.element_bytes};
+  std::tie(own.slice, own.rows, own.by_layer) =
+      std::tuple(1, other.rows, std::make_shared<const LayerBounds>(std::move(bounds)));
+  return own;
+}
+
+// The grid may be what is wrong.
+std::string doubt_about_grid(const BufferArgument& argument, const NdRange& range) {
+  if (argument.slice == 0 || argument.rows.given()) return "";
+  const std::uint64_t slices = argument.buffer.bytes / argument.element_bytes / argument.slice;
+  const std::uint64_t ids = range.offset[range.split] + range.global[range.split];
+  if (range.dimensions == 1 || (slices <= ids && ids < slices + range.local[range.split])) return "";
+  return fmt::format(
+      "it has {} such slices for {} ids of dimension {}, so correct the global size if that is wrong, or else ", slices,
+      ids, range.split);
+}
+
 // Without halos.
-std::vector<BufferArgument> slicings_of(const BufferArgument& given, const NdRange& range, std::uint64_t likely_slice) {
+std::vector<BufferArgument> slicings_of(const BufferArgument& given, const Launch& launch, std::uint64_t likely_slice) {
+  const NdRange& range = launch.range;
   const std::uint64_t elements = given.buffer.bytes / given.element_bytes;
   const std::uint64_t ids = range.offset[range.split] + range.global[range.split];
   std::vector<BufferArgument> all;
@@ -37,7 +63,10 @@ std::vector<BufferArgument> slicings_of(const BufferArgument& given, const NdRan
     std::tie(own.slice, own.group_slice) = std::pair(slice, group_slice);
     if (own.sliced() && std::ranges::count(all, own) == 0) all.push_back(own);
   };
-  if (given.rows.given() && given.halo == 0) all.push_back(given);
+  for_each_buffer(launch, [&](const BufferArgument& other) {
+    if (other.rows.given() && other.halo == 0 && other.slice == 1 && (other.by_layer->step == 1 || !given.writes()))
+      all.push_back(with_rows_of(other, given));
+  });
   if (!given.rows.given()) add(given.slice, given.group_slice);
   add(likely_slice, 0);
   add(elements / ids, 0);
@@ -126,7 +155,7 @@ BufferArgument right_declaration(const Launch& launch, std::size_t position, std
     changed.arguments[position] = own;
     return (!cut || may_be_cut(changed)) && is_right(changed);
   };
-  const std::vector<BufferArgument> slicings = slicings_of(given, launch.range, likely_slice);
+  const std::vector<BufferArgument> slicings = slicings_of(given, launch, likely_slice);
   for (const Access access : {given.access, Access::update}) {
     for (BufferArgument own : slicings) {
       own.access = access;
@@ -135,6 +164,7 @@ BufferArgument right_declaration(const Launch& launch, std::size_t position, std
     std::optional<BufferArgument> best;
     for (BufferArgument own : slicings) {
       own.access = access;
+      if (own.group_slice != 0 && given.group_slice == 0) continue;
       for (const bool wrap : {false, true}) {
         own.wrap = wrap;
         if (auto found = with_least_halo(own, best ? best->halo - 1 : UINT64_MAX, fits)) best = std::move(found);
@@ -164,11 +194,14 @@ std::string describe(const Mistake& mistake, const Launch& launch, const KernelS
         "{} has the same buffer as another, and {}, which other work-groups change; write to a second buffer", subject,
         mistake.deed);
   }
-  return fmt::format("{} is declared {}, but {}; {}", subject, declaration_of(argument), mistake.deed,
-                     right->access == Access::undeclared
-                         ? "no slice fits, so declare nothing for it, and clsel infers its use"
-                         : fmt::format("declare it {}{}", declaration_of(*right),
-                                       right->access == Access::read && !right->sliced() ? " with no slice" : ""));
+  std::string advice = "declare it " + declaration_of(*right);
+  if (right->access == Access::read && !right->sliced()) advice += " with no slice";
+  if (argument.halo > 0 && right->halo == 0) advice += " and no halo";
+  if (argument.rows.given() && !right->rows.given()) advice += " and no rows";
+  if (right->access == Access::undeclared)
+    advice = "declare nothing for it, since no slice fits; clsel then infers its use";
+  return fmt::format("{} is declared {}, but {}; {}{}", subject, declaration_of(argument), mistake.deed,
+                     doubt_about_grid(argument, launch.range), advice);
 }
 
 }  // namespace clsel::checks

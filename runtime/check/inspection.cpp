@@ -56,6 +56,19 @@ std::vector<const Touch*> touches_of(const KernelOutline& outline, const Launch&
   return touches;
 }
 
+// Whether no work-item of the group can have come to the store yet. Touches are in the order of the code, except that
+// the body of a loop may stand behind what follows the loop.
+bool comes_before(const Visit& visit, const Touch& store) {
+  const Path& path = visit.touch->path;
+  const auto is_open = [&](Step step) {
+    return step.kind == Step::Kind::loop &&
+           std::ranges::count(store.path, Step{Step::Kind::after_loop, step.subject}) == 0;
+  };
+  if (visit.touch > &store || std::ranges::none_of(store.path, is_open)) return visit.touch <= &store;
+  const auto [own, rest] = std::ranges::mismatch(path, store.path);
+  return visit.first_round && own == path.end() && std::none_of(rest, store.path.end(), is_open);
+}
+
 // The first and the last, two between, and those in which a sliced buffer ends.
 std::vector<std::uint64_t> key_layers(const Launch& launch) {
   const NdRange& range = launch.range;
@@ -86,7 +99,7 @@ class Inspector {
     for (const Touch* touch : touches_of(outline, launch, buffers)) {
       Buffer& buffer = buffers_.at(first_alias(launch, touch->parameter));
       of_argument_[touch->parameter] = &buffer;
-      if (touch->writes() && buffer.first_store == nullptr) buffer.first_store = touch;
+      if (touch->writes()) buffer.stores.push_back(touch);
     }
   }
 
@@ -132,7 +145,7 @@ class Inspector {
  private:
   struct Buffer {
     const BufferArgument* argument = nullptr;
-    const Touch* first_store = nullptr;
+    std::vector<const Touch*> stores;
     bool doubtful = false;
     // In the current chunk.
     Allowance allowed;
@@ -194,6 +207,7 @@ class Inspector {
       if (begin >= whole.end) return;
       bytes = {begin, begin + std::min(visit.size, whole.end - begin)};
     }
+    if (touch.writes() && !buffer.allowed.overwritten.empty()) add(buffer.possible_stores, bytes);
     const auto object = [&](bool sure, std::uint64_t byte, const char* what, const char* how = "") {
       buffer.doubtful = true;
       if (sure) report(Mistake::Kind::declaration, visit, what, static_cast<std::int64_t>(byte), how);
@@ -205,11 +219,10 @@ class Inspector {
       object(certain && touch.effect > Effect::atomic, bytes.begin, "applies another operation to");
     if (buffer.allowed.overwritten.empty()) return;
     if (touch.effect != Effect::store && overlap(bytes, buffer.allowed.overwritten)) {
-      // Touches are in the order of the code, so in the first round no work-item has come to a later one.
-      const bool unwritten = buffer.first_store == nullptr || (visit.first_round && &touch <= buffer.first_store);
+      const bool unwritten =
+          std::ranges::all_of(buffer.stores, [&](const Touch* store) { return comes_before(visit, *store); });
       object(certain && unwritten && touch.effect != Effect::atomic, bytes.begin, "reads", " before it is written");
     }
-    if (touch.writes()) add(buffer.possible_stores, bytes);
     if (touch.effect == Effect::store && certain) add(buffer.certain_stores, bytes);
   }
 

@@ -127,8 +127,11 @@ Positions unproven_by_inference(const KernelOutline& outline, const Launch& laun
 
 bool is_written_regularly(const KernelOutline& outline, const Launch& launch, std::size_t position) {
   const Courses courses(outline);
+  const Path* shared = nullptr;
   return std::ranges::all_of(outline.touches, [&](const Touch& touch) {
-    return !is_of(touch, launch, position) || (touch.effect == Effect::store && courses.is_regular(touch));
+    if (!is_of(touch, launch, position)) return true;
+    if (shared == nullptr) shared = &touch.path;
+    return touch.effect == Effect::store && touch.path == *shared && courses.is_regular(touch);
   });
 }
 

@@ -220,11 +220,13 @@ class Trial {
     chunk_ = launch_.range.whole();
     run_with({});
     const Bytes after(testbed_.copies.at(position).begin(), testbed_.copies.at(position).end());
-    for (const Chunk chunk : thirds()) {
-      chunk_ = chunk;
+    // The work-groups of a larger chunk would race among themselves.
+    const std::uint64_t last = launch_.range.layers() - 1;
+    for (const std::uint64_t layer : {last / 2, std::uint64_t{0}, last}) {
+      chunk_ = {layer, 1};
       run_clean();
       const Change others{subtract(argument(position).buffer.whole(), allowed(position).writable), after};
-      if (makes_a_difference({{position, others}}) && is_repeatable())
+      if (makes_a_difference({{position, others}}) && (!testbed_.has_atomics || is_repeatable()))
         return report(Mistake::Kind::race, position, "reads " + element_that_matters(position, others));
     }
   }

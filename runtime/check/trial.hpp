@@ -9,6 +9,7 @@ struct Testbed {
   std::map<std::size_t, std::span<const std::byte>> contents;  ///< Before the launch, of those that have a copy.
   std::map<std::size_t, std::span<std::byte>> copies;          ///< Of all that are doubtful or may be written.
   Positions written;
+  bool has_atomics = false;  ///< So its results may vary without any race.
   /// Runs one chunk on the copies as they are, and waits for it.
   std::function<void(Chunk)> run;
 };

@@ -69,8 +69,21 @@ class Outliner {
     }
   }
 
-  void touch_bytes(LLVMValueRef pointer, const Touch& own, std::uint32_t bytes) {
-    touch(pointer, own, [&] { return std::pair(expressions_.constant(0), expressions_.constant(bytes)); });
+  void touch_bytes(LLVMValueRef pointer, const Touch& own, std::uint32_t bytes, bool exact = true) {
+    touch(
+        pointer, own, [&] { return std::pair(expressions_.constant(0), expressions_.constant(bytes)); }, exact);
+  }
+
+  // Clang loads a whole vector to assign some of its lanes, or to pick one by a variable.
+  bool may_load_unused_lanes() const {
+    for (LLVMUseRef use = LLVMGetFirstUse(at_); use != nullptr; use = LLVMGetNextUse(use)) {
+      LLVMValueRef user = LLVMGetUser(use);
+      const bool picks =
+          LLVMIsAExtractElementInst(user) != nullptr && LLVMIsAConstant(LLVMGetOperand(user, 1)) == nullptr;
+      const bool assigns = LLVMIsAInsertElementInst(user) != nullptr || LLVMIsAShuffleVectorInst(user) != nullptr;
+      if ((picks || assigns) && LLVMGetTypeKind(LLVMTypeOf(at_)) == LLVMVectorTypeKind) return true;
+    }
+    return false;
   }
 
   // With a scalar that no grain holds, it is never merged.
@@ -86,7 +99,7 @@ class Outliner {
                  .scalar = std::min(size_of(lane), most_scalar_bytes),
                  .grain = std::gcd(size_of(type), LLVMGetAlignment(at_)),
                  .is_volatile = LLVMGetVolatile(at_) != 0},
-                size_of(type));
+                size_of(type), !may_load_unused_lanes());
   }
 
   void atomic(LLVMValueRef pointer) {

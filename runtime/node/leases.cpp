@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -42,11 +43,12 @@ std::string start_of(pid_t pid) {
   return fields.size() < 20 || fields[0] == "Z" ? "" : fields[19];
 }
 
-// Children inherit the lock. That alone would not do, since a program may close it.
+// The lock alone would not do: a program may close it, and children that outlive the program inherit it.
 bool process_lives(const Lease& lease, bool locked) {
-  if (locked || lease.pid <= 0 || lease.pid_space != pid_space()) return locked;
+  if (lease.pid <= 0 || lease.pid_space != pid_space()) return locked;
+  if (kill(lease.pid, 0) != 0 && errno == ESRCH) return false;
   const std::string start = start_of(lease.pid);
-  return !start.empty() && start == lease.process_start;
+  return start.empty() ? locked : start == lease.process_start;
 }
 
 std::optional<Lease> live_lease(const Folder::Record& record) {

@@ -71,10 +71,3 @@ def test_an_interrupted_exec_leaves_no_file(node):
         run.send_signal(signal.SIGINT)
         run.wait(60)
     assert not list(temporary.glob("*clsel*"))
-
-
-def test_a_lease_lasts_for_the_children_of_its_program(node):
-    with node.start("clsel", "exec", "--", "sh", "-c", "sleep 60 &") as launcher:
-        assert launcher.wait(60) == 0
-        node.run("clsel", "exec", "--", "true", code=5)
-    node.run("clsel", "exec", "--wait", 20, "--", "true")

@@ -39,8 +39,9 @@ def test_damaged_declarations(node):
         ),
         ("y[i] = x[255 - i]", WRITE, 'declare it "read" with no slice'),
         ("y[i] = x[i]; x[i] = 9", WRITE, 'writes element 0 (kernel.cl:3); declare it "update" with slice 1'),
-        ("y[255 - i] = x[i]", WRITE, "no slice fits"),
+        ("y[255 - i] = x[i]", WRITE, "declare nothing for it"),
         ("y[i] += x[i]", WRITE, 'before it is written (kernel.cl:3); declare it "update" with slice 1'),
+        ("int s = 0; for (int j = 0; j < 3; ++j) s += x[i]; y[i] += s", WRITE, "before it is written"),
         ("atomic_max(y, x[i])", {"access": "sum"}, 'declare it "max"'),
         ("y[i] = x[i - 1]", WRITE, "argument 0 (x) has 256 elements, but work-item 0 reads element -1"),
         ("float f = x[i]; while (f > 1) f /= 2; y[i + 1] = f", {}, "work-item 255 writes element 256"),
@@ -57,6 +58,9 @@ def test_what_is_provably_wrong_is_refused_before_it_runs(node, body, y, message
     [
         "y[i] = x[i] > 999 ? x[i + 300] : 1",
         "y[i] = 1; y[i] += x[i]",
+        "if (i % 2 == 0) { __global int2* p = (__global int2*)(y + i); (*p).x = i; (*p).y = x[i]; }",
+        "const int l = i % 8; for (int j = l;; j += 4) { if (j >= 8 || l > 3) break; y[i - l + j] = j; }"
+        "barrier(CLK_GLOBAL_MEM_FENCE); if (l == 7) y[i] += y[i - 1]",
         "y[i] = 0; for (int j = i; j < i + 300; ++j) { if (x[j] > 0) break; y[i] = x[j + 1]; }",
         "y[i] = 2; if (i < 0 || one > 1) y[i + 300] = 1",
         "y[i] = 2; switch (i) { case 0: case 255: return; default: y[i] = x[i - 1] + x[i + 1]; }",
@@ -77,7 +81,8 @@ def test_what_never_happens_is_no_mistake(node, body):
         ("y[i] = x[i == 100 ? 200 : i]", WRITE, "work-item 100 reads element 200"),
         ("y[i] = x[min(x[i] + 5, 255)]", WRITE, 'declare it "read" with slice 1 and halo 6'),
         ("y[i] = x[HIDDEN(i)]; x[HIDDEN(i)] = 0", WRITE, 'writes element 0; declare it "update" with slice 1'),
-        ("y[HIDDEN(255 - i)] = x[i]", WRITE, "writes element 176; no slice fits"),
+        ("y[HIDDEN(255 - i)] = x[i]", WRITE, "writes element 176; declare nothing for it"),
+        ("if (i < 70) y[i] = 1; else if (i >= 80) y[i] = x[i]", WRITE, "is not written by its owner"),
         ("if (i != 77) y[i] = 1", WRITE, 'element 77 is not written by its owner; declare it "update"'),
         ("if (i != HIDDEN(77)) y[i] = 1", WRITE, 'the old value of element 77; declare it "update"'),
         ("y[i] = x[i]", {"access": "sum"}, "does not only accumulate"),
@@ -87,6 +92,11 @@ def test_what_never_happens_is_no_mistake(node, body):
 def test_the_full_check_finds_the_rest_on_one_device(node, body, y, message):
     job(node, body, y=y)
     assert message in node.run(*RUN, code=1, CLSEL_CHECK="1").stderr and not (node.folder / "out.npy").exists()
+
+
+def test_the_full_check_finds_an_index_from_data_beyond_its_buffer(node):
+    job(node, "y[i] = x[x[i]]", {"access": "read"})
+    assert "has 256 elements, but work-item 255 reads element 256" in node.run(*RUN, "--check", code=1).stderr
 
 
 def test_a_trial_leaves_no_trace(node):
@@ -151,4 +161,4 @@ def test_the_last_message_names_a_kernel_that_crashes(node, options):
         nothing,
     )
     said = node.run(*RUN, "--summary", "summary.json", *options, code=1).stderr
-    assert "wild" in said.splitlines()[-1] and node.read_json("summary.json")["status"] == "failed"
+    assert "wild" in said.rpartition("clsel: ")[2] and node.read_json("summary.json")["status"] == "failed"

@@ -116,6 +116,16 @@ def test_xyz_files_keep_their_velocities(node, comment, columns, remark):
 
 
 @pytest.mark.parametrize(
+    "comment, row",
+    [("x y z vx vy vz", "{} 0 0 1 2 3"), ("# id type vx vy vz x[A] y[A] z[A]", "7 Ar 1 2 3 {} 0 0")],
+)
+def test_a_comment_can_name_all_columns(node, comment, row):
+    (node.folder / "in.xyz").write_text(f"2\n{comment}\n{row.format(0.5)}\n{row.format(9)}\n")
+    node.run("clsel-md", "--input", "in.xyz", "--steps", 0, "-o", "out.xyz")
+    assert saved(node).tolist() == [[0.5, 0, 0, 1, 2, 3], [9, 0, 0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "is empty"),

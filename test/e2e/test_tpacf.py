@@ -63,6 +63,10 @@ FORMS = {
     + rows("{:.14f} {:.14f}", np.radians(DEGREES)),
     "numbered": "# Column 1: Dec\n# Column 2: RA\n" + rows("{1:.10f} {0:.10f}"),
     "delta": "delta,RA_deg,Dec_deg\n" + rows("0.{i},{:.10f},{:.10f}"),
+    "row names": '"ra" "dec"\n' + rows('"{i}" {:.10f} {:.10f}'),
+    "unnamed": "0,1\n" + rows("{:.10f},{:.10f}"),
+    "fixed width": "|   name|           ra|          dec|\n" + rows(" NGC {i:<3} {:13.10f} {:13.10f}"),
+    "ruled": "+---+\n| ra | dec |\n+---+\n" + rows("| {:.10f} | {:.10f} |") + "+---+\n(40 rows)\n",
     "marks": "ra,dec,z\n" + sexagesimal("{}:{}:{},{}{}°{}'{}\",0"),
 }
 
@@ -87,12 +91,13 @@ def test_every_form_gives_the_same_counts(node, form):
         ("3\n10 20\n11 21\n", "announces 3 positions, but has 2"),
         ("ra,dec\nNaN,NaN\n10,20\n11,21\n", "line 2: it is neither a row nor one of units"),
         (
-            '"ra" "dec"\n"1" 10 20\n',
-            'do not match the titles in line 1; give --columns with their numbers\n  "1" 10 20',
+            '"ra" "dec"\n"7" 10 20\n',
+            'do not match the titles in line 1; give --columns with their numbers\n  "7" 10 20',
         ),
         ("ra (grad),dec\n10,20\n", 'line 1: "grad" is no known unit of right ascension; give --units'),
         ("# all angles are in radians\nra,dec\n1,0.2\n", '"radians" may be the unit of the positions; give --units'),
         ("# first the dec, then the ra\n10 20\n", "line 1: no title says which"),
+        ("ra,dec,RA,DEC\n1,2,3,4\n", "several columns have the title"),
         ("y x\n10 20\n", "line 1: no title says which"),
         ("ra dec\n", "has no positions"),
         ("\0\1", "not plain text"),
@@ -107,6 +112,15 @@ def test_columns_and_units_can_be_given(node):
     (node.folder / "sky").write_text(rows("{i} {1:.8f} {0:.8f}", 60 * np.array(DEGREES)))
     found = table(node.run("clsel-tpacf", "sky", "--columns", "3,2", "--units", "arcmin"))
     assert (2 * found["dd"]).tolist() == pairs(DEGREES, DEGREES, np.geomspace(0.01, 10, 16)).tolist()
+
+
+def test_each_file_can_have_its_own_form(node):
+    (node.folder / "parts").write_text(sexagesimal("{:02} {:02} {:02} {}{:02} {:02} {:02}"))
+    (node.folder / "radians").write_text(rows("{:.14f} {:.14f}", np.radians(DEGREES)))
+    (node.folder / "titled").write_text(FORMS["spreadsheet"])
+    for words in ("parts titled --columns 1,4", "radians titled --units rad", "titled radians --random-units rad"):
+        found = table(node.run("clsel-tpacf", *words.split()))
+        assert found["dr"].tolist() == pairs(DEGREES, DEGREES, np.geomspace(0.01, 10, 16)).tolist()
 
 
 def test_clustering_shows_across_vendors_and_ranks(node):
