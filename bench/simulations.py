@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def cg_job(rows: int, steps: int) -> Job:
         "cg", {"65536": rows, '"shape": [256]': f'"shape": [{groups}]', '"int": 256': f'"int": {groups}', "60": steps}
     )
     job["buffers"]["x"]["save"] = "result.npy"
-    output_of([sys.executable, "make_system.py", rows])
+    output_of([sys.executable, "make_system.py", rows, 6.001])
     return job
 
 
@@ -115,10 +116,18 @@ def flow(arguments: argparse.Namespace) -> None:
 
 
 def cg(arguments: argparse.Namespace) -> None:
-    rows, steps = -(-arguments.rows // 256) * 256, arguments.steps or 300
+    rows, steps = -(-arguments.rows // 256) * 256, arguments.steps or 1000
     print(f"{steps} iterations on {rows} rows: plain PoCL, and {RANKS} ranks")
     together, ours = race(cg_job(rows, steps), [plain, on_cluster], arguments.rounds)
     report_target("  speed over plain PoCL's", together / ours, least=0.8)
+    output_for(cg_job(rows // RANKS // 256 * 256, steps), ["true"])
+    with ThreadPoolExecutor(RANKS) as pool:
+        parts = pool.map(
+            lambda rank: output_of([*pinned(rank * THREADS, THREADS), "bench-plain-job", "job.json"]), range(RANKS)
+        )
+    print(
+        f"  the same for a plain program on each rank's cores and rows, with no exchange: {together / max(map(float, parts)):.3f}"
+    )
 
 
 def checks(arguments: argparse.Namespace) -> None:

@@ -65,7 +65,11 @@ Worker& Executor::worker_of(DeviceId device) {
                             [this, device](std::span<Worker::Outcome> outcomes, double seconds) {
                               react([&] { ended(device, outcomes, seconds); });
                             },
-                            links_.poll};
+                            links_.poll,
+                            [this] {
+                              const Lock lock(mutex_);
+                              return !receiving_.empty();
+                            }};
   return *(lane.worker = std::make_unique<Worker>(device, lane.facts, memory_, std::move(listener)));
 }
 

@@ -24,7 +24,7 @@ constexpr std::size_t most_jobs_of_caller = 16;
 constexpr std::size_t most_streamed_jobs = 3 * jobs_between_markers;
 constexpr std::uint64_t most_short_download_bytes = 2 << 20;
 // Halos and next steps tend to come within this time, and waking a thread for them would take longer than a short step.
-// The head's worker stops sooner, since the program may want its core.
+// The head's worker stops sooner unless bytes are due, since the program may want its core.
 constexpr double polling_seconds = 20e-3;
 constexpr double head_polling_seconds = 3e-3;
 // For so long it does not even offer its core to others, which is a system call.
@@ -282,7 +282,8 @@ class Worker::Pipeline {
     called_ = false;
     lock.unlock();
     const double start = now();
-    const double limit = facts_.rank != 0 ? polling_seconds : head_polling_seconds;
+    const double limit =
+        facts_.rank != 0 || (listener_.poll && listener_.expects_bytes()) ? polling_seconds : head_polling_seconds;
     for (double waited = 0; !called_ && waited < limit; waited = now() - start) {
       if (listener_.poll) listener_.poll();
       if (waited > spinning_seconds) std::this_thread::yield();

@@ -34,6 +34,7 @@ class Worker {
     std::function<void(std::span<Outcome>, double stream_seconds)> ended;
     /// Takes messages in while the worker waits for its next job. May be empty.
     std::function<void()> poll;
+    std::function<bool()> expects_bytes;  ///< From another executor.
   };
 
   Worker(DeviceId id, DeviceFacts facts, HostMemory host, Listener listener);

@@ -184,15 +184,32 @@ std::shared_ptr<Partition> Partitions::find(const Launch& launch) const {
   for_each_buffer(launch, [&](const BufferArgument& argument) {
     const auto found = argument.sliced() ? partitions_.find(argument.buffer.id) : partitions_.end();
     const std::pair weight(needs_slice(argument), argument.buffer.bytes);
-    if (found != partitions_.end() && weight > best) std::tie(partition, best) = std::pair(found->second, weight);
+    if (found != partitions_.end() && weight > best)
+      std::tie(partition, best) = std::pair(found->second.partition, weight);
   });
   return partition;
 }
 
+std::uint64_t Partitions::bytes_with(const std::shared_ptr<Partition>& partition) const {
+  std::uint64_t bytes = 0;
+  for (const auto& [buffer, binding] : partitions_) bytes += binding.partition == partition ? binding.bytes : 0;
+  return bytes;
+}
+
 void Partitions::bind(const Launch& launch, const std::shared_ptr<Partition>& partition) {
+  std::vector<std::shared_ptr<Partition>> left;
   for_each_buffer(launch, [&](const BufferArgument& argument) {
-    if (argument.sliced()) partitions_[argument.buffer.id] = partition;
+    if (!argument.sliced()) return;
+    Binding before = std::exchange(partitions_[argument.buffer.id], {partition, argument.buffer.bytes});
+    if (before.partition && before.partition != partition && needs_slice(argument))
+      left.push_back(std::move(before.partition));
   });
+  for (const std::shared_ptr<Partition>& other : left) {
+    if (bytes_with(other) > bytes_with(partition)) continue;
+    for (auto& [buffer, binding] : partitions_) {
+      if (binding.partition == other) binding.partition = partition;
+    }
+  }
 }
 
 bool needs_slices(const Launch& launch) {

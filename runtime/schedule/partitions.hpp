@@ -82,11 +82,20 @@ class Partitions {
  public:
   /// That of the largest sliced buffer whose contents the launch needs, else of one that it overwrites, or null.
   std::shared_ptr<Partition> find(const Launch& launch) const;
+  /// Buffers that had one partition with a buffer of the launch follow it, unless they outweigh those of the new one.
+  /// Else data would go back and forth between kernels that each follow a buffer of their own.
   void bind(const Launch& launch, const std::shared_ptr<Partition>& partition);
   void forget(BufferId buffer) { partitions_.erase(buffer); }
 
  private:
-  std::unordered_map<BufferId, std::shared_ptr<Partition>> partitions_;
+  struct Binding {
+    std::shared_ptr<Partition> partition;
+    std::uint64_t bytes = 0;
+  };
+
+  std::uint64_t bytes_with(const std::shared_ptr<Partition>& partition) const;
+
+  std::unordered_map<BufferId, Binding> partitions_;
 };
 
 /// Whether the launch needs the earlier contents of a sliced buffer.

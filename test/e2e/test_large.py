@@ -201,14 +201,14 @@ def test_solve_refuses_singular_and_misshapen_systems(node):
 
 
 def test_a_tuning_is_stored_and_used(node):
-    node.drivers()
-    node.fake("type=cpu;builds=builds")
     assert "GFLOP/s" in node.run("clsel", "tune", "--type", "float64", "--seconds", 0.1).stdout
     tuning = node.json("devices")["devices"][0]["tuning"]
     assert tuning["sgemm"] is None and tuning["dgemm"]["gflops"] >= tuning["dgemm"]["untuned_gflops"] > 0
-    (node.folder / "builds").unlink()
     hpl_input(node, [300], 128)
-    done = node.run("clsel-hpl")
+    cache = node.folder.parent / "pocl"
+    done = node.run("clsel-hpl", POCL_CACHE_DIR=str(cache), POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES="1")
     assert passed_runs(done.stdout) and "not tuned" not in done.stderr
+    sources = "".join(path.read_text() for path in cache.rglob("*.cl"))
+    assert "#define MWG " in sources
     for name, value in tuning["dgemm"]["parameters"].items():
-        assert f"#define {name} {value}\n" in (node.folder / "builds").read_text()
+        assert f"#define {name} {value}\n" in sources

@@ -259,7 +259,7 @@ cl_int build(cl_program program, cl_uint, const cl_device_id*, const char* optio
   const Card& card = owner_of(program);
   const std::string given = options != nullptr ? options : "";
   if (card.has("builds")) {
-    std::string source(1 << 22, '\0');
+    std::string source(1 << 16, '\0');
     pocl->clGetProgramInfo(program, CL_PROGRAM_SOURCE, source.size(), source.data(), nullptr);
     std::ofstream(card.settings.at("builds"), std::ios::app) << given << '\n' << source.c_str() << '\n';
   }

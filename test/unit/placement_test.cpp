@@ -178,3 +178,30 @@ TEST_CASE("a new kernel whose private copies would be large is timed whole") {
   CHECK(simulation.engine().summary().launches == 1);
   CHECK(simulation.engine().summary().launches_split == 0);
 }
+
+TEST_CASE("kernels that share a buffer come to share one partition") {
+  constexpr int steps = 200;
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    Simulation simulation(noisy_peers(0.2, seed), {});
+    const BufferRef matrix = simulation.add_buffer(4 * image_bytes);
+    const BufferRef solution = simulation.add_buffer(image_bytes);
+    const BufferRef direction = simulation.add_buffer(image_bytes);
+    const KernelId advance = simulation.add_kernel(2);
+    const KernelId multiply = simulation.add_kernel(2);
+    for (int step = 0; step < steps; ++step) {
+      simulation.launch(
+          {advance,
+           line_of(image_groups),
+           {sliced(solution, Access::update, image_groups), sliced(direction, Access::read, image_groups)}});
+      simulation.launch(
+          {multiply,
+           line_of(image_groups),
+           {sliced(matrix, Access::read, image_groups / 4), sliced(direction, Access::update, image_groups)}});
+    }
+    simulation.run();
+    const Summary summary = simulation.engine().summary();
+    CHECK(summary.launches_split > 3 * steps / 2);
+    // With a partition for each kernel, it is about 160 times.
+    CHECK(summary.bytes_moved < 80 * image_bytes);
+  }
+}
