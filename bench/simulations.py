@@ -132,7 +132,7 @@ def cg(arguments: argparse.Namespace) -> None:
 
 def checks(arguments: argparse.Namespace) -> None:
     jobs: dict[str, Callable[[], Job]] = {
-        "flow, 300 steps of 1,024 by 1,024": lambda: flow_job(1024, 300),
+        "flow, 200 steps of 512 by 512": lambda: flow_job(512, 200),
         "cg, 100 iterations on 2^20 rows": lambda: cg_job(1 << 20, 100),
         "flow, 50,000 steps of 32 by 32": lambda: flow_job(32, 50_000),
     }

@@ -340,7 +340,7 @@ bool is_decoration(std::string_view text) {
   const Fields words = words_in(text);
   const bool has_run = text.find("---") != std::string::npos || text.find("===") != std::string::npos;
   return (has_run && text.find_first_not_of("-=+|: \t") == std::string::npos) || text == "[EOD]" ||
-         (text.starts_with('(') && words.size() > 1 && words[1] == "rows");
+         text.starts_with("```") || (text.starts_with('(') && words.size() > 1 && words[1] == "rows");
 }
 
 void refuse_line(const std::string& file, const Line& line, std::string_view cause) {
