@@ -31,7 +31,7 @@ clsel_embed(clsel_md ../kernels/md.cl)
 add_executable(clsel-md md/main.cpp)
 target_link_libraries(clsel-md PRIVATE clsel_md clsel_common clsel::clsel)
 
-clsel_module(lu lu SOURCES hpl_input.cpp lapack.cpp layout.cpp panel.cpp system.cpp
+clsel_module(lu lu SOURCES hpl_input.cpp lapack.cpp layout.cpp panel.cpp solver.cpp system.cpp
              USES clsel_files Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 clsel_embed(clsel_lu ../kernels/lu.cl)
 foreach(name hpl solve)
@@ -47,4 +47,4 @@ foreach(name sum dct heat)
 endforeach()
 
 # These need libclsel, and some users of their modules do without it.
-set_source_files_properties(common/application.cpp lu/system.cpp md/field.cpp tpacf/pairs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(common/application.cpp lu/solver.cpp lu/system.cpp md/field.cpp tpacf/pairs.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

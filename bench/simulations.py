@@ -125,9 +125,8 @@ def cg(arguments: argparse.Namespace) -> None:
         parts = pool.map(
             lambda rank: output_of([*pinned(rank * THREADS, THREADS), "bench-plain-job", "job.json"]), range(RANKS)
         )
-    print(
-        f"  the same for a plain program on each rank's cores and rows, with no exchange: {together / max(map(float, parts)):.3f}"
-    )
+    ceiling = together / max(map(float, parts))
+    print(f"  the same for a plain program on each rank's cores and rows, with no exchange: {ceiling:.3f}")
 
 
 def checks(arguments: argparse.Namespace) -> None:

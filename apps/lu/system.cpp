@@ -141,10 +141,8 @@ void System::start_panel(std::uint64_t step) {
                         write(panel.columns).slice(rows));
   const auto factorise = [this, step, block, rows](std::span<double> columns, std::span<double> lower,
                                                    std::span<std::uint32_t> moves) {
-    if (!factorise_panel(columns, block, moves, panel_threads_)) {
-      singular_ = true;
-      throw std::runtime_error("the matrix is singular");
-    }
+    // An exception would end the runtime's work for good.
+    if (!factorise_panel(columns, block, moves, panel_threads_)) singular_ = true;
     for (std::uint64_t column = 0; column < block; ++column)
       std::copy_n(&columns[column * rows], block, &lower[column * block]);
     diagonals_[step].assign(lower.begin(), lower.end());
@@ -198,23 +196,21 @@ void System::substitute() {
 }
 
 std::span<const double> System::solve() {
-  try {
-    start_panel(0);
-    for (std::uint64_t step = 0; step < layout_.steps(); ++step) {
-      const bool is_last = step + 1 == layout_.steps();
-      std::size_t slab = is_last ? (layout_.order - 1) / layout_.width + 1 : (step + 1) * layout_.block / layout_.width;
-      if (!is_last) {
-        update(step, slab++);
-        start_panel(step + 1);
-      }
-      for (; slab < slabs_.size(); ++slab) update(step, slab);
+  start_panel(0);
+  for (std::uint64_t step = 0; step < layout_.steps() && !singular_; ++step) {
+    const bool is_last = step + 1 == layout_.steps();
+    std::size_t slab = is_last ? (layout_.order - 1) / layout_.width + 1 : (step + 1) * layout_.block / layout_.width;
+    if (!is_last) {
+      update(step, slab++);
+      start_panel(step + 1);
     }
-    substitute();
-    return x_.value().read();
-  } catch (const clsel::Failure&) {
-    if (singular_) throw Singular{};
-    throw;
+    for (; slab < slabs_.size(); ++slab) update(step, slab);
   }
+  if (!singular_) substitute();
+  const std::span<const double> x = singular_ ? std::span<const double>() : x_.value().read();
+  runtime_.wait();
+  if (singular_) throw Singular{};
+  return x;
 }
 
 }  // namespace lu

@@ -185,12 +185,17 @@ void Session::await(Lock& lock, std::function<bool()> condition) {
 }
 
 // Hurries no device.
-void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool polls) {
+void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool polls,
+                            std::optional<double> most_seconds) {
   const auto waiter = waiters_.emplace(waiters_.end());
   waiter->condition = std::move(condition);
+  const double start = now();
   if (polls && !engine_.awaits_others() && executor_->only_cards_work()) spin(lock, *waiter);
-  if (polls && cluster_.ranks() > 1) listen_to_ranks(lock, *waiter);
-  waiter->met.wait(lock, waiter->condition);
+  if (polls && cluster_.ranks() > 1 && most_seconds.value_or(HUGE_VAL) >= longest_listening_seconds)
+    listen_to_ranks(lock, *waiter);
+  most_seconds ? void(waiter->met.wait_for(lock, std::chrono::duration<double>(start + *most_seconds - now()),
+                                           waiter->condition))
+               : waiter->met.wait(lock, waiter->condition);
   waiters_.erase(waiter);
 }
 
@@ -437,6 +442,15 @@ void Session::wait() {
   Lock lock(mutex_);
   await(lock, [this] { return engine_.idle(); });
   throw_failure(true);
+}
+
+std::size_t Session::poll(double seconds) {
+  if (seconds > 0) executor_->hurry();
+  Lock lock(mutex_);
+  if (seconds > 0 && !engine_.idle())
+    await_quietly(
+        lock, [this] { return engine_.idle(); }, seconds >= longest_spinning_seconds, seconds);
+  return engine_.idle() ? 0 : std::max<std::size_t>(engine_.unfinished(), 1);
 }
 
 void Session::wait_for_requests() {

@@ -89,7 +89,9 @@ class Session {
   /// Waits for everything so far. With `keep_going`, it throws the first failure that it has not thrown before, and
   /// that of any request.
   void wait();
-  /// The same, but it throws only what concerns the requests.
+  /// The same for at most so long, and it throws nothing. Returns how many tasks have not ended.
+  std::size_t poll(double seconds);
+  /// Like `wait`, but it throws only what concerns the requests.
   void wait_for_requests();
   /// The same, but it throws nothing. It also ends building in the background.
   void drain();
@@ -188,7 +190,8 @@ class Session {
   bool has_room() const;
   void pump(bool caller_starts = false);
   void await(Lock& lock, std::function<bool()> condition);
-  void await_quietly(Lock& lock, std::function<bool()> condition, bool polls = false);
+  void await_quietly(Lock& lock, std::function<bool()> condition, bool polls = false,
+                     std::optional<double> most_seconds = {});
   static void spin(Lock& lock, const Waiter& waiter);
   void listen_to_ranks(Lock& lock, Waiter& waiter);
   void watch();

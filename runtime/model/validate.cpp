@@ -60,24 +60,6 @@ void check_declaration(const BufferArgument& argument, std::size_t position, con
   }
 }
 
-struct ParameterType {
-  ElementType lane = ElementType::opaque;
-  std::uint64_t lanes = 1;
-};
-
-// "float4*" has four float lanes. Typedefs and structs stay opaque.
-ParameterType parse_type(std::string_view type) {
-  type = trim(type.substr(0, type.find('*')));
-  const std::size_t digits = std::min(type.find_first_of("0123456789"), type.size());
-  const auto lane = from_opencl_name(type.substr(0, digits));
-  if (!lane) return {};
-  if (digits == type.size()) return {*lane, 1};
-  for (const std::uint64_t lanes : {2, 3, 4, 8, 16}) {
-    if (type.substr(digits) == std::to_string(lanes)) return {*lane, lanes == 3 ? 4 : lanes};
-  }
-  return {};
-}
-
 // Signed and unsigned integers of one size have the same bits, and OpenCL programs mix them freely.
 bool compatible(ElementType given, ElementType wanted) {
   if (given == ElementType::opaque || wanted == ElementType::opaque) return true;
@@ -98,7 +80,7 @@ std::optional<std::string> contradiction(const Argument& argument, const Paramet
                              : std::holds_alternative<NullArgument>(argument) ? ParameterKind::buffer
                                                                               : ParameterKind::local;
   if (!may_be(parameter, kind)) return std::string(name_of(kind));
-  const ParameterType wanted = parse_type(parameter.type);
+  const ParameterType wanted = type_of(parameter);
   // The sign decides which of two numbers is the smaller.
   const bool ordered = buffer != nullptr && (buffer->access == Access::min || buffer->access == Access::max) &&
                        wanted.lane != ElementType::opaque;
@@ -119,9 +101,21 @@ std::uint64_t largest_divisor(std::uint64_t n, std::uint64_t limit) {
 
 }  // namespace
 
+ParameterType type_of(const Parameter& parameter) {
+  const std::string_view type = trim(std::string_view(parameter.type).substr(0, parameter.type.find('*')));
+  const std::size_t digits = std::min(type.find_first_of("0123456789"), type.size());
+  const auto lane = from_opencl_name(type.substr(0, digits));
+  if (!lane) return {};
+  if (digits == type.size()) return {*lane, 1};
+  for (const std::uint64_t lanes : {2, 3, 4, 8, 16}) {
+    if (type.substr(digits) == std::to_string(lanes)) return {*lane, lanes};
+  }
+  return {};
+}
+
 std::uint64_t scalar_bytes(const Parameter& parameter) {
-  const ParameterType type = parse_type(parameter.type);
-  return parameter.type.empty() ? parameter.bytes : size_of(type.lane) * type.lanes;
+  const ParameterType type = type_of(parameter);
+  return parameter.type.empty() ? parameter.bytes : size_of(type.lane) * std::bit_ceil(type.lanes);
 }
 
 bool may_be(const Parameter& parameter, ParameterKind kind) {

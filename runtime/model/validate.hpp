@@ -6,6 +6,14 @@
 
 namespace clsel {
 
+struct ParameterType {
+  ElementType lane = ElementType::opaque;
+  std::uint64_t lanes = 1;
+};
+
+/// "float4*" has four float lanes. Typedefs and structs stay opaque.
+ParameterType type_of(const Parameter& parameter);
+
 /// Rejects a launch that contradicts itself. It needs no device.
 void check_launch(const Launch& launch);
 

@@ -1,6 +1,7 @@
 #include "api/c/handles.hpp"
 #include "api/choice.hpp"
 #include "api/summary_text.hpp"
+#include "model/validate.hpp"
 
 using namespace clsel;
 using c::guarded;
@@ -23,6 +24,7 @@ FabricOptions fabric_options(const clsel_options& options) {
 struct clsel_kernel {
   std::shared_ptr<Shared> shared;
   KernelId id{};
+  std::vector<Parameter> parameters;
 };
 
 clsel_status clsel_open(const clsel_options* options, clsel_runtime** runtime) {
@@ -112,6 +114,7 @@ clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* source, con
     made->shared = required(runtime, "runtime").shared;
     with_session(*made->shared, [&](Session& session) {
       made->id = session.add_kernel(c::kernel_source(source, build_options, name));
+      made->parameters = session.signature(made->id).parameters;
     });
     *kernel = made.release();
   });
@@ -121,6 +124,27 @@ void clsel_kernel_release(clsel_kernel* kernel) {
   c::release(kernel, [kernel](Session& session) {
     session.drain();
     session.remove_kernel(kernel->id);
+  });
+}
+
+size_t clsel_parameter_count(const clsel_kernel* kernel) { return kernel != nullptr ? kernel->parameters.size() : 0; }
+
+clsel_status clsel_parameter_describe(const clsel_kernel* kernel, size_t parameter, clsel_parameter_info* info) {
+  return guarded([&] {
+    const std::vector<Parameter>& all = required(kernel, "kernel").parameters;
+    const std::size_t size = required(info, "info").size;
+    if (size < sizeof *info) reject("info.size is {}; set it to the size of the struct", size);
+    if (parameter >= all.size()) reject("there is no parameter {}; the kernel has {}", parameter, all.size());
+    const Parameter& own = all[parameter];
+    *info = {size,
+             own.name.c_str(),
+             own.type.c_str(),
+             own.kind == ParameterKind::buffer  ? CLSEL_ARG_BUFFER
+             : own.kind == ParameterKind::local ? CLSEL_ARG_LOCAL
+                                                : CLSEL_ARG_SCALAR,
+             static_cast<clsel_type>(type_of(own).lane),
+             type_of(own).lanes,
+             own.constant || (own.qualifiers & CL_KERNEL_ARG_TYPE_CONST) != 0};
   });
 }
 
@@ -143,6 +167,19 @@ clsel_status clsel_finish(clsel_runtime* runtime) {
       session.request_all();
       session.wait();
     });
+  });
+}
+
+clsel_status clsel_prefetch(clsel_runtime* runtime) {
+  return guarded(
+      [&] { with_session(*required(runtime, "runtime").shared, [](Session& session) { session.request_all(); }); });
+}
+
+clsel_status clsel_poll(clsel_runtime* runtime, double seconds, uint64_t* unfinished) {
+  return guarded([&] {
+    if (!(seconds >= 0 && seconds <= 1e9)) reject("a poll takes 0 to 1e9 seconds, not {}", seconds);
+    std::uint64_t& count = required(unfinished, "unfinished");
+    with_session(*required(runtime, "runtime").shared, [&](Session& session) { count = session.poll(seconds); });
   });
 }
 

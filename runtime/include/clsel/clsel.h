@@ -241,6 +241,21 @@ CLSEL_API clsel_status clsel_kernel_create(clsel_runtime* runtime, const char* s
                                            const char* name, clsel_kernel** kernel);
 CLSEL_API void clsel_kernel_release(clsel_kernel* kernel);
 
+/* One of a kernel's parameters. The texts live as long as the kernel, and are empty if the driver does not tell. */
+typedef struct clsel_parameter_info {
+  size_t size;
+  const char* name;
+  const char* type_name; /* As in "float4*". */
+  clsel_arg_kind kind;
+  clsel_type type;  /* Of one lane. CLSEL_BYTES for a struct or a typedef. */
+  uint64_t lanes;   /* 3 for a float3, which has the size of 4. */
+  int64_t is_const; /* Not 0 for a buffer that is `const` or `__constant`. */
+} clsel_parameter_info;
+
+CLSEL_API size_t clsel_parameter_count(const clsel_kernel* kernel);
+CLSEL_API clsel_status clsel_parameter_describe(const clsel_kernel* kernel, size_t parameter,
+                                                clsel_parameter_info* info);
+
 /* Starts a launch and returns. Launches take effect in order. A failure shows in a later call, and in all after it
  * unless `keep_going` is set. A launch that provably leaves a buffer or a declared slice is refused. */
 CLSEL_API clsel_status clsel_enqueue(clsel_kernel* kernel, const clsel_launch* launch);
@@ -298,6 +313,11 @@ CLSEL_API clsel_status clsel_trsm(clsel_side side, clsel_triangle triangle, clse
 CLSEL_API clsel_status clsel_wait(clsel_runtime* runtime);
 /* Waits for all launches, and lets the program read every buffer that is not distributed. */
 CLSEL_API clsel_status clsel_finish(clsel_runtime* runtime);
+/* Starts bringing back what `clsel_finish` would, and returns. */
+CLSEL_API clsel_status clsel_prefetch(clsel_runtime* runtime);
+/* Waits for all launches and transfers, but no longer than `seconds`. It stores how many have not ended, and leaves
+ * their failures to later calls. */
+CLSEL_API clsel_status clsel_poll(clsel_runtime* runtime, double seconds, uint64_t* unfinished);
 
 typedef enum clsel_format { CLSEL_TEXT = 0, CLSEL_JSON } clsel_format;
 

@@ -1,0 +1,98 @@
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+from numpy.typing import NDArray
+
+_Sizes = Sequence[SupportsIndex] | SupportsIndex
+
+class Error(RuntimeError):
+    status: int
+
+class Use: ...
+
+class LocalMemory:
+    def __init__(self, size: int) -> None: ...
+    @property
+    def size(self) -> int: ...
+
+class Kernel:
+    def __init__(self, runtime: Runtime, source: str, name: str, options: str, /) -> None: ...
+    def __call__(
+        self,
+        global_size: _Sizes,
+        local_size: _Sizes | None,
+        *args: object,
+        global_offset: _Sizes | None = None,
+        split: int | None = None,
+    ) -> None: ...
+
+class Runtime:
+    def __init__(self, options: object, /) -> None: ...
+    def wait(self) -> None: ...
+    def fetch(self, array: NDArray[Any]) -> None: ...
+    def edit(self, array: NDArray[Any]) -> None: ...
+    def finish(self) -> None: ...
+    def _close(self) -> None: ...
+    def _note_interrupt(self) -> None: ...
+    def _summary(self, as_json: bool, /) -> str: ...
+    def _multiply(
+        self, m: int, n: int, k: int, alpha: float, a: NDArray[Any], b: NDArray[Any], beta: float, c: NDArray[Any], /
+    ) -> None: ...
+    def _solve(self, order: int, a: NDArray[Any], b: NDArray[Any], x: NDArray[Any], /) -> None: ...
+
+def version() -> str: ...
+def best_device() -> tuple[int, str]: ...
+def read(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
+def write(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
+def update(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
+def sum(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
+def min(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
+def max(
+    array: NDArray[Any],
+    *,
+    slice: int = 0,
+    group_slice: int = 0,
+    halo: int = 0,
+    wrap: bool = False,
+    rows: NDArray[Any] | None = None,
+) -> Use: ...
