@@ -20,7 +20,7 @@ if(SKBUILD)
 endif()
 install(FILES packaging/clsel.1 DESTINATION share/man/man1)
 install(FILES packaging/completion.bash DESTINATION share/bash-completion/completions RENAME clsel)
-install(FILES README.md DESTINATION share/doc/clsel)
+install(FILES README.md CONTRIBUTING.md DESTINATION share/doc/clsel)
 install(DIRECTORY docs examples slurm DESTINATION share/doc/clsel USE_SOURCE_PERMISSIONS)
 
 if(PROJECT_IS_TOP_LEVEL)
