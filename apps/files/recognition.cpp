@@ -41,10 +41,7 @@ std::string_view foreign_format(std::string_view head, std::string_view extensio
   static const std::vector<Foreign> formats{
       {"a .npz or zip archive", {"PK\3\4", "PK\5\6"}, {".npz", ".zip", ".xlsx", ".ods", ".pt"}},
       {"compressed",
-       {"\x1f\x8b\x08", "BZh91AY&SY",
-        "\xfd"
-        "7zXZ",
-        "\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "7z\xbc\xaf\x27\x1c"},
+       {"\x1f\x8b\x08", "BZh91AY&SY", "\3757zXZ", "\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "7z\xbc\xaf\x27\x1c"},
        {".gz", ".bz2", ".xz", ".zst", ".lz4", ".7z", ".tar"}},
       {"a TIFF image", {"II*\0"sv, "MM\0*"sv, "II+\0\x08\0"sv}, {".tif", ".tiff"}},
       {"a JPEG image",

@@ -179,8 +179,11 @@ class Reader {
                                                                                : void(++at);
     }
     const Words words = words_of(comment, " \t\r,;:#()[]");
-    auto first = std::ranges::search(words, Words{"x", "y", "z"}).begin();
-    if (first == words.end()) first = std::ranges::search(words, Words{"xu", "yu", "zu"}).begin();
+    const auto find_run = [&](const Words& run) {
+      return std::search(words.begin(), words.end(), run.begin(), run.end());
+    };
+    auto first = find_run({"x", "y", "z"});
+    if (first == words.end()) first = find_run({"xu", "yu", "zu"});
     const bool named = first != words.end();
     std::vector<Title> titles{{"species"}};
     if (named && (words.size() == row.size() || words.end() - first == std::ssize(row))) {

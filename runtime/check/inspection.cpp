@@ -15,7 +15,7 @@ constexpr std::uint64_t most_steps_of_a_corner = 2048;
 constexpr std::uint64_t most_rounds_of_a_corner = 64;
 constexpr std::uint64_t most_steps_of_key_layers = 1 << 24;
 constexpr std::uint64_t most_steps_of_layers = 1 << 22;
-constexpr std::uint64_t most_rounds = 1 << 16;
+constexpr std::uint64_t most_rounds_of_a_walk = 1 << 16;
 
 Region region_of(std::vector<ByteRange>& ranges) {
   std::ranges::sort(ranges, {}, &ByteRange::begin);
@@ -264,7 +264,7 @@ Inspection inspect_corners(const KernelOutline& outline, const Launch& launch) {
 
 Inspection inspect(const KernelOutline& outline, const Launch& launch, const analysis::Tables& tables,
                    const Positions& buffers, Layers layers) {
-  Inspector inspector(outline, launch, tables, buffers, most_rounds);
+  Inspector inspector(outline, launch, tables, buffers, most_rounds_of_a_walk);
   const std::vector<std::uint64_t> keys = key_layers(launch);
   for (const std::uint64_t layer : keys) inspector.walk_corners(layer);
   const auto walk_key_layer = [&](std::uint64_t layer) {

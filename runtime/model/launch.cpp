@@ -20,7 +20,7 @@ Region sliced_region(const BufferArgument& argument, const NdRange& range, Chunk
   const std::uint64_t begin = saturating_multiply(owners.first, unit);
   const std::uint64_t end = saturating_multiply(owners.end(), unit);
   const std::uint64_t halo = saturating_multiply(argument.halo, unit);
-  const Region near(std::min(begin - std::min(begin, halo), bytes), std::min(saturating_add(end, halo), bytes));
+  Region near(std::min(begin - std::min(begin, halo), bytes), std::min(saturating_add(end, halo), bytes));
   if (!argument.wrap || begin >= bytes) return near;
   const std::uint64_t before = std::min(halo - std::min(halo, begin), bytes);
   const std::uint64_t behind = std::min(halo - std::min(halo, bytes - std::min(end, bytes)), bytes);

@@ -4,6 +4,7 @@
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <clsel/clsel.hpp>
 #include <future>
+#include <iostream>
 #include <numeric>
 #include <optional>
 #include <random>
@@ -273,10 +274,15 @@ TEST_CASE("a host function that throws ends the work, and later ones are only fr
 }
 
 int main(int argc, char** argv) {
-  clsel::Options options;
-  options.rule = "all";
-  clsel::Runtime opened(options);
-  if (opened.served()) return 0;
-  runtime = &opened;
-  return doctest::Context(argc, argv).run();
+  try {
+    clsel::Options options;
+    options.rule = "all";
+    clsel::Runtime opened(options);
+    if (opened.served()) return 0;
+    runtime = &opened;
+    return doctest::Context(argc, argv).run();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
 }

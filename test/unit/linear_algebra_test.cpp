@@ -103,11 +103,11 @@ TEST_CASE("slabs follow the devices' speed, as far as there is room") {
 TEST_CASE("HPL.dat reads the same however it was saved") {
   const auto with = [](const std::string& title, const std::string& sizes, const std::string& end) {
     std::string text = title;
-    for (const std::string& line :
+    for (const std::string& row :
          std::vector<std::string>{"HPL.out  output file name (if any)", "8 device out (6=stdout,7=stderr,file)",
                                   "2 # of problems sizes (N)", sizes, "1 # of NBs", "192 NBs", "0 PMAP",
                                   "2 # of process grids (P x Q)", "1 2 Ps", "4 2 Qs", "16.0 threshold"})
-      text += line + end;
+      text += row + end;
     return lu::parse_hpl_input(text);
   };
   for (const lu::HplInput& input :
