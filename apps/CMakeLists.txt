@@ -26,7 +26,7 @@ clsel_module(tpacf tpacf SOURCES catalogue.cpp fields.cpp heading.cpp pairs.cpp 
 clsel_embed(clsel_tpacf ../kernels/tpacf.cl)
 add_executable(clsel-tpacf tpacf/main.cpp)
 target_link_libraries(clsel-tpacf PRIVATE clsel_tpacf clsel_common clsel::clsel)
-clsel_module(md md SOURCES atoms.cpp cells.cpp field.cpp reference.cpp xyz.cpp USES clsel_files)
+clsel_module(md md SOURCES atoms.cpp cells.cpp field.cpp reference.cpp xyz.cpp USES clsel_files Boost::headers)
 clsel_embed(clsel_md ../kernels/md.cl)
 add_executable(clsel-md md/main.cpp)
 target_link_libraries(clsel-md PRIVATE clsel_md clsel_common clsel::clsel)

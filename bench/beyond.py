@@ -10,11 +10,10 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
-from cluster import EVEN, RANKS, on_ranks
+from cluster import EVEN, RANKS, on_ranks, scratch_folder
 from targets import report_target
 
 
@@ -51,10 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cap", type=int, default=1024, metavar="MIB")
     cap = parser.parse_args().cap << 20
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ.update(CLSEL_CACHE_DIR=folder, CLSEL_LEASE_DIR=f"{folder}/leases")
-        Path("pocl").mkdir()
-        Path("pocl/pocl.icd").write_text("libpocl.so.2\n")
+    with scratch_folder():
         # The first run compiles.
         run(cap, cap // 16, True, 4)
         fitting, _ = run(cap, cap // 2, False, 20 * RANKS)

@@ -7,13 +7,14 @@ figure is the median of all their warm passes. With --also, another build's clse
 """
 
 import argparse
+import contextlib
 import json
 import os
 import shutil
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from targets import report_target
@@ -28,6 +29,18 @@ POCL = ["env", "OCL_ICD_VENDORS=pocl/", "OCL_ICD_FILENAMES="]
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
 GIGABIT_HOSTS = [ROOT / "scripts/hosts", 2, "1gbit"]
 WARM_PASSES = 2
+
+
+@contextlib.contextmanager
+def scratch_folder(keeps_cache: bool = False) -> Iterator[None]:
+    """A working folder with the leases, the cache, and the driver that POCL names. `keeps_cache` prefers the user's."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        if not keeps_cache or "CLSEL_CACHE_DIR" not in os.environ:
+            os.environ["CLSEL_CACHE_DIR"] = folder
+        os.environ["CLSEL_LEASE_DIR"] = f"{folder}/leases"
+        Path("pocl").mkdir()
+        Path("pocl/pocl.icd").write_text("libpocl.so.2\n")
+        yield
 
 
 def pinned(first: int, count: int) -> Command:
@@ -230,11 +243,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     race = Race(["clsel", *map(os.path.abspath, arguments.also)], arguments.rounds)
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(CLSEL_CACHE_DIR=folder, CLSEL_LEASE_DIR=f"{folder}/leases")
-        os.chdir(folder)
-        Path("pocl").mkdir()
-        Path("pocl/pocl.icd").write_text("libpocl.so.2\n")
+    with scratch_folder():
         for benchmark in [benchmarks[name] for name in arguments.names] or on_cpus:
             benchmark(race)
 

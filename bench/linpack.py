@@ -5,15 +5,12 @@ The cluster is that of cluster.py. Tunings go to CLSEL_CACHE_DIR if that is set,
 """
 
 import argparse
-import contextlib
 import json
-import os
 import re
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from cluster import EVEN, MPIRUN, RANKS, THREADS, Command, cards, on_ranks, output_of, pinned
+from cluster import EVEN, MPIRUN, RANKS, THREADS, Command, cards, on_ranks, output_of, pinned, scratch_folder
 from targets import report_target
 
 CPU_SHAPES = "256x2048x256,256x8192x256,1024x1024x1024"
@@ -138,11 +135,7 @@ def main() -> None:
     parser.add_argument("--order", type=int)
     parser.add_argument("--block", type=int)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ.setdefault("CLSEL_CACHE_DIR", folder)
-        os.environ["CLSEL_LEASE_DIR"] = f"{folder}/leases"
-        Path("pocl").mkdir()
-        Path("pocl/pocl.icd").write_text("libpocl.so.2\n")
+    with scratch_folder(keeps_cache=True):
         for name in arguments.names:
             benchmarks[name](arguments)
 

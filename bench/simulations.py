@@ -6,14 +6,11 @@ The cluster is that of cluster.py. Every contestant first runs a few steps, so t
 """
 
 import argparse
-import contextlib
 import json
-import os
 import re
 import shutil
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cluster import EVEN, RANKS, ROOT, THREADS, Command, on_ranks, output_of, pinned
+from cluster import EVEN, RANKS, ROOT, THREADS, Command, on_ranks, output_of, pinned, scratch_folder
 from targets import report_target
 
 Job = dict[str, Any]
@@ -55,8 +52,12 @@ def cg_job(rows: int, steps: int) -> Job:
     return job
 
 
-def output_for(job: Job, command: Command) -> str:
+def write_job(job: Job) -> None:
     Path("job.json").write_text(json.dumps(job))
+
+
+def output_for(job: Job, command: Command) -> str:
+    write_job(job)
     return output_of(command)
 
 
@@ -120,7 +121,7 @@ def cg(arguments: argparse.Namespace) -> None:
     print(f"{steps} iterations on {rows} rows: plain PoCL, and {RANKS} ranks")
     together, ours = race(cg_job(rows, steps), [plain, on_cluster], arguments.rounds)
     report_target("  speed over plain PoCL's", together / ours, least=0.8)
-    output_for(cg_job(rows // RANKS // 256 * 256, steps), ["true"])
+    write_job(cg_job(rows // RANKS // 256 * 256, steps))
     with ThreadPoolExecutor(RANKS) as pool:
         parts = pool.map(
             lambda rank: output_of([*pinned(rank * THREADS, THREADS), "bench-plain-job", "job.json"]), range(RANKS)
@@ -151,11 +152,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=2048)
     parser.add_argument("--rows", type=int, default=10_000_000)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ.setdefault("CLSEL_CACHE_DIR", folder)
-        os.environ["CLSEL_LEASE_DIR"] = f"{folder}/leases"
-        Path("pocl").mkdir()
-        Path("pocl/pocl.icd").write_text("libpocl.so.2\n")
+    with scratch_folder(keeps_cache=True):
         for name in arguments.names:
             benchmarks[name](arguments)
 

@@ -71,7 +71,7 @@ std::string lane_bytes(const JobNode& node, ElementType type) {
     return bytes_of(static_cast<float>(value));
   if (type == ElementType::float16) node.refuse("OpenCL kernels cannot take a half; pass a float");
 
-  const bool is_signed = numpy_name(type).starts_with("int");
+  const bool is_signed = is_signed_integer(type);
   const int bits = static_cast<int>(8 * size_of(type)) - (is_signed ? 1 : 0);
   const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits);
   const bool whole =
@@ -126,7 +126,7 @@ ScalarArgument read_step(const std::string& name, const JobNode& value, std::uin
   if (value.text() != "step") value.refuse(R"(expected a number, or "step" for the index of the repeat)");
   const std::optional<ElementType> type = from_opencl_name(name);
   if (!type || is_floating(*type)) value.refuse(R"(the step needs an integer type, as in {"int": "step"})");
-  const std::uint64_t bits = 8 * size_of(*type) - (numpy_name(*type).starts_with("int") ? 1 : 0);
+  const std::uint64_t bits = 8 * size_of(*type) - (is_signed_integer(*type) ? 1 : 0);
   if (bits < 64 && (repeat - 1) >> bits != 0)
     value.refuse(fmt::format("the last step, {}, does not fit the type {}", repeat - 1, name));
   return {*type, std::string(size_of(*type), '\0')};

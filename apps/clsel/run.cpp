@@ -65,8 +65,7 @@ void check_against(const Workload& start, const Job& job, Cluster& cluster, cons
                                       reference->workload.buffers[i], options.tolerance)) {
       fail(Fault::failed,
            "check failed: in buffer \"{}\", {}\nthe reference ran whole on {}\nno wrong declaration showed; the kernel "
-           "may "
-           "race or depend on a vendor's rounding (see --tolerance), or a device may be faulty (see --spot-check)",
+           "may race or depend on a vendor's rounding (see --tolerance), or a device may be faulty (see --spot-check)",
            job.buffers[name].name, *wrong, describe(device.facts));
     }
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -52,12 +53,6 @@ struct Title {
   std::string name;
   std::size_t width = 1;
 };
-
-std::string lower(std::string_view text) {
-  std::string word(text);
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return word;
-}
 
 // One title of three columns that has one of the `names`, or three titles of a prefix and x, y and z.
 std::optional<Triple> take_triple(std::vector<Title>& titles, const Words& names, const Words& prefixes) {
@@ -218,7 +213,7 @@ class Reader {
   }
 
   Atoms frame(std::uint64_t count) {
-    const std::string comment = lower(next_line().value_or(""));
+    const std::string comment = boost::algorithm::to_lower_copy(std::string(next_line().value_or("")));
     const std::vector<Title> properties = properties_in(comment);
     Columns columns = columns_by(properties);
     Atoms atoms;

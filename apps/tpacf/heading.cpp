@@ -14,6 +14,15 @@ using Columns = std::array<std::size_t, 2>;
 
 bool is_angle(const std::string& field) { return parse_angle(field).has_value(); }
 
+bool has_angles(const Fields& fields, Columns columns) {
+  return std::ranges::all_of(columns,
+                             [&](std::size_t column) { return column < fields.size() && is_angle(fields[column]); });
+}
+
+bool names_ascension(const std::string& word) {
+  return word == "ascension" || likelihood(read_title(word).name, 0) > 0;
+}
+
 // An IPAC table has bars around its titles only.
 bool is_barred(const Line& line) { return line.text[line.text.find_first_not_of(" \t")] == '|'; }
 
@@ -130,9 +139,7 @@ class HeadingReader {
       if (at < row_.text.size() && row_.text[at] != ' ') return false;
       barred.bars.push_back(at);
     }
-    const Fields fields = barred.split(row_.text);
-    const auto has_angle = [&](std::size_t column) { return column < fields.size() && is_angle(fields[column]); };
-    if (!is_barred(titles) || !std::ranges::all_of(columns, has_angle)) return false;
+    if (!is_barred(titles) || !has_angles(barred.split(row_.text), columns)) return false;
     layout_.bars = std::move(barred.bars);
     return true;
   }
@@ -161,8 +168,7 @@ class HeadingReader {
         const bool may_be_short =
             own == separator && own != ' ' && !line.is_comment && (fields.size() > 1 || !needs_angles);
         if (aligns || fields.size() > titles.size() || (fields.size() < titles.size() && !may_be_short)) continue;
-        const auto has_angle = [&](std::size_t column) { return column < fields.size() && is_angle(fields[column]); };
-        if (needs_angles && !std::ranges::all_of(*columns, has_angle)) continue;
+        if (needs_angles && !has_angles(fields, *columns)) continue;
         std::tie(layout_.separator, layout_.width, title_separator_, titles_) =
             std::tuple(own, titles.size(), separator, &line);
         take_titles(titles, *columns, line);
@@ -228,18 +234,15 @@ class HeadingReader {
       if (!line.is_comment && !is_rule(line) && split_titles(body_of(line), layout_.separator).size() == 2)
         unclear(line);
       for (const std::string& word : words_in(line.text)) {
-        has_ascension = has_ascension || word == "ascension" || likelihood(read_title(word).name, 0) > 0;
+        has_ascension = has_ascension || names_ascension(word);
         if (!has_ascension && likelihood(read_title(word).name, 1) > 0 && has_word_for_ascension()) unclear(line);
       }
     }
   }
 
   bool has_word_for_ascension() const {
-    return std::ranges::any_of(heading_, [](const Line& line) {
-      return std::ranges::any_of(words_in(line.text), [](const std::string& word) {
-        return word == "ascension" || likelihood(read_title(word).name, 0) > 0;
-      });
-    });
+    return std::ranges::any_of(
+        heading_, [](const Line& line) { return std::ranges::any_of(words_in(line.text), names_ascension); });
   }
 
   // Under the titles, only units and types may stand. A comment may also be something else.

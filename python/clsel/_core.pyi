@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Protocol, SupportsIndex
 
 from numpy.typing import NDArray
 
@@ -35,64 +35,27 @@ class Runtime:
     def _close(self) -> None: ...
     def _note_interrupt(self) -> None: ...
     def _summary(self, as_json: bool, /) -> str: ...
-    def _multiply(
-        self, m: int, n: int, k: int, alpha: float, a: NDArray[Any], b: NDArray[Any], beta: float, c: NDArray[Any], /
-    ) -> None: ...
+    def _multiply(self, m: int, n: int, k: int, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], /) -> None: ...
     def _solve(self, order: int, a: NDArray[Any], b: NDArray[Any], x: NDArray[Any], /) -> None: ...
 
 def version() -> str: ...
 def best_device() -> tuple[int, str]: ...
-def read(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
-def write(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
-def update(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
-def sum(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
-def min(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
-def max(
-    array: NDArray[Any],
-    *,
-    slice: int = 0,
-    group_slice: int = 0,
-    halo: int = 0,
-    wrap: bool = False,
-    rows: NDArray[Any] | None = None,
-) -> Use: ...
+
+class _Declare(Protocol):
+    def __call__(
+        self,
+        array: NDArray[Any],
+        *,
+        slice: int = 0,
+        group_slice: int = 0,
+        halo: int = 0,
+        wrap: bool = False,
+        rows: NDArray[Any] | None = None,
+    ) -> Use: ...
+
+read: _Declare
+write: _Declare
+update: _Declare
+sum: _Declare
+min: _Declare
+max: _Declare

@@ -87,14 +87,7 @@ class Runtime(_core.Runtime):
         if left.size and right.size:
             m, n = product.shape
             self._multiply(
-                m,
-                n,
-                left.shape[1],
-                1,
-                np.ascontiguousarray(left, dtype),
-                np.ascontiguousarray(right, dtype),
-                0,
-                product,
+                m, n, left.shape[1], np.ascontiguousarray(left, dtype), np.ascontiguousarray(right, dtype), product
             )
             self.finish()
         return product

@@ -32,11 +32,6 @@ const char* name_of(clsel_type type) {
   return names.at(type);
 }
 
-std::size_t size_of(clsel_type type) {
-  constexpr std::array<std::size_t, 12> sizes{1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
-  return sizes.at(type);
-}
-
 Array::Array(nb::handle object) {
   if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();

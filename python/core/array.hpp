@@ -4,16 +4,18 @@
 
 #include <clsel/clsel.hpp>
 
+#include "files/array.hpp"
+
 namespace python {
 
 namespace nb = nanobind;
 
 /// Throws clsel::Failure for an error.
 using clsel::detail::check;
+using files::size_of;
 
 /// NumPy's.
 const char* name_of(clsel_type type);
-std::size_t size_of(clsel_type type);
 inline bool is_floating(clsel_type type) { return type >= CLSEL_FLOAT16; }
 
 /// A Python object's memory, which stays in place while this lives. All its functions need the interpreter's lock.

@@ -44,11 +44,11 @@ std::string summary(Runtime& self, bool as_json) {
   return runtime->summary(as_json ? CLSEL_JSON : CLSEL_TEXT);
 }
 
-void multiply(Runtime& self, std::uint64_t m, std::uint64_t n, std::uint64_t k, double alpha, nb::handle a,
-              nb::handle b, double beta, nb::handle c) {
+void multiply(Runtime& self, std::uint64_t m, std::uint64_t n, std::uint64_t k, nb::handle a, nb::handle b,
+              nb::handle c) {
   const std::array arrays{self.lend(a), self.lend(b), self.lend(c)};
   const nb::gil_scoped_release unlocked;
-  check(clsel_gemm(m, n, k, alpha, arrays[0]->buffer, arrays[1]->buffer, beta, arrays[2]->buffer));
+  check(clsel_gemm(m, n, k, 1, arrays[0]->buffer, arrays[1]->buffer, 0, arrays[2]->buffer));
 }
 
 lu::Rows rows_of(const Array& array, const char* name, std::uint64_t order) {

@@ -38,6 +38,7 @@ std::optional<ElementType> find_type(std::string_view TypeInfo::*column, std::st
 
 std::uint64_t size_of(ElementType type) { return info(type).bytes; }
 bool is_floating(ElementType type) { return type >= ElementType::float16; }
+bool is_signed_integer(ElementType type) { return info(type).numpy.starts_with("int"); }
 std::string_view numpy_name(ElementType type) { return info(type).numpy; }
 std::string_view opencl_name(ElementType type) { return info(type).opencl; }
 std::optional<ElementType> from_numpy_name(std::string_view name) { return find_type(&TypeInfo::numpy, name); }

@@ -29,6 +29,7 @@ enum class ElementType : std::uint8_t {
 /// 0 for `opaque`.
 std::uint64_t size_of(ElementType type);
 bool is_floating(ElementType type);
+bool is_signed_integer(ElementType type);
 /// NumPy's name, as in "float32".
 std::string_view numpy_name(ElementType type);
 /// OpenCL C's name, as in "float".

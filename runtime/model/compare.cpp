@@ -27,8 +27,8 @@ double value_at(ElementType type, std::span<const std::byte> bytes, std::size_t 
   std::uint64_t bits = 0;
   std::memcpy(&bits, &bytes[i * size], size);
   const std::size_t unused = 64 - 8 * size;
-  return numpy_name(type).starts_with("int") ? static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused)
-                                             : static_cast<double>(bits);
+  return is_signed_integer(type) ? static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused)
+                                 : static_cast<double>(bits);
 }
 
 // The median size of a sample of the values that are not 0. A few huge ones must not excuse errors in the rest.

@@ -15,7 +15,7 @@ constexpr std::uint64_t most_entries_of_reads = 1024;
 LayerBounds bounds_from_rows(const BufferArgument& argument, const NdRange& range, std::span<const std::byte> table,
                              bool provisional) {
   const std::uint64_t size = size_of(argument.rows.type);
-  const std::uint64_t unused_bits = numpy_name(argument.rows.type).starts_with("int") ? 64 - 8 * size : 0;
+  const std::uint64_t unused_bits = is_signed_integer(argument.rows.type) ? 64 - 8 * size : 0;
   const auto entry = [&](std::uint64_t i) {
     std::uint64_t bits = 0;
     std::memcpy(&bits, &table[i * size], size);

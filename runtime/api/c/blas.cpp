@@ -1,4 +1,4 @@
-// MatrixView products and triangular systems.
+// Matrix products and triangular systems.
 
 #include "api/c/handles.hpp"
 
