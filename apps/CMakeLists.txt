@@ -12,7 +12,7 @@ clsel_module(common common SOURCES application.cpp command_line.cpp USES clsel_f
 clsel_module(command clsel SOURCES checkpoint.cpp source_identity.cpp commands.cpp devices.cpp examine.cpp exec.cpp
   exec_each.cpp exec_ranks.cpp execute.cpp inferred_text.cpp job.cpp job_node.cpp job_plan.cpp job_steps.cpp json_file.cpp lease.cpp plan.cpp probe.cpp
   progress.cpp report.cpp report_changes.cpp report_html.cpp report_json.cpp report_metrics.cpp report_outliers.cpp
-  report_table.cpp run.cpp snapshots.cpp trace.cpp tune.cpp
+  report_table.cpp run.cpp snapshots.cpp tune.cpp
   USES clsel_affinity clsel_api clsel_common clsel_simulate)
 clsel_embed(clsel_command clsel/report.css)
 add_executable(clsel-command clsel/main.cpp)

@@ -46,7 +46,7 @@ clsel_module(api api SOURCES aliases.cpp amd_ids.cpp buffer_versions.cpp checker
                              listing.cpp loader.cpp local_node.cpp macro_probe.cpp router.cpp serve.cpp session.cpp session_blas.cpp session_footprints.cpp
                              session_kernels.cpp session_promotions.cpp
                              shared_folder.cpp split_settings.cpp summary_text.cpp survey.cpp task_stream.cpp
-                             testbed.cpp translator.cpp workload.cpp
+                             testbed.cpp trace.cpp translator.cpp workload.cpp
              USES clsel_check clsel_engine clsel_node clsel_select clsel_store clsel_transport clsel_executor)
 
 add_executable(clsel-child child/main.cpp)

@@ -6,6 +6,7 @@
 #include "api/leasing.hpp"
 #include "api/local_node.hpp"
 #include "api/summary_text.hpp"
+#include "api/trace.hpp"
 #include "command/exec_each.hpp"
 #include "command/exec_ranks.hpp"
 #include "files/io.hpp"
@@ -36,16 +37,22 @@ void add_split_flags(common::CommandLine& command_line, SplitSettings& settings)
                       "with --split: give up a device that takes longer for one chunk (0: never)");
   command_line.flag("isolate", settings.isolate, "with --split: give each device a process of its own");
   command_line.summary_option(settings.summary, "with --split: write as JSON which kernels were split, and why not");
+  command_line.option("trace", settings.trace, "FILE", "with --split: write a timeline that Perfetto opens");
+}
+
+// The program may change its folder, and may never use the device. An earlier run's file must not stay then.
+void prepare_output(std::string& path, const std::string& initial_text) {
+  if (path.empty()) return;
+  files::check_writable(path);
+  path = std::filesystem::absolute(path);
+  if (!files::is_stream(path)) files::write_text(path, initial_text);
 }
 
 void settle_split_flags(SplitSettings& settings) {
   settings.scheduler = setting(settings.scheduler, "CLSEL_SCHEDULER", "adaptive");
   parse_scheduler(settings.scheduler);
-  if (settings.summary.empty()) return;
-  files::check_writable(settings.summary);
-  settings.summary = std::filesystem::absolute(settings.summary);
-  if (!files::is_stream(settings.summary))
-    files::write_text(settings.summary, summary_json({}, {}, "no program has used the virtual device to its end"));
+  prepare_output(settings.summary, summary_json({}, {}, "no program has used the virtual device to its end"));
+  prepare_output(settings.trace, trace_json({}, {}));
 }
 
 }  // namespace
@@ -66,8 +73,8 @@ int exec(const Arguments& arguments) {
   if (!command_line.parse({arguments.begin(), dashes})) return 0;
   if (arguments.end() - dashes < 2) reject("a program is missing, as in: clsel exec -- clinfo -l");
   if (!split && (!settings.scheduler.empty() || settings.chunks > 0 || settings.isolate ||
-                 settings.launch_timeout_seconds != 0 || !settings.summary.empty()))
-    reject("--scheduler, --chunks, --isolate, --launch-timeout and --summary need --split");
+                 settings.launch_timeout_seconds != 0 || !settings.summary.empty() || !settings.trace.empty()))
+    reject("--scheduler, --chunks, --isolate, --launch-timeout, --summary and --trace need --split");
   check({.launch_timeout_seconds = settings.launch_timeout_seconds});
   if (each && split) reject("--each and --split exclude each other: the program divides its work, or clsel does");
   if (each) return run_on_each({dashes + 1, arguments.end()}, selection.options(), request);

@@ -2,11 +2,11 @@
 
 #include "api/shared_folder.hpp"
 #include "api/summary_text.hpp"
+#include "api/trace.hpp"
 #include "command/commands.hpp"
 #include "command/execute.hpp"
 #include "command/report.hpp"
 #include "command/snapshots.hpp"
-#include "command/trace.hpp"
 #include "files/io.hpp"
 #include "model/compare.hpp"
 

@@ -22,13 +22,14 @@ struct SplitSettings {
   bool isolate = false;
   double launch_timeout_seconds = 0;
   std::string summary;
+  std::string trace;
   std::string workload;
   /// Under mpirun, two pipes of the command. The process that reads the first one's byte gets the other ranks, and the
   /// second takes the exit code if it finds no device.
   std::string token;
   std::string fault_pipe;
   CLSEL_FIELDS(devices, rule, require, k1, k2, c, expected_seconds, scheduler, chunks, isolate, launch_timeout_seconds,
-               summary, workload, token, fault_pipe)
+               summary, trace, workload, token, fault_pipe)
 
   SelectionOptions selection() const {
     return {k1, k2, c, parse_rule(rule), parse_requirements(require), devices, expected_seconds};

@@ -9,6 +9,7 @@
 #include "api/choice.hpp"
 #include "api/local_node.hpp"
 #include "api/summary_text.hpp"
+#include "api/trace.hpp"
 #include "opencl/confinement.hpp"
 #include "platform/pixels.hpp"
 #include "store/store.hpp"
@@ -22,10 +23,12 @@ std::atomic<Backend*> open_backend = nullptr;
 __attribute__((destructor)) void unload() { Backend::close(); }
 
 // A link, a pipe or a terminal is written where it is.
-bool write_text(const std::string& path, const std::string& text) {
-  if (std::error_code error; std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error)))
-    return store::replace_file(path, text);
-  return static_cast<bool>(std::ofstream(path) << text << std::flush);
+void write_or_warn(const std::string& path, const std::string& text) {
+  std::error_code error;
+  const bool written = std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error))
+                           ? store::replace_file(path, text)
+                           : static_cast<bool>(std::ofstream(path) << text << std::flush);
+  if (!written) fmt::print(stderr, "clsel: cannot write {}\n", path);
 }
 
 }  // namespace
@@ -47,6 +50,7 @@ Backend::Backend() : settings_(find_split_settings()), process_(getpid()) {
   paging = paging_for(members_);
   const EngineOptions options{.scheduler = parse_scheduler(settings_.scheduler),
                               .chunks = settings_.chunks,
+                              .trace = !settings_.trace.empty(),
                               .isolate = settings_.isolate,
                               .launch_timeout_seconds = settings_.launch_timeout_seconds,
                               .keep_going = true,
@@ -119,11 +123,11 @@ void Backend::rest_at_exit() {
   if (handlers < 16 && ++handlers > 0) on_exit([](int, void*) { find()->rest(); }, nullptr);
 }
 
-void Backend::write_summary() {
-  if (settings_.summary.empty()) return;
+void Backend::write_reports() {
   sequencer.if_open([&](Session& session) {
-    if (!write_text(settings_.summary, summary_json(session.summary(), warnings_, session.failure())))
-      fmt::print(stderr, "clsel: cannot write {}\n", settings_.summary);
+    if (!settings_.summary.empty())
+      write_or_warn(settings_.summary, summary_json(session.summary(), warnings_, session.failure()));
+    if (!settings_.trace.empty()) write_or_warn(settings_.trace, trace_json(session.trace(), session.devices()));
   });
 }
 
@@ -137,7 +141,7 @@ void Backend::close() {
   if (backend == nullptr || getpid() != backend->process_) return;
   backend->sequencer.if_open([&](Session& session) {
     session.wind_down();
-    backend->write_summary();
+    backend->write_reports();
     // Only other processes need to hear of the end. Giving a card's memory back would just take time.
     if (backend->cluster_->ranks() == 1 && !backend->settings_.isolate) return;
     backend->sequencer.close();

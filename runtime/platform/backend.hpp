@@ -21,7 +21,8 @@ class Backend {
   static void rest_at_exit();
   /// After the program's own destructors, which may still use the device.
   static void close();
-  void write_summary();
+  /// The summary and the trace, if the command was asked for them.
+  void write_reports();
 
   /// Whether the device answers a request for that type. It then has the type, if the request tells a CPU from a GPU.
   bool offer_as(cl_device_type wanted);

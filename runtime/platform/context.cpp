@@ -44,7 +44,7 @@ cl_context context_from_type(const cl_context_properties* properties, cl_device_
 void release_context(cl_context context) {
   const bool last = Context::of(context).references() == 1;
   Context::release(context);
-  if (last) Backend::get().write_summary();
+  if (last) Backend::get().write_reports();
 }
 
 void context_info(cl_context handle, cl_context_info what, std::size_t room, void* value, std::size_t* size) {

@@ -177,7 +177,7 @@ def test_trace_has_lanes_whose_spans_do_not_overlap(node):
     assert {"kernels", "link to it", "link to head"} <= {span["cat"] for span in spans}
     for lane in {span["tid"] for span in spans}:
         own = [span for span in spans if span["tid"] == lane]
-        assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in zip(own, own[1:], strict=False))
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in zip(own, own[1:], strict=False))
 
 
 def test_progress_shows_only_on_a_terminal(node):

@@ -111,7 +111,18 @@ def test_a_program_without_opencl_runs_once_and_keeps_its_code(node, ranks):
     assert node.run(*SPLIT, "--", "sh", "-c", "echo ran; exit 7", ranks=ranks, code=7).stdout == "ran\n"
 
 
+def test_a_trace_shows_every_chunk_and_no_earlier_run(node):
+    node.run(*SPLIT, "--trace", "trace.json", "--", "test-plain", "stencil", 100, 2, 2, ranks=2)
+    events = node.read_json("trace.json")["traceEvents"]
+    for number, device in enumerate(node.read_json("summary.json")["devices"], 1):
+        assert sum(event["name"] == "stencil" and event["pid"] == number for event in events) == device["chunks"] > 0
+    node.run(*SPLIT, "--trace", "trace.json", "--", "true")
+    assert node.read_json("trace.json")["traceEvents"] == []
+    assert "nowhere" in node.run(*SPLIT, "--trace", "nowhere/trace.json", "--", "true", code=2).stderr
+
+
 def test_split_options_need_split(node):
+    assert "need --split" in node.run("clsel", "exec", "--trace", "t.json", "--", "true", code=2).stderr
     assert "need --split" in node.run("clsel", "exec", "--summary", "s.json", "--", "true", code=2).stderr
     assert "fastest" in node.run("clsel", "exec", "--split", "--scheduler", "fastest", "--", "true", code=2).stderr
 

@@ -1,14 +1,18 @@
-#include "command/trace.hpp"
+#include "api/trace.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "store/json.hpp"
 
-namespace clsel::command {
+namespace clsel {
 namespace {
+
+// Shorter stalls would only clutter the picture.
+constexpr double least_shown_compile_seconds = 1e-3;
 
 enum Lane { kernels = 1, uploads, downloads, link_out, link_back };
 constexpr std::array lane_names{"", "kernels", "uploads", "downloads", "link to it", "link to head"};
@@ -18,7 +22,7 @@ class Trace {
   Trace(std::span<const Device> devices, double start) : start_(start) {
     for (std::size_t i = 0; i < devices.size(); ++i) {
       const DeviceFacts& facts = devices[i].facts;
-      name("process_name", i, 0, fmt::format("{} on {}, rank {}", describe(facts), facts.host, facts.rank));
+      name("process_name", i, 0, fmt::format("rank {} on {}: {}", facts.rank, facts.host, describe(facts)));
       name("thread_name", i, kernels, fmt::format("{} kernels", facts.id));
       for (int lane = uploads; lane <= (facts.rank == 0 ? downloads : link_back); ++lane)
         name("thread_name", i, lane, lane_names.at(lane));
@@ -28,21 +32,24 @@ class Trace {
   // Spans in one lane must not overlap, so one that waited for its predecessor starts where that ended.
   void add(DeviceId device, Lane lane, const std::string& title, double begin, double end, const Json& details) {
     double& free_from = free_from_[{device, lane}];
-    begin = std::max(begin, free_from);
-    free_from = std::max(begin, end);
+    begin = std::max(microseconds(begin), free_from);
+    free_from = std::max(begin, microseconds(end));
     events.push_back({{"name", title},
                       {"cat", lane_names.at(lane)},
                       {"ph", "X"},
                       {"pid", index(device) + 1},
                       {"tid", lane_id(index(device), lane)},
-                      {"ts", (begin - start_) * 1e6},
-                      {"dur", (free_from - begin) * 1e6},
+                      {"ts", begin},
+                      {"dur", free_from - begin},
                       {"args", details}});
   }
 
   Json events = Json::array();
 
  private:
+  // Eighths are exact as doubles and as nanoseconds, so spans that touch do not overlap once a viewer has rounded them.
+  double microseconds(double time) const { return std::round((time - start_) * 8e6) / 8; }
+
   static std::size_t lane_id(std::size_t device, int lane) {
     return (device + 1) * 10 + static_cast<std::size_t>(lane);
   }
@@ -59,21 +66,38 @@ class Trace {
   std::map<std::pair<DeviceId, Lane>, double> free_from_;
 };
 
+struct BatchKernels {
+  double last_begin = 0;
+  std::map<DeviceId, double> ends;
+};
+
+// Only a transfer's batch is timed. A fetch from a device that has worked in it brings results, and any other transfer
+// brings inputs.
+Interval transfer_time(const TraceEntry& transfer, const BatchKernels& batch) {
+  if (batch.ends.empty()) return {transfer.sent, transfer.received};
+  const auto own = batch.ends.find(transfer.device);
+  if (transfer.bytes_up == 0 && own != batch.ends.end()) return {own->second, transfer.received};
+  return {transfer.sent, batch.last_begin};
+}
+
 }  // namespace
 
 std::string trace_json(std::span<const TraceEntry> entries, std::span<const Device> devices) {
   Trace trace(devices, entries.empty() ? 0 : std::ranges::min(entries, {}, &TraceEntry::sent).sent);
+  // By the time at which they were sent. A batch's chunks come before its transfers.
+  std::map<double, BatchKernels> batches;
   for (const TraceEntry& entry : entries) {
     const bool remote = devices[index(entry.device)].facts.rank != 0;
     const Json up{{"bytes", entry.bytes_up}};
     const Json down{{"bytes", entry.bytes_down}};
     if (entry.kernel.empty()) {
       const bool load = entry.bytes_up > 0;
+      const Interval span = transfer_time(entry, batches[entry.sent]);
       trace.add(entry.device,
                 load     ? link_out
                 : remote ? link_back
                          : downloads,
-                load ? "load" : "fetch", entry.sent, entry.received, load ? up : down);
+                load ? "load" : "fetch", span.begin, span.end, load ? up : down);
       continue;
     }
     // Ranks share no clock, so the time that a chunk spent on the link is divided between the two ways by their bytes.
@@ -86,13 +110,16 @@ std::string trace_json(std::span<const TraceEntry> entries, std::span<const Devi
     };
     if (remote) trace.add(entry.device, link_out, "chunk", entry.sent, arrived, up);
     if (entry.bytes_up > 0) add(uploads, "upload", timing.upload, up);
-    if (timing.compile_seconds > 1e-3)
+    if (timing.compile_seconds > least_shown_compile_seconds)
       add(kernels, "compile", {timing.kernel.begin - timing.compile_seconds, timing.kernel.begin}, Json::object());
     add(kernels, entry.kernel, timing.kernel, {{"first_layer", entry.chunk.first}, {"layers", entry.chunk.count}});
+    BatchKernels& batch = batches[entry.sent];
+    batch.last_begin = std::max(batch.last_begin, arrived + timing.kernel.begin);
+    batch.ends[entry.device] = arrived + timing.kernel.end;
     if (entry.bytes_down > 0) add(downloads, "download", timing.download, down);
     if (remote) trace.add(entry.device, link_back, "result", arrived + timing.download.end, entry.received, down);
   }
   return to_text({{"format", json_format}, {"displayTimeUnit", "ms"}, {"traceEvents", trace.events}});
 }
 
-}  // namespace clsel::command
+}  // namespace clsel
