@@ -8,6 +8,7 @@
 namespace clsel::probes {
 namespace {
 
+// Independent sums in each work-item, which hide the latency of a multiply-add.
 constexpr std::size_t chains = 8;
 constexpr std::size_t steps_per_round = 16;
 constexpr std::size_t seed_count = 64;

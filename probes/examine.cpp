@@ -6,6 +6,7 @@
 namespace clsel {
 namespace {
 
+// T is measured for this long, and up to so many times before a device counts as slow.
 constexpr double speed_seconds = 0.2;
 constexpr int speed_tries = 3;
 

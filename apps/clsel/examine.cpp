@@ -17,7 +17,6 @@
 namespace clsel::command {
 namespace {
 
-constexpr double patience_seconds = 19;
 // The rest of a device's time is for the pass that is under way.
 constexpr double working_share = 0.7;
 constexpr double least_limit_bytes = 16 << 10;
@@ -93,7 +92,7 @@ void examine(Subject& subject, Examine request, double seconds, bool new_baselin
   request.device = subject.device;
   request.seconds = working_share * seconds;
   request.baseline_seconds = subject.baseline_seconds;
-  const auto answer = ask_child(request, patience_seconds, seconds);
+  const auto answer = ask_child(request, probing_patience_seconds, seconds);
   if (const auto* lost = std::get_if<ChildLost>(&answer)) {
     return lost->out_of_budget ? conclude(subject, "unfinished", "it was stopped at the time limit")
                                : conclude(subject, "failed", lost->reason);

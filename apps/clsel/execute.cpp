@@ -9,6 +9,7 @@
 namespace clsel::command {
 namespace {
 
+// Checkpoint files take this part of the run, and are at least this far apart.
 constexpr double checkpoint_share = 0.03;
 constexpr double shortest_gap_seconds = 1;
 constexpr double usual_disk_rate = 3e8;

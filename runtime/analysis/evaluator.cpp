@@ -9,6 +9,7 @@
 namespace clsel::analysis {
 namespace {
 
+// Deeper expressions would risk the stack.
 constexpr int most_depth = 400;
 constexpr Wide most_multiplicand = Wide{1} << 60;
 

@@ -12,6 +12,7 @@
 namespace clsel {
 namespace {
 
+// The launches that are remembered as checked, for each kernel.
 constexpr std::size_t most_passed_launches = 4096;
 // A kernel whose launches all differ gets a quick check only while it has steps to spend. It starts with those of some
 // milliseconds, and a launch earns about a hundredth of what it costs at the least.

@@ -13,6 +13,7 @@
 namespace clsel {
 namespace {
 
+// A rule that gives up more of the capacity gets a warning.
 constexpr double notable_capacity_share = 0.25;
 // Of a workload's time, so that a device is not judged by a minor kernel.
 constexpr double least_timed_share = 0.5;

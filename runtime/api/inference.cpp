@@ -12,6 +12,7 @@
 namespace clsel {
 namespace {
 
+// The footprints that are remembered for each kernel.
 constexpr std::size_t most_launches = 4096;
 
 ProgramOutline outline_program(const KernelSource& source, const std::string& name) {

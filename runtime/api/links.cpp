@@ -11,9 +11,13 @@
 namespace clsel {
 namespace {
 
+// A link is timed with two echoes. The long one should take the given time, within the given size.
 constexpr std::uint64_t short_bytes = 1 << 20;
 constexpr std::uint64_t most_bytes = 32 << 20;
 constexpr double long_seconds = 0.04;
+// A stored rate stands while it predicts the short echo within this ratio, and this much jitter.
+constexpr double agreement_ratio = 1.5;
+constexpr double jitter_seconds = 2e-3;
 
 double echo_seconds(Cluster& cluster, int rank, std::uint64_t bytes) {
   const auto pages = allocate_pages(bytes + 1);
@@ -44,7 +48,8 @@ LinkProfile measure_link(Cluster& cluster, int rank, const std::string& host, bo
       std::min(echo_seconds(cluster, rank, short_bytes), echo_seconds(cluster, rank, short_bytes));
   if (const auto stored = use_stored ? store::load_link(key) : std::nullopt) {
     const double expected = latency + short_bytes / stored->bytes_per_second;
-    if (short_seconds < 1.5 * expected + 2e-3 && expected < 1.5 * short_seconds + 2e-3)
+    if (short_seconds < agreement_ratio * expected + jitter_seconds &&
+        expected < agreement_ratio * short_seconds + jitter_seconds)
       return {latency, stored->bytes_per_second, stored->spread, stored->same_host};
   }
   // The difference of two sizes leaves out the latency, and the burst that a shaped link allows.

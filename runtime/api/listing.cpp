@@ -15,6 +15,7 @@
 namespace clsel {
 namespace {
 
+// A driver that is silent for this long while it lists its devices has hung.
 constexpr double listing_patience_seconds = 12;
 
 // Others change from one command to the next, and each new listing would start the drivers once more.

@@ -16,7 +16,6 @@
 namespace clsel {
 namespace {
 
-constexpr double probing_patience_seconds = 19;
 constexpr double longest_turn_seconds = 120;
 // Starting a process and a driver alone takes about this long.
 constexpr double least_probe_seconds = 0.15;

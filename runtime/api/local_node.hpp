@@ -4,6 +4,9 @@
 
 namespace clsel {
 
+/// A device that is silent for this long in a step of a probe or a health check has hung.
+constexpr double probing_patience_seconds = 19;
+
 struct LocalInventory : Inventory {
   std::vector<std::string> safe_drivers;  ///< Those that a loader can open without harm.
   bool has_harmful_driver = false;

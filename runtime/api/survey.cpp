@@ -13,6 +13,7 @@
 namespace clsel {
 namespace {
 
+// What timing the devices may take of --expected-runtime.
 constexpr double probing_share = 0.01;
 constexpr double no_budget = 1e6;
 

@@ -16,6 +16,7 @@
 namespace clsel {
 namespace {
 
+// The translations that are kept in memory.
 constexpr std::size_t most_programs = 64;
 
 // Other threads may translate while this one waits for a compiler.

@@ -10,7 +10,9 @@
 namespace clsel {
 namespace {
 
+// What timing a job may take on each device, and the part of a lone launch that is timed first.
 constexpr double usual_patience_seconds = 0.5;
+constexpr double least_sample_share = 1.0 / 256;
 
 // The bytes that one device needs and gives back. A buffer counts once each way.
 double exchanged_bytes(const Workload& workload) {
@@ -124,11 +126,12 @@ WorkloadCopy::WorkloadCopy(Workload original, Copying copying) : workload(std::m
 std::vector<double> time_workload(Cluster& cluster, const Device& device, const Workload& workload,
                                   double patience_seconds) {
   // A later launch needs all that an earlier one writes, so only a lone launch can be sampled.
-  Pass pass = time_pass(cluster, device, workload, workload.launches.size() == 1 ? 1.0 / 256 : 1);
+  Pass pass = time_pass(cluster, device, workload, workload.launches.size() == 1 ? least_sample_share : 1);
   const auto whole = [&] { return std::accumulate(pass.seconds.begin(), pass.seconds.end(), 0.0); };
   if (pass.spent_seconds > patience_seconds) return pass.seconds;
   // The first pass was cold, and perhaps too small to fill the device.
-  const double sample = workload.launches.size() == 1 ? std::clamp(patience_seconds / 2 / whole(), 1.0 / 256, 1.0) : 1;
+  const double sample =
+      workload.launches.size() == 1 ? std::clamp(patience_seconds / 2 / whole(), least_sample_share, 1.0) : 1;
   pass = time_pass(cluster, device, workload, sample);
   const Pass again = time_pass(cluster, device, workload, sample);
   return again.spent_seconds < pass.spent_seconds ? again.seconds : pass.seconds;

@@ -74,7 +74,7 @@ class LaunchRun {
 
   // In spot_checks.cpp.
   bool fits_privately(std::size_t slot, Chunk chunk) const;
-  bool add_witness(SpotCheck& check);
+  bool add_voter(SpotCheck& check);
   bool start_spot_check(std::size_t slot, Chunk chunk);
   std::optional<Accepted> settle_spot_check(SpotCheck& check, std::vector<Deposit>& deposits, double now);
 

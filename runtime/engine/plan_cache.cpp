@@ -5,6 +5,7 @@
 namespace clsel {
 namespace {
 
+// The cache starts afresh at this size, which bounds its memory.
 constexpr std::size_t most_plans = 4096;
 // A launch may meet its buffers in a few states, as in a loop that writes one of them now and then.
 constexpr std::size_t most_plans_of_a_launch = 4;

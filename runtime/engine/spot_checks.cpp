@@ -1,4 +1,4 @@
-// A launch's second opinions. A witness runs another device's chunk in private copies, and the results are compared.
+// Spot checks: a second device runs another's chunk in private copies, and the results are compared.
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +16,7 @@ bool LaunchRun::fits_privately(std::size_t slot, Chunk chunk) const {
 }
 
 // The fastest device that has not voted yet.
-bool LaunchRun::add_witness(SpotCheck& check) {
+bool LaunchRun::add_voter(SpotCheck& check) {
   const std::vector<Candidate>& candidates = placement_.work.candidates;
   std::optional<std::size_t> best;
   for (std::size_t slot = 0; slot < candidates.size(); ++slot) {
@@ -36,7 +36,7 @@ bool LaunchRun::start_spot_check(std::size_t slot, Chunk chunk) {
   if (credit < HUGE_VAL) credit = std::min(credit + options_.spot_share, 2.0);
   SpotCheck check{.id = ++checks_started_, .owner = slot, .chunk = chunk};
   check.votes[slot];
-  if (credit < 1 || !fits_privately(slot, chunk) || !add_witness(check)) return false;
+  if (credit < 1 || !fits_privately(slot, chunk) || !add_voter(check)) return false;
   credit -= 1;
   waiting_[slot].push_back({slot, chunk, check.id});
   checks_[check.id] = std::move(check);
@@ -47,7 +47,7 @@ std::optional<LaunchRun::Accepted> LaunchRun::settle_spot_check(SpotCheck& check
                                                                 double now) {
   if (!check.complete()) return std::nullopt;
   const SpotCheck::Verdict verdict = check.judge(launch_, options_.tolerance);
-  if (!verdict.decided && check.votes.size() < 3 && add_witness(check)) return std::nullopt;
+  if (!verdict.decided && check.votes.size() < 3 && add_voter(check)) return std::nullopt;
   // Where stores may meet, a healthy device may give another result. So the majority's counts, and the odd one is only
   // doubted.
   const bool may_race = has_merges(launch_);

@@ -14,6 +14,8 @@ namespace {
 // after a chunk of this length, those of the same launch are queued ahead. Shorter ones would lose more by the thread
 // that then waits for them.
 constexpr double long_cpu_chunk_seconds = 1e-3;
+// A shorter gap between the host's time and the profiled time is the cost of launching, not of a compiler.
+constexpr double least_compile_seconds = 200e-6;
 
 }  // namespace
 
@@ -232,7 +234,8 @@ void DeviceDriver::run_chunk(const BoundRun& command, InFlightChunk& flight) {
     double profiled = 0;
     for (const cl::Event& event : events) profiled += cl::stamps_of({event}).seconds();
     if (profiled > 0) has_clock_ = true;
-    if (const double stall = now() - start - profiled; profiled > 0 && stall > 200e-6) flight.compile_seconds += stall;
+    if (const double stall = now() - start - profiled; profiled > 0 && stall > least_compile_seconds)
+      flight.compile_seconds += stall;
   }
 }
 

@@ -45,7 +45,6 @@ struct NdRange {
   std::uint64_t layers() const { return groups(split) * strips; }
   std::uint64_t work_groups() const { return groups(0) * groups(1) * groups(2); }
   std::uint64_t group_size() const { return local[0] * local[1] * local[2]; }
-  bool divides_evenly() const { return global[0] % local[0] + global[1] % local[1] + global[2] % local[2] == 0; }
   double work_items() const { return static_cast<double>(global[0] * global[1] * global[2]); }
   Chunk whole() const { return {0, layers()}; }
   bool operator==(const NdRange&) const = default;

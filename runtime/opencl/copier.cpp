@@ -5,7 +5,11 @@
 namespace clsel {
 namespace {
 
+// The driver copies less than this as fast by itself.
 constexpr std::size_t least_staged_bytes = 2 << 20;
+// A slab's size, unless that would exceed the given part of the card's memory.
+constexpr std::size_t most_slab_bytes = 16 << 20;
+constexpr std::uint64_t slab_memory_parts = 128;
 // Pinning a stager's slabs takes as long as staging saves on this many.
 constexpr std::uint64_t slabs_before_staging = 12;
 constexpr std::uint64_t most_piece_bytes = 1 << 30;
@@ -18,7 +22,9 @@ Copier::Copier(const cl::Context& context, const DeviceFacts& facts)
       up_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)),
       down_queue_(context.queue(CL_QUEUE_PROFILING_ENABLE)),
       // NVIDIA's driver sets device memory aside for pinned memory too.
-      slab_bytes_(facts.type == DeviceType::cpu ? 0 : std::min<std::size_t>(16 << 20, facts.memory_bytes / 128)),
+      slab_bytes_(facts.type == DeviceType::cpu
+                      ? 0
+                      : std::min<std::size_t>(most_slab_bytes, facts.memory_bytes / slab_memory_parts)),
       staging_threads_(staging_threads(facts)) {}
 
 Stager* Copier::stager(bool to_device, std::uint64_t bytes) {

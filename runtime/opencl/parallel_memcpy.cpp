@@ -10,6 +10,7 @@
 namespace clsel {
 namespace {
 
+// What a thread takes at a time: small enough to share a slab evenly, and large beside the cost of the lock.
 constexpr std::size_t piece_bytes = 512 << 10;
 
 // Neither the bus nor the program will look for these bytes in this core's cache, and stores that bypass it spare

@@ -8,6 +8,7 @@
 namespace clsel {
 namespace {
 
+// Each global size has a build of its own under a prelude. Only the latest are kept.
 constexpr std::size_t most_preludes = 32;
 
 Parameter describe_parameter(cl_kernel kernel, cl_uint position) {

@@ -45,18 +45,17 @@ SpotCheck::Verdict SpotCheck::judge(const Launch& launch, double tolerance) cons
   const auto between = [&](std::size_t a, std::size_t b) {
     return differences(launch, chunk, votes.at(a).value(), votes.at(b).value(), tolerance);
   };
-  std::vector<std::size_t> witnesses;
+  std::vector<std::size_t> others;
   for (const auto& [slot, vote] : votes) {
-    if (slot != owner) witnesses.push_back(slot);
+    if (slot != owner) others.push_back(slot);
   }
-  if (witnesses.empty()) return {};
-  const std::string first = between(owner, witnesses[0]);
-  if (witnesses.size() == 1) return {first.empty(), std::nullopt, first};
-  const std::string second = between(owner, witnesses[1]);
-  if (first.empty()) return {true, second.empty() ? std::nullopt : std::optional(witnesses[1]), second};
-  if (second.empty()) return {true, witnesses[0], first};
-  return between(witnesses[0], witnesses[1]).empty() ? Verdict{true, owner, first}
-                                                     : Verdict{false, std::nullopt, first};
+  if (others.empty()) return {};
+  const std::string first = between(owner, others[0]);
+  if (others.size() == 1) return {first.empty(), std::nullopt, first};
+  const std::string second = between(owner, others[1]);
+  if (first.empty()) return {true, second.empty() ? std::nullopt : std::optional(others[1]), second};
+  if (second.empty()) return {true, others[0], first};
+  return between(others[0], others[1]).empty() ? Verdict{true, owner, first} : Verdict{false, std::nullopt, first};
 }
 
 }  // namespace clsel

@@ -7,7 +7,7 @@
 
 namespace clsel {
 
-/// One chunk that runs privately on its owner and on witnesses. Slots are those of the launch.
+/// One chunk that runs privately on its owner and on the devices that check it. Slots are those of the launch.
 struct SpotCheck {
   std::uint64_t id = 0;
   std::size_t owner = 0;

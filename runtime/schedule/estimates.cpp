@@ -7,6 +7,7 @@
 namespace clsel {
 namespace {
 
+// The weight that a device's earlier chunks keep at each new one, so that the estimate follows irregular work.
 constexpr double fading = 0.7;
 // How far the probe's ranking may be off for the user's kernel.
 constexpr double prior_error = 4;

@@ -10,7 +10,10 @@ namespace {
 
 // A device must deliver this part of what its rate promises, or starting it is not worth the risk.
 constexpr double least_yield = 0.1;
+// What each further rank of a broadcast adds to its time, as a share.
 constexpr double chain_lag = 0.04;
+// A link that is busy for this part of the time is the bottleneck.
+constexpr double saturated_link_share = 0.99;
 
 double period(const DeviceCost& cost) { return std::max(cost.layer_seconds + cost.guard_seconds, cost.link_seconds); }
 
@@ -74,7 +77,7 @@ Forecast conclude(std::span<const DeviceCost> costs, std::vector<std::size_t> de
     forecast.rates.push_back(1 / period(costs[i]) / (costs[i].link_seconds > 0 ? std::max(1.0, team.link_load) : 1));
   }
   const double idle_share = 1 - layers / (team.local.rate + team.remote.rate) / team.seconds(layers);
-  if (team.link_load >= 0.99 || team.link_setup > forecast.seconds / 2) {
+  if (team.link_load >= saturated_link_share || team.link_setup > forecast.seconds / 2) {
     forecast.bottleneck = Bottleneck::link;
   } else if (idle_share > 0.5) {
     forecast.bottleneck = Bottleneck::start;

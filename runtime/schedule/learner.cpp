@@ -7,6 +7,7 @@
 namespace clsel {
 namespace {
 
+// The last launch's weight in a learned rate, and the factor from which a launch counts as an outlier.
 constexpr double theta = 0.6;
 constexpr double outlier_ratio = 1.2;
 constexpr std::uint64_t rounds_before_outliers = 3;

@@ -75,7 +75,7 @@ std::optional<Placement> Placer::place(const Launch& launch, KernelState& kernel
     if (cut && !held && needs_trial(launch, kernel, record)) {
       placement = in_chunks(launch, kernel, nullptr);
       if (placement) placement->trial = true;
-      if (placement && record.most_items > 0) record.auditioned = true;
+      if (placement && record.most_items > 0) record.tried_sharer = true;
     } else {
       placement = decide(launch, kernel, record, cut, held, queued, now);
       if (placement) add_audit_terms(launch, whole_seconds, held, *placement);
@@ -167,12 +167,12 @@ bool Placer::needs_trial(const Launch& launch, const KernelState& kernel, const 
       costs_.kernel_seconds(launch, kernel, *kernel.fastest()) > tuning::polling_seconds)
     return true;
   // Only the adaptive scheduler can time a device that shares the fastest one's cores.
-  const std::optional<DeviceId> device = untried_rival(kernel, record);
+  const std::optional<DeviceId> device = untried_sharer(kernel, record);
   return device && kernel.worth_a_try(*device);
 }
 
-std::optional<DeviceId> Placer::untried_rival(const KernelState& kernel, const Record& record) const {
-  if (record.auditioned || !kernel.fastest()) return std::nullopt;
+std::optional<DeviceId> Placer::untried_sharer(const KernelState& kernel, const Record& record) const {
+  if (record.tried_sharer || !kernel.fastest()) return std::nullopt;
   const CoreUse& lead = devices_[*kernel.fastest()].cores;
   for (const DeviceId device : devices_.ids()) {
     if (kernel.untried(device) && compete(devices_[device].cores, lead)) return device;
@@ -193,7 +193,7 @@ std::optional<Placement> Placer::as_told(const Launch& launch, const KernelState
   const bool learned = options_.scheduler == Scheduler::learned;
   if (!learned && options_.scheduler != Scheduler::even) return in_chunks(launch, kernel, nullptr);
   if (record.in_trial) return std::nullopt;
-  // Tasks are too unequal for shares that were right last time, and a spot check needs all devices as witnesses.
+  // Tasks are too unequal for shares that were right last time, and a spot check may need any device.
   const bool keeps = learned && launch.stream == 0 && options_.spot_share == 0 && needs_slices(launch) &&
                      kernel.fastest() && partitions_.find(launch);
   const std::shared_ptr<Partition> partition = keeps ? partition_for(launch, offers(launch, kernel), queued) : nullptr;

@@ -81,7 +81,7 @@ class Placer {
     // away.
     std::map<Site, double> refetch_seconds;
     bool in_trial = false;
-    bool auditioned = false;
+    bool tried_sharer = false;
     bool recalled = false;
     double most_items = 0;  // Of a launch that was timed.
     double compile_seconds = 0;
@@ -113,7 +113,7 @@ class Placer {
   static Site site_of(const Launch& launch, const Option& option);
   static void note_refetch(const Launch& launch, const Option& chosen, Record& record);
   bool able(const Launch& launch, const KernelState& kernel, DeviceId device) const;
-  std::optional<DeviceId> untried_rival(const KernelState& kernel, const Record& record) const;
+  std::optional<DeviceId> untried_sharer(const KernelState& kernel, const Record& record) const;
   bool needs_trial(const Launch& launch, const KernelState& kernel, const Record& record) const;
   bool is_held(KernelState& kernel, Record& record, double whole_seconds);
   void add_audit_terms(const Launch& launch, double whole_seconds, bool held, Placement& placement) const;

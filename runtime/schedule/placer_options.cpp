@@ -284,7 +284,7 @@ std::optional<Placement> Placer::decide(const Launch& launch, const KernelState&
     placement = whole(launch, kernel, changed, chosen.device, cut);
     const bool split_may_return = pace_.split_delay_seconds(launch.kernel) > chosen.seconds / 2;
     placement->steers =
-        beside || (chosen.seconds > tuning::polling_seconds && (split_may_return || untried_rival(kernel, record)));
+        beside || (chosen.seconds > tuning::polling_seconds && (split_may_return || untried_sharer(kernel, record)));
     if (beside) placement->repeats = 0;
     if (admits(*placement)) record = changed;
   }

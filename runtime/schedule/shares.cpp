@@ -8,6 +8,7 @@
 namespace clsel {
 namespace {
 
+// The last chunk then holds up the end by about 3% at most, on equal devices.
 constexpr std::uint64_t greedy_chunks_per_device = 32;
 
 // Equal chunks, and equally many for each candidate.

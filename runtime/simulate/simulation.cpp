@@ -5,6 +5,7 @@
 namespace clsel {
 namespace {
 
+// A message of this size does not queue behind others on a link.
 constexpr std::uint64_t short_message_bytes = 16 << 10;
 constexpr double tick_seconds = 1;
 // With nothing but ticks for so long, the engine has stalled.

@@ -109,7 +109,7 @@ TEST_CASE("of CPU devices on the same cores, the faster one does the work") {
   CHECK(scenario.run().seconds < 1.2);
 }
 
-TEST_CASE("repeated short launches find the faster rival, whatever the probe said") {
+TEST_CASE("repeated short launches find the faster of two devices that share cores, whatever the probe said") {
   Scenario scenario{{simulated_device(0, 0.2 * unit, 0), simulated_device(1, 0.08 * unit, 0)}};
   scenario.devices[1].device.facts.cores = {0};
   scenario.devices[1].device.profile.t_kernel *= 12;

@@ -61,7 +61,7 @@ TEST_CASE("a chosen local size divides the global one whenever the kernel could 
     settle_local_size(launch, {.sees_groups = sees_groups}, {64, 16, 4}, 128);
     REQUIRE(launch.range.group_size() <= 128);
     REQUIRE(launch.range.local[1] <= 16);
-    REQUIRE((launch.range.divides_evenly() || !sees_groups));
+    for (std::size_t i = 0; i < 3; ++i) REQUIRE((launch.range.global[i] % launch.range.local[i] == 0 || !sees_groups));
   }
 }
 
