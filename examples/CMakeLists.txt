@@ -11,3 +11,9 @@ foreach(source pick.c saxpy.cpp share.c tasks.cpp)
   target_link_libraries(example-${name} PRIVATE clsel::clsel)
   set_target_properties(example-${name} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF CXX_STANDARD 20)
 endforeach()
+
+# The tutorial's program needs only OpenCL.
+find_package(OpenCL REQUIRED)
+add_executable(example-nbody nbody/nbody.c)
+target_link_libraries(example-nbody PRIVATE OpenCL::OpenCL m)
+set_target_properties(example-nbody PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

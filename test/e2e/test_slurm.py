@@ -1,5 +1,6 @@
 """The prolog and the epilog under real Slurm daemons, in namespaces of the test's own."""
 
+import json
 import os
 import shlex
 import shutil
@@ -8,6 +9,7 @@ from contextlib import ExitStack
 
 import jobs
 import pytest
+import tutorial
 from conftest import BUILD, LIBRARIES, ROOT, wait_until
 
 ISOLATE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -132,10 +134,14 @@ def test_the_whole_sequence(cluster):
     assert "wrong words" in node.json("devices")["devices"][0]["quarantine"]
 
 
-def test_each_job_gets_its_own_card_on_a_mixed_node(cluster):
-    node = cluster.node
+def add_the_cards_of_gres_conf(node):
     node.fake("name=Low;pci_nv=5;mask=CUDA_VISIBLE_DEVICES", "name=High;pci_nv=7")
     node.fake("name=gfx90a;rocm=2", name="amd")
+
+
+def test_each_job_gets_its_own_card_on_a_mixed_node(cluster):
+    node = cluster.node
+    add_the_cards_of_gres_conf(node)
     names = {device["id"]: device["name"] for device in node.json("devices")["devices"]}
     with ExitStack() as running:
         for number in range(3):
@@ -169,3 +175,17 @@ def test_srun_runs_a_job_once_or_is_refused(cluster):
         if (BUILD / "lib/clsel" / plug_in).exists():
             assert cluster.run("srun", f"--mpi={interface}", *command).count("(1 split)") == 1
             assert (jobs.output(node) == expected).all()
+
+
+def test_the_tutorials_batch_job(cluster):
+    node = cluster.node
+    tutorial.prepare(node)
+    add_the_cards_of_gres_conf(node)
+    assert (node.folder / "nbody.sbatch").read_text() in tutorial.TEXT
+    node.env |= {"OCL_ICD_VENDORS": LIBRARIES["pocl"], "CLSEL_LEASE_DIR": "other-leases"}
+    result = node.run("bash", "-e", "-c", tutorial.commands(2)).stdout.splitlines()[0]
+    # This cluster has one node.
+    script = tutorial.commands(7).replace("--nodes=4", "--nodes=1 --ntasks-per-node=2 --no-requeue")
+    lines = cluster.run("env", "CLSEL_DEVICES=0,1", "bash", "-e", "-c", script).splitlines()
+    assert result in lines
+    assert sorted(json.loads(line)[1] for line in lines if line.startswith('["')) == [0, 1]
