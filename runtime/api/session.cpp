@@ -18,6 +18,8 @@ constexpr std::chrono::duration<double> watching_period(0.1);
 constexpr double longest_listening_seconds = 0.1;
 // After this long, waking adds little to a wait.
 constexpr double longest_spinning_seconds = 2e-3;
+// The same for a poll beside a CPU device, whose kernels need the core: a few times what waking a thread costs.
+constexpr double cpu_spinning_seconds = 100e-6;
 // A device's thread polls for longer than this once it has run out of work.
 constexpr std::chrono::milliseconds listening_pause(2);
 // The name under which the devices' copy rates are stored among the kernels' rates.
@@ -190,7 +192,13 @@ void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool po
   const auto waiter = waiters_.emplace(waiters_.end());
   waiter->condition = std::move(condition);
   const double start = now();
-  if (polls && !engine_.awaits_others() && executor_->only_cards_work()) spin(lock, *waiter);
+  if (polls && !engine_.awaits_others()) {
+    if (executor_->only_cards_work()) {
+      spin(lock, *waiter, longest_spinning_seconds);
+    } else if (most_seconds) {
+      spin(lock, *waiter, cpu_spinning_seconds);
+    }
+  }
   if (polls && cluster_.ranks() > 1 && most_seconds.value_or(HUGE_VAL) >= longest_listening_seconds)
     listen_to_ranks(lock, *waiter);
   most_seconds ? void(waiter->met.wait_for(lock, std::chrono::duration<double>(start + *most_seconds - now()),
@@ -199,10 +207,10 @@ void Session::await_quietly(Lock& lock, std::function<bool()> condition, bool po
   waiters_.erase(waiter);
 }
 
-// A card ends a short command sooner than a thread wakes. Its driver would spin too.
-void Session::spin(Lock& lock, const Waiter& waiter) {
+// A device ends a short command sooner than a thread wakes. A card's driver would spin too.
+void Session::spin(Lock& lock, const Waiter& waiter, double seconds) {
   lock.unlock();
-  const double end = now() + longest_spinning_seconds;
+  const double end = now() + seconds;
   while (now() < end && !(waiter.called && lock.try_lock())) std::this_thread::yield();
   if (!lock) lock.lock();
 }

@@ -192,7 +192,7 @@ class Session {
   void await(Lock& lock, std::function<bool()> condition);
   void await_quietly(Lock& lock, std::function<bool()> condition, bool polls = false,
                      std::optional<double> most_seconds = {});
-  static void spin(Lock& lock, const Waiter& waiter);
+  static void spin(Lock& lock, const Waiter& waiter, double seconds);
   void listen_to_ranks(Lock& lock, Waiter& waiter);
   void watch();
   void throw_failure(bool of_any_task);
