@@ -2,6 +2,8 @@
 
 #include "command/commands.hpp"
 
+#include "files/io.hpp"
+
 namespace clsel::command {
 
 SelectionFlags::SelectionFlags(common::CommandLine& command_line) {
@@ -29,6 +31,14 @@ void SelectionFlags::pass_on(SplitSettings& settings) const {
   std::tie(settings.devices, settings.require, settings.k1, settings.k2, settings.c, settings.expected_seconds) =
       std::tie(own.devices, require_, own.k1, own.k2, own.c, own.expected_seconds);
   settings.rule = name_of(own.rule);
+}
+
+void refuse_same_file(const std::string& summary, const std::string& trace) {
+  if (summary.empty() || trace.empty() || files::is_stream(trace)) return;
+  const auto resolved = [](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  };
+  if (resolved(summary) == resolved(trace)) reject("--summary and --trace both name {}; give each its own file", trace);
 }
 
 void note(std::string_view text) { fmt::print(stderr, "clsel: {}\n", text); }

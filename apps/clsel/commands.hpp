@@ -50,4 +50,7 @@ constexpr const char* clear_line = "\r\033[K";
 void note(std::string_view text);
 void note_warnings(const std::vector<std::string>& warnings);
 
+/// Either may be empty.
+void refuse_same_file(const std::string& summary, const std::string& trace);
+
 }  // namespace clsel::command

@@ -51,6 +51,7 @@ void prepare_output(std::string& path, const std::string& initial_text) {
 void settle_split_flags(SplitSettings& settings) {
   settings.scheduler = setting(settings.scheduler, "CLSEL_SCHEDULER", "adaptive");
   parse_scheduler(settings.scheduler);
+  refuse_same_file(settings.summary, settings.trace);
   prepare_output(settings.summary, summary_json({}, {}, "no program has used the virtual device to its end"));
   prepare_output(settings.trace, trace_json({}, {}));
 }

@@ -245,6 +245,7 @@ int run(const Arguments& arguments, Cluster& cluster) {
   };
   if (!files::is_stream(flags.summary)) write_summary("the run was stopped, or has not ended yet");
   try {
+    refuse_same_file(flags.summary, flags.trace);
     if (!flags.trace.empty()) files::check_writable(flags.trace);
     run_job(flags, selection.options(), cluster, outcome);
     if (std::fflush(stdout) != 0) fail(Fault::failed, "cannot write to standard output: {}", std::strerror(errno));

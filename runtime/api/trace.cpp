@@ -71,28 +71,27 @@ struct BatchKernels {
   std::map<DeviceId, double> ends;
 };
 
-// Only a transfer's batch is timed. A fetch from a device that has worked in it brings results, and any other transfer
-// brings inputs.
+// Only a transfer's batch is timed, so the batch's kernels give the other bound.
 Interval transfer_time(const TraceEntry& transfer, const BatchKernels& batch) {
   if (batch.ends.empty()) return {transfer.sent, transfer.received};
+  if (!transfer.after_runs) return {transfer.sent, batch.last_begin};
   const auto own = batch.ends.find(transfer.device);
-  if (transfer.bytes_up == 0 && own != batch.ends.end()) return {own->second, transfer.received};
-  return {transfer.sent, batch.last_begin};
+  return {own != batch.ends.end() ? own->second : transfer.sent, transfer.received};
 }
 
 }  // namespace
 
 std::string trace_json(std::span<const TraceEntry> entries, std::span<const Device> devices) {
   Trace trace(devices, entries.empty() ? 0 : std::ranges::min(entries, {}, &TraceEntry::sent).sent);
-  // By the time at which they were sent. A batch's chunks come before its transfers.
-  std::map<double, BatchKernels> batches;
+  // A batch's chunks come before its transfers.
+  std::map<std::uint64_t, BatchKernels> batches;
   for (const TraceEntry& entry : entries) {
     const bool remote = devices[index(entry.device)].facts.rank != 0;
     const Json up{{"bytes", entry.bytes_up}};
     const Json down{{"bytes", entry.bytes_down}};
     if (entry.kernel.empty()) {
       const bool load = entry.bytes_up > 0;
-      const Interval span = transfer_time(entry, batches[entry.sent]);
+      const Interval span = transfer_time(entry, batches[entry.batch]);
       trace.add(entry.device,
                 load     ? link_out
                 : remote ? link_back
@@ -113,7 +112,7 @@ std::string trace_json(std::span<const TraceEntry> entries, std::span<const Devi
     if (timing.compile_seconds > least_shown_compile_seconds)
       add(kernels, "compile", {timing.kernel.begin - timing.compile_seconds, timing.kernel.begin}, Json::object());
     add(kernels, entry.kernel, timing.kernel, {{"first_layer", entry.chunk.first}, {"layers", entry.chunk.count}});
-    BatchKernels& batch = batches[entry.sent];
+    BatchKernels& batch = batches[entry.batch];
     batch.last_begin = std::max(batch.last_begin, arrived + timing.kernel.begin);
     batch.ends[entry.device] = arrived + timing.kernel.end;
     if (entry.bytes_down > 0) add(downloads, "download", timing.download, down);

@@ -73,6 +73,7 @@ Engine::InFlight& Engine::issue(TaskState* task, std::shared_ptr<const Plan> pla
   }
   last_was_remote_ = plan->remote && !terms.urgent;
   InFlight& flight = in_flight_.emplace_back();
+  flight.id = id;
   flight.task = task;
   flight.undo = std::move(undo);
   flight.guard = std::move(guard);
@@ -219,7 +220,8 @@ void Engine::end_run(InFlight& flight, Finished result) {
   task.timed->times.add(slot, chunk, timing);
   devices_[device].tally.busy_seconds += timing.busy_seconds;
   if (!options_.trace) return;
-  TraceEntry entry{device, task.kernel->state.source().name, chunk, flight.sent, now_, 0, 0, timing, task.ticket};
+  TraceEntry entry{device,   task.kernel->state.source().name, chunk, flight.sent, now_, 0, 0, timing, task.ticket,
+                   flight.id};
   if (!devices_.remote(device)) {
     entry.bytes_up = total_bytes(run.uploads);
     entry.bytes_down = total_bytes(run.downloads);
@@ -242,12 +244,14 @@ void Engine::end_batch(InFlight& flight) {
   if (flight.for_checkpoint) summary_.checkpoint_seconds += now_ - std::max(flight.sent, last_end_);
   summary_.bytes_between_ranks += plan.bytes_between_ranks;
   for (std::size_t i = 0; i < plan.transfers.size() && options_.trace; ++i) {
-    const auto& [device, bytes, inward] = plan.transfers[i];
+    const auto& [device, bytes, inward, after_runs] = plan.transfers[i];
     trace_.push_back({.device = device,
                       .sent = flight.sent,
                       .received = now_,
                       .bytes_up = inward ? 0 : bytes,
-                      .bytes_down = inward ? bytes : 0});
+                      .bytes_down = inward ? bytes : 0,
+                      .batch = flight.id,
+                      .after_runs = after_runs});
   }
   TaskState* task = flight.task;
   if (task == nullptr) return;

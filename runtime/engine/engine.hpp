@@ -157,6 +157,7 @@ class Engine {
     const Launch& launch() const { return *std::get<LaunchPtr>(task); }
   };
   struct InFlight {
+    BatchId id = 0;
     TaskState* task = nullptr;  // Null for the engine's own.
     std::shared_ptr<const Plan> plan;
     MemoryTable::UndoLog undo;

@@ -55,13 +55,16 @@ void BatchBuilder::note_write(ExecutorId executor, const Extent& extent) {
   if (executor == head_executor) plan_.head_writes.push_back(extent);
 }
 
+void BatchBuilder::note_transfer(DeviceId device, std::uint64_t bytes, bool inward) {
+  plan_.bytes_moved += bytes;
+  plan_.transfers.push_back({device, bytes, inward, !plan_.runs.empty()});
+}
+
 void BatchBuilder::download(const Extent& extent, DeviceId device) {
   add(devices_[device].executor, Download{device, extent});
   table_.copied(extent, devices_.ram(device), &undo);
   note_write(devices_[device].executor, extent);
-  if (devices_.remote(device)) return;
-  plan_.bytes_moved += extent.region.size();
-  plan_.transfers.push_back({device, extent.region.size(), true});
+  if (!devices_.remote(device)) note_transfer(device, extent.region.size(), true);
 }
 
 bool BatchBuilder::deliver(const Extent& extent, std::byte* destination) {
@@ -70,8 +73,7 @@ bool BatchBuilder::deliver(const Extent& extent, std::byte* destination) {
   const auto& [region, source] = gaps.front();
   if (region.size() != extent.region.size() || devices_.executor_of(source) != head_executor) return false;
   add(head_executor, Download{owner_of(source), extent, destination});
-  plan_.bytes_moved += region.size();
-  plan_.transfers.push_back({owner_of(source), region.size(), true});
+  note_transfer(owner_of(source), region.size(), true);
   return true;
 }
 
@@ -81,9 +83,8 @@ void BatchBuilder::send(const Extent& extent, ExecutorId from, ExecutorId to) {
   table_.copied(extent, ram_of(to), &undo);
   note_write(to, extent);
   const std::uint64_t bytes = extent.region.size();
-  plan_.bytes_moved += bytes;
   plan_.bytes_between_ranks += devices_[from].rank != 0 && devices_[to].rank != 0 ? bytes : 0;
-  plan_.transfers.push_back({devices_[to == head_executor ? from : to].devices.front(), bytes, to == head_executor});
+  note_transfer(devices_[to == head_executor ? from : to].devices.front(), bytes, to == head_executor);
 }
 
 ExecutorId BatchBuilder::relay_for(const Extent& piece, ExecutorId root) const {

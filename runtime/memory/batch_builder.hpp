@@ -18,7 +18,8 @@ struct Plan {
   struct Transfer {
     DeviceId device{};
     std::uint64_t bytes = 0;
-    bool inward = false;  ///< From the device towards the head.
+    bool inward = false;      ///< From the device towards the head.
+    bool after_runs = false;  ///< It carries what the batch's kernels have written.
   };
 
   std::vector<Part> parts;          ///< Ascending by executor.
@@ -92,6 +93,7 @@ class BatchBuilder {
   MemoryTable::UndoLog undo;
 
  private:
+  void note_transfer(DeviceId device, std::uint64_t bytes, bool inward);
   void download(const Extent& extent, DeviceId device);
   void send(const Extent& extent, ExecutorId from, ExecutorId to);
   ExecutorId relay_for(const Extent& piece, ExecutorId root) const;

@@ -99,6 +99,8 @@ struct TraceEntry {
   std::uint64_t bytes_down = 0;
   ChunkTiming timing;
   Ticket task = 0;
+  std::uint64_t batch = 0;
+  bool after_runs = false;  ///< A transfer of what its batch has computed, and not of inputs.
 };
 
 }  // namespace clsel

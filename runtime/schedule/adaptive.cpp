@@ -77,8 +77,8 @@ constexpr double kernel_bound_ratio = 6;
 constexpr double edge_parts = 8;
 // Other streams start and end with this part of their usual chunk.
 constexpr double ramp_parts = 4;
-// A chunk takes at least this many times its launch or its round trip, and should take the second figure times its
-// overhead.
+// A chunk takes at least this many times the cost of launching it. Where that is safe, it also takes as many round
+// trips, and the second figure times its overhead.
 constexpr double least_overhead_ratio = 4;
 constexpr double wanted_overhead_ratio = 200;
 // In a long launch, chunks grow to this part of the time so far.

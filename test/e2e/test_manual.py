@@ -116,7 +116,11 @@ def test_the_tutorial(node):
 
     assert [span["pid"] for span in spans("before.json") if span["name"] == "pull"] == [1] * 20
     assert sorted(span["pid"] for span in spans("after.json") if span["name"] == "pull") == [1] * 20 + [2] * 20
-    # A kernel's inputs have arrived when it starts.
-    for load in (span for span in spans("after.json") if span["name"] == "load"):
-        pulls = (span for span in spans("after.json") if span["name"] == "pull" and span["pid"] == load["pid"])
-        assert not any(load["ts"] < pull["ts"] + pull["dur"] / 2 < load["ts"] + load["dur"] for pull in pulls)
+    # A kernel's inputs have arrived when the last chunk starts.
+    after = spans("after.json")
+    halves = [[span for span in after if span["name"] == "pull" and span["pid"] == pid] for pid in (1, 2)]
+    inputs = [span for span in after if span["name"] in ("load", "fetch") and span["args"]["bytes"] > 4]
+    assert len(inputs) > 20
+    for pair in zip(*halves, strict=True):
+        start, end = max(half["ts"] for half in pair), max(half["ts"] + half["dur"] for half in pair)
+        assert not [span for span in inputs if span["ts"] < (start + 3 * end) / 4 < span["ts"] + span["dur"]]

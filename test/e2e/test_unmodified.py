@@ -118,6 +118,7 @@ def test_a_trace_shows_every_chunk_and_no_earlier_run(node):
         assert sum(event["name"] == "stencil" and event["pid"] == number for event in events) == device["chunks"] > 0
     node.run(*SPLIT, "--trace", "trace.json", "--", "true")
     assert node.read_json("trace.json")["traceEvents"] == []
+    assert "its own file" in node.run(*SPLIT, "--trace", "./summary.json", "--", "true", code=2).stderr
     assert "nowhere" in node.run(*SPLIT, "--trace", "nowhere/trace.json", "--", "true", code=2).stderr
 
 
