@@ -37,7 +37,7 @@ class Report(dict[str, Any]):
 
     def _rows(self) -> list[list[str]]:
         def milliseconds(seconds: float | None) -> str:
-            return f"{1e3 * seconds:.3g} ms" if seconds else "-"
+            return f"{1e3 * seconds:,.3f} ms" if seconds else "-"
 
         rows = [["id", "name", "T", "T'", "P", "verdict", "reason"]]
         for device in self["devices"]:

@@ -60,6 +60,7 @@ class Runtime(_core.Runtime):
             raise ValueError(f"chunks must be a whole number from 0 on, not {chunks!r}")
         super().__init__(options)
         self._closed = False
+        self._last_summaries: dict[bool, str] = {}
 
     def kernel(self, source: str, name: str, options: str = "") -> _core.Kernel:
         """Builds the kernel `name` from OpenCL C, with these build options."""
@@ -67,12 +68,12 @@ class Runtime(_core.Runtime):
 
     def summary(self) -> dict[str, Any]:
         """What each device has done so far, and why launches were not split, as in `clsel run --summary`."""
-        summary: dict[str, Any] = json.loads(self._summary(True))
+        summary: dict[str, Any] = json.loads(self._last_summaries.get(True) or self._summary(True))
         return summary
 
     def summary_text(self) -> str:
         """The same as a table."""
-        return self._summary(False)
+        return self._last_summaries.get(False) or self._summary(False)
 
     def gemm(self, a: ArrayLike, b: ArrayLike) -> NDArray[Any]:
         """The product of two matrices: float32 if both are, and else float64. It starts with `finish`."""
@@ -117,6 +118,7 @@ class Runtime(_core.Runtime):
         try:
             if not self._closed:
                 self.finish()
+                self._last_summaries = {as_json: self._summary(as_json) for as_json in (True, False)}
         finally:
             self._closed = True
             self._close()

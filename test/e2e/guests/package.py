@@ -60,6 +60,7 @@ def arrays():
         y[:] = 0
         saxpy((96,), None, 1, X, y, global_offset=(4000,))
     assert np.array_equal(y, X * (X >= 4000))
+    assert runtime.summary()["status"] == "ok" and "device" in runtime.summary_text()
     with pytest.raises(clsel.Error, match="closed"):
         saxpy(X.shape, None, 1, X, y)
 
