@@ -88,7 +88,8 @@ def test_they_survive_a_failing_card(node, fault):
 
 def test_spot_checks_correct_a_merge_and_drop_nobody_for_it(node):
     node.drivers()
-    node.fake_after_test("", "wrong=1", "")
+    # A wrong length of the changes, which has four bytes, would move the flipped bit into the unused space behind them.
+    node.fake_after_test("", "wrong=8", "")
     expected = write_sharing(node)
     node.write_job(SHARING, node.read_json("job.json")["buffers"], launch("scatter", "places", "scatter"))
     done = node.run("clsel", "run", "job.json", "--summary", "summary.json", *FORCED, "--spot-check", 1)

@@ -23,7 +23,7 @@
 //   lenient=1    a size without a value is taken for any buffer, as NVIDIA does
 //   fail=N       launch N and all later ones return an error
 //   fail_late=N  the same, but after the kernel has run
-//   wrong=1      reads return a flipped bit
+//   wrong=N      reads of N bytes or more return a flipped bit
 //   abort=1      launches abort the process
 //   signal=S     launch number `at` sends the signal to the process
 //   stall=S      launch number `at` waits for so many seconds, and then runs
@@ -387,7 +387,7 @@ cl_int wait_for_events(cl_uint count, const cl_event* events) {
 
 cl_int read(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset, std::size_t bytes, void* to,
             cl_uint waits, const cl_event* wait_list, cl_event* event) {
-  const bool wrong = owner_of(queue).has("wrong");
+  const bool wrong = owner_of(queue).has("wrong") && bytes >= owner_of(queue).number("wrong");
   const cl_int status =
       pocl->clEnqueueReadBuffer(queue, buffer, wrong ? CL_TRUE : blocking, offset, bytes, to, waits, wait_list, event);
   if (wrong) static_cast<unsigned char*>(to)[bytes / 2] ^= 1U;
