@@ -5,15 +5,10 @@ if(NOT TARGET clsel::clsel)
   find_package(clsel 1 REQUIRED)
 endif()
 
-foreach(source pick.c saxpy.cpp share.c tasks.cpp)
+foreach(source nbody/nbody.c pick.c saxpy.cpp share.c tasks.cpp)
   cmake_path(GET source STEM name)
   add_executable(example-${name} ${source})
   target_link_libraries(example-${name} PRIVATE clsel::clsel)
   set_target_properties(example-${name} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF CXX_STANDARD 20)
 endforeach()
-
-# The tutorial's program needs only OpenCL.
-find_package(OpenCL REQUIRED)
-add_executable(example-nbody nbody/nbody.c)
-target_link_libraries(example-nbody PRIVATE OpenCL::OpenCL m)
-set_target_properties(example-nbody PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(example-nbody PRIVATE m)

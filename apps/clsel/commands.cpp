@@ -34,11 +34,7 @@ void SelectionFlags::pass_on(SplitSettings& settings) const {
 }
 
 void refuse_same_file(const std::string& summary, const std::string& trace) {
-  if (summary.empty() || trace.empty() || files::is_stream(trace)) return;
-  const auto resolved = [](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  };
-  if (resolved(summary) == resolved(trace)) reject("--summary and --trace both name {}; give each its own file", trace);
+  if (files::same_file(summary, trace)) reject("--summary and --trace both name {}; give each its own file", trace);
 }
 
 void note(std::string_view text) { fmt::print(stderr, "clsel: {}\n", text); }

@@ -1,4 +1,4 @@
-#include <set>
+#include <algorithm>
 
 #include "command/commands.hpp"
 #include "command/job.hpp"
@@ -58,15 +58,13 @@ void complete(Report& report, const ProbeFlags& flags, Cluster& cluster) {
 }
 
 void check_outputs(const ProbeFlags& flags) {
-  std::set<std::filesystem::path> used;
-  for (const std::string* file : {&flags.from, &flags.compare, &flags.job, &flags.html, &flags.prometheus}) {
-    if (file->empty() || files::is_stream(*file)) continue;
-    std::error_code ignored;
-    const bool is_new =
-        used.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(*file), ignored)).second;
-    if (file != &flags.html && file != &flags.prometheus) continue;
-    files::check_writable(*file);
-    if (!is_new) reject("{} is named twice, and would be overwritten", *file);
+  std::vector<std::string> used{flags.from, flags.compare, flags.job};
+  for (const std::string& output : {flags.html, flags.prometheus}) {
+    if (output.empty() || files::is_stream(output)) continue;
+    files::check_writable(output);
+    if (std::ranges::any_of(used, [&](const std::string& other) { return files::same_file(output, other); }))
+      reject("{} is named twice, and would be overwritten", output);
+    used.push_back(output);
   }
 }
 

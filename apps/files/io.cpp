@@ -92,6 +92,13 @@ bool is_stream(const fs::path& path) {
   return fs::is_other(fs::status(path, ignored));
 }
 
+bool same_file(const fs::path& a, const fs::path& b) {
+  if (a.empty() || b.empty() || is_stream(a)) return false;
+  std::error_code ignored;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(a), ignored);
+  return !resolved.empty() && resolved == fs::weakly_canonical(fs::absolute(b), ignored);
+}
+
 void clean_up_on_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     // A shell's background job, or one under nohup, is meant to ignore some.

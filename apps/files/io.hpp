@@ -24,6 +24,8 @@ std::string read_text(const std::filesystem::path& path);
 
 /// Devices and pipes cannot be replaced, only written.
 bool is_stream(const std::filesystem::path& path);
+/// Whether writing to one would replace the other. Neither need exist. Empty paths and streams never do.
+bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
 /// From now on, a signal that ends the program leaves no part of a file behind.
 void clean_up_on_signals();

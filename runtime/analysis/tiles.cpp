@@ -8,7 +8,6 @@ namespace clsel::analysis {
 namespace {
 
 // Rows with less between them than a few cache lines move faster with their gaps.
-// In bytes. In a one-dimensional cut, narrower rows are not worth tracking one by one.
 constexpr Wide least_pitch = 128;
 constexpr std::size_t most_tiles = 16;
 constexpr Wide farthest = Wide{1} << 50;

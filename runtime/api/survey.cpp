@@ -13,8 +13,6 @@
 namespace clsel {
 namespace {
 
-// What timing the devices may take of --expected-runtime.
-constexpr double probing_share = 0.01;
 constexpr double no_budget = 1e6;
 
 using Positions = std::vector<std::size_t>;

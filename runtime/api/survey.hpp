@@ -8,6 +8,9 @@
 
 namespace clsel {
 
+/// What timing the devices may take of --expected-runtime.
+constexpr double probing_share = 0.01;
+
 /// The devices of a node or a cluster, and what is known of them.
 struct Survey {
   std::vector<Device> devices;

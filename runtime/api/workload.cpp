@@ -140,7 +140,8 @@ std::vector<double> time_workload(Cluster& cluster, const Device& device, const 
 void rank_on(const Workload& workload, Cluster& cluster, Survey& survey, const SelectionOptions& options) {
   const double start = now();
   const std::vector<std::size_t> wanted = contenders(survey.devices, options);
-  const double budget = options.expected_seconds / 100 / static_cast<double>(std::max<std::size_t>(wanted.size(), 1));
+  const double budget =
+      probing_share * options.expected_seconds / static_cast<double>(std::max<std::size_t>(wanted.size(), 1));
   const double patience = budget > 0 ? std::min(usual_patience_seconds, budget / 2) : usual_patience_seconds;
   std::optional<Error> first_error;
   bool any_ran = false;

@@ -124,6 +124,7 @@ void Backend::rest_at_exit() {
 }
 
 void Backend::write_reports() {
+  if (settings_.summary.empty() && settings_.trace.empty()) return;
   sequencer.if_open([&](Session& session) {
     if (!settings_.summary.empty())
       write_or_warn(settings_.summary, summary_json(session.summary(), warnings_, session.failure()));
