@@ -3,8 +3,8 @@ clsel_module(model model SOURCES blas.cpp buffer.cpp changes.cpp compare.cpp cor
                                  gemm_tuning.cpp launch.cpp reduce.cpp region.cpp rows.cpp text.cpp validate.cpp version.cpp words.cpp
              USES fmt::fmt Boost::headers)
 clsel_module(protocol protocol SOURCES encoding.cpp instructions.cpp USES clsel_model)
-clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp paths.cpp sharing.cpp
-                                       tables.cpp tiles.cpp
+clsel_module(analysis analysis SOURCES bands.cpp evaluator.cpp infer.cpp launches.cpp linear.cpp overwrites.cpp paths.cpp
+                                       sharing.cpp tables.cpp tiles.cpp
              USES clsel_model)
 clsel_module(check check SOURCES declarations.cpp inspection.cpp proof.cpp trial.cpp walker.cpp USES clsel_analysis)
 clsel_module(graph graph SOURCES accesses.cpp instruction_graph.cpp USES clsel_protocol)
@@ -131,7 +131,7 @@ add_library(clsel::clsel ALIAS clsel)
 clsel_unity(clsel)
 target_include_directories(clsel PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_include_directories(clsel SYSTEM PUBLIC $<BUILD_INTERFACE:${CLSEL_OPENCL_INCLUDE_DIR}>)
-target_link_libraries(clsel PRIVATE clsel_api 
+target_link_libraries(clsel PRIVATE clsel_api
   INTERFACE $<BUILD_INTERFACE:${CLSEL_OPENCL_LIBRARY}> $<INSTALL_INTERFACE:OpenCL::OpenCL>)
 # Its handler for crashes must stay loaded.
 target_link_options(clsel PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/c/exports.map)

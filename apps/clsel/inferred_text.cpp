@@ -8,6 +8,7 @@ namespace {
 const char* verb_for(Access access) {
   switch (access) {
     case Access::read: return "reads";
+    case Access::write: return "overwrites";
     case Access::update: return "updates";
     case Access::merge: return "merges its stores into";
     case Access::exclusive: return "speculates that only one chunk changes";

@@ -42,6 +42,10 @@ class Evaluator {
   std::vector<Site> sites();
   /// As if each could lie anywhere, which takes no time.
   std::vector<Site> vague_sites();
+  /// These two need an evaluator that has not listed its sites.
+  Sum offset_of(const Touch& touch) { return number(touch.offset, true); }
+  /// Whether every work-item whose offset lies in the range makes the touch.
+  bool is_sure(const Touch& touch, Range offsets);
   /// The work-group id along a dimension.
   const Sum& group(std::size_t dimension) const { return groups_[dimension]; }
   bool is_id(AtomId atom) const { return atom < id_atoms_; }

@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "analysis/launches.hpp"
+#include "analysis/overwrites.hpp"
 #include "analysis/sharing.hpp"
 #include "analysis/tables.hpp"
 #include "analysis/tiles.hpp"
@@ -90,7 +91,10 @@ class Inference {
     result_.wanted_tables = wanted_tables_;
     found_.draws_tickets = draws_tickets(outline_);
     result_.findings = std::make_shared<const Launch::Findings>(std::move(found_));
-    if (!result_.pieces.empty()) return std::move(result_);
+    if (!result_.pieces.empty()) {
+      analysis::find_overwrites(outline_, launch_, result_);
+      return std::move(result_);
+    }
     for (const auto& [position, sites] : sites_) {
       add(position, cover_in_one_piece(sites), result_.pieces);
     }
@@ -116,7 +120,7 @@ class Inference {
     const auto narrow = [](auto... numbers) { return Band{static_cast<std::int64_t>(numbers)...}; };
     const Band band = narrow(cover.origin, cover.stride, cover.span, cover.pitch, cover.rows, cover.cross_stride,
                              cover.left, cover.right);
-    // A store may be skipped, so the earlier contents are always needed.
+    // A store may be skipped, so the earlier contents are needed until `find_overwrites` has shown otherwise.
     return {position, cover.writes ? Access::update : Access::read, cover.bounds,
             cover.stride != 0 || cover.pitch != 0 ? band : Band{}};
   }

@@ -27,6 +27,16 @@ std::vector<std::size_t> open_positions(const Launch& launch) {
   return positions;
 }
 
+Path decisive_steps(const Path& path) {
+  Path decisive;
+  for (const Step step : path) {
+    if (step.kind != Step::Kind::after_loop) decisive.push_back(step);
+    if (step.kind == Step::Kind::after_loop)
+      decisive.erase(std::ranges::find(decisive, Step{Step::Kind::loop, step.subject}), decisive.end());
+  }
+  return decisive;
+}
+
 bool draws_tickets(const KernelOutline& outline) {
   return std::ranges::count(outline.touches, Effect::atomic, &Touch::effect) > 0;
 }

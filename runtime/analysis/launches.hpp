@@ -13,6 +13,8 @@ std::size_t first_alias(const Launch& launch, std::size_t position);
 /// The arguments whose footprints are to be inferred. A buffer that has a declaration through one argument is left
 /// alone in all.
 std::vector<std::size_t> open_positions(const Launch& launch);
+/// The path without the loops that every work-item leaves again.
+Path decisive_steps(const Path& path);
 /// Whether the kernel uses the result of an atomic.
 bool draws_tickets(const KernelOutline& outline);
 

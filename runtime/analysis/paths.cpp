@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "analysis/evaluator.hpp"
+#include "analysis/launches.hpp"
 
 namespace clsel::analysis {
 namespace {
@@ -93,6 +94,18 @@ bool Evaluator::follow(Step step) {
   const auto is_bound = [&](const Counter& counter) { return values_.at(counter.node)[as_bits].has_value(); };
   if (trial_depth_ == 0 && std::ranges::none_of(loop.counters, is_bound)) enter(loop);
   return true;
+}
+
+bool Evaluator::is_sure(const Touch& touch, Range offsets) {
+  const Sum offset = offset_of(touch);
+  return std::ranges::all_of(decisive_steps(touch.path), [&](Step step) {
+    if (!step.is_condition()) return false;
+    const Mark before = mark();
+    const bool may_fail = assume(step.subject, step.kind != Step::Kind::when);
+    const Range skipped = may_fail ? bounds(offset) : Range{};
+    back_to(before);
+    return (!may_fail || skipped.low > offsets.high || skipped.high < offsets.low) && follow(step);
+  });
 }
 
 // What a round adds to the counter, if that is the same whatever it holds.

@@ -18,13 +18,8 @@ class Courses {
   }
 
   bool is_regular(const Touch& touch) const {
-    Path decisive;
-    for (const Step step : touch.path) {
-      if (step.kind != Step::Kind::after_loop) decisive.push_back(step);
-      if (step.kind == Step::Kind::after_loop)
-        decisive.erase(std::ranges::find(decisive, Step{Step::Kind::loop, step.subject}), decisive.end());
-    }
-    return courses_[touch.offset] != Course::other && courses_[touch.size] == Course::constant && is_convex(decisive);
+    return courses_[touch.offset] != Course::other && courses_[touch.size] == Course::constant &&
+           is_convex(decisive_steps(touch.path));
   }
 
  private:
@@ -97,8 +92,8 @@ bool agrees(const Launch& launch, const BufferArgument& piece, bool cut) {
   for (std::uint64_t layer = 0; layer < layers; ++layer) {
     const Chunk chunk = layers > 1 ? Chunk{layer, 1} : launch.range.whole();
     const Allowance allowed = allowance(launch, piece.buffer.id, chunk);
-    if (!subtract(footprint(piece, launch.range, chunk).needs, piece.writes() ? allowed.writable : allowed.readable)
-             .empty())
+    const Footprint bytes = footprint(piece, launch.range, chunk);
+    if (!(piece.writes() ? subtract(bytes.writes, allowed.writable) : subtract(bytes.needs, allowed.readable)).empty())
       return false;
   }
   return true;

@@ -49,11 +49,11 @@ class Generator {
         uint sum = 0;
         {}
         const uint id = (y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0);
-        sums[id] = sum;
+        {}sums[id] = sum;
         barrier(CLK_GLOBAL_MEM_FENCE);
         {}
       }})",
-                       name, reads, writes);
+                       name, reads, below(2) == 0 ? "" : "if (" + condition() + ") ", writes);
   }
 
   static constexpr const char* helpers = R"(

@@ -29,7 +29,7 @@ def test_generated_kernels(node):
 def test_a_job_without_declarations_is_split_and_explained(node):
     expected = write_blur(node, "k")
     summary = node.run_job("--scheduler", "even", "--check", ranks=2)
-    assert (summary["launches_split"], summary["bytes_moved"]) == (1, 4 * (3 * 488 + 1))
+    assert (summary["launches_split"], summary["bytes_moved"]) == (1, 4 * (2 * 488 + 1))
     assert np.array_equal(np.load(node.folder / "out.npy"), expected)
     plan = node.run("clsel", "plan", "job.json").stdout
     assert 'k reads "in", elements [-1, 8) + 8 i within [0, 1000) in work-group i of dimension 0' in plan

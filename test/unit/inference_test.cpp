@@ -72,8 +72,8 @@ TEST_CASE("footprints are inferred tightly") {
   CHECK(inferred("if (i - 1 < n) a[i] = b[i - 1] + b[i + 1];") ==
         "a update 64i+[0,64) [1,1001); b read 64i+[-1,65) [0,1002)");
   CHECK(inferred("a[i] = b[(int)a[i]];") == own + "; b read [0,65536)");
-  CHECK(inferred("a[i] = b[1023 - x];") == own + "; b read -64i+[960,1024) [0,1024)");
-  CHECK(inferred("a[x / w * w + x % w] = b[i >> 3];") == own + "; b read 8i+[0,8) [0,128)");
+  CHECK(inferred("a[i] = b[1023 - x];") == "a write 64i+[0,64) [0,1024); b read -64i+[960,1024) [0,1024)");
+  CHECK(inferred("a[x / w * w + x % w] = b[i >> 3];") == "a write 64i+[0,64) [0,1024); b read 8i+[0,8) [0,128)");
   CHECK(inferred("vstore4(vload4(i, b + 4), i, a);") == "a update 256i+[0,256) [0,4096); b read 256i+[4,260) [4,4100)");
   CHECK(inferred("for (uint k = 0; k < 10; ++k) a[mad24(x, 10, (int)k)] = b[k];") ==
         "a update 640i+[0,640) [0,10240); b read [0,10)");
@@ -85,6 +85,30 @@ TEST_CASE("footprints are inferred tightly") {
   CHECK(inferred("a[i] = b[i + 2000];", line, true) == own + "; a read 64i+[2000,2064) [2000,3024)");
 }
 
+TEST_CASE("a buffer's earlier contents are spared only where every byte is sure to be overwritten") {
+  const auto overwrites = [](const std::string& body, const NdRange& range = line, bool aliased = false) {
+    const std::string pieces = inferred(body, range, aliased);
+    REQUIRE_MESSAGE(pieces.find(" [") != std::string::npos, pieces);
+    return pieces.find("a write") != std::string::npos;
+  };
+  for (const std::string body : {"a[i] = b[i];", "if (x < n) a[x + 5] = 1;", "if (x >= n) return; a[x] = 1;",
+                                 "float sum = 0; for (int k = 0; k < n && b[k] > 0; ++k) sum += b[k]; a[i] = sum;",
+                                 "if (b[i] > 0) b[i] = 0; a[i] = 1;", "((__global char*)a)[i] = 1;"})
+    CHECK_MESSAGE(overwrites(body), body);
+  for (const std::string body :
+       {"a[i] += 1;", "a[2 * i] = 1;", "if (b[i] > 0) a[i] = 1;", "if (x != 7) a[x] = 1;", "if (l < 63) a[x] = 1;",
+        "if (x % 2) a[x] = 1;", "if (x < 9 || x > 20) a[x] = 1;", "a[x & ~1] = 1;", "a[g * 64 + l / 2] = 1;",
+        "for (int k = 0; k < b[0]; ++k) a[i] = k;", "for (int k = 0; k < n; ++k) if (b[k] > 0) return; a[i] = 1;",
+        "(b[0] > 0 ? a : b)[i] = 1;", "((__global float3*)a)[i] = 1;", "((__global float2*)a)[i].x = 1;",
+        "b[i] = a[i]; a[i] = 1;", "if (x < n) a[x] = 1; else if (l == 63) a[x] = 2;",
+        "a[i] = 1; if (l == 7 && atomic_inc((__global uint*)b) == 0) b[1] = x;"})
+    CHECK_MESSAGE(!overwrites(body), body);
+  CHECK(!overwrites("a[i] = b[i];", line, true));
+  CHECK(overwrites("if (y < w) a[y * 112 + x] = 1;", plane));
+  CHECK(!overwrites("if (x < w) a[y * 112 + x] = 1;", plane));
+  CHECK(!overwrites("a[y * 128 + x] = 1;", plane));
+}
+
 TEST_CASE("a flag stands for the conditions under which it was set") {
   const std::string inner = "a update 60i+[2,62) [2,962)";
   CHECK(inferred("int inside = 0; if (l >= 2 && l < 62) { barrier(0); inside = 1; } if (inside) a[60 * g + l] = 1;") ==
@@ -94,7 +118,7 @@ TEST_CASE("a flag stands for the conditions under which it was set") {
   check_says(inferred("int inside = l == 0; if (l >= 2 && l < 62) { barrier(0); inside = 1; }"
                       "if (inside) a[60 * g + l] = 1;"),
              "a merge4");
-  CHECK(inferred("if (l < min(64, n - 64 * g)) a[64 * g + l] = 1;") == "a update 64i+[0,64) [0,1000)");
+  CHECK(inferred("if (l < min(64, n - 64 * g)) a[64 * g + l] = 1;") == "a write 64i+[0,64) [0,1000)");
 }
 
 TEST_CASE("a flag that a search has set says nothing of where the search ended") {
@@ -146,7 +170,7 @@ TEST_CASE("stores that may meet are merged") {
 
 TEST_CASE("built-in functions that write have footprints") {
   const std::string own = "a update 64i+[0,64) [0,1024)";
-  CHECK(inferred("sincos(1.0f, a + x); printf(\"%d\", x);") == own);
+  CHECK(inferred("sincos(1.0f, a + x); printf(\"%d\", x);") == "a write 64i+[0,64) [0,1024)");
   CHECK(inferred("atomic_cmpxchg((__global int*)a + x, 0, 1);") == own);
   CHECK(inferred("__local float t[64]; event_t e = async_work_group_strided_copy(t, b + 128 * g, 64, 2, 0);"
                  "wait_group_events(1, &e); async_work_group_copy((__global float4*)a + 16 * g, (__local float4*)t, "

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "analysis/infer.hpp"
+
+namespace clsel::analysis {
+
+/// Gives the access `write` to each piece whose earlier contents the launch is proven not to need: it reads nothing of
+/// that buffer, and each layer stores to every byte of its band.
+void find_overwrites(const KernelOutline& outline, const Launch& launch, Inferred& inferred);
+
+}  // namespace clsel::analysis
