@@ -453,11 +453,12 @@ void Session::wait() {
 }
 
 std::size_t Session::poll(double seconds) {
-  if (seconds > 0) executor_->hurry();
+  const bool spins = seconds >= longest_spinning_seconds;
+  if (seconds > 0) spins ? executor_->finish_here(longest_spinning_seconds) : executor_->hurry();
   Lock lock(mutex_);
   if (seconds > 0 && !engine_.idle())
     await_quietly(
-        lock, [this] { return engine_.idle(); }, seconds >= longest_spinning_seconds, seconds);
+        lock, [this] { return engine_.idle(); }, spins, seconds);
   return engine_.idle() ? 0 : std::max<std::size_t>(engine_.unfinished(), 1);
 }
 

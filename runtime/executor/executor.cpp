@@ -366,11 +366,11 @@ void Executor::start_here() {
   if (Worker* worker = to_start_.exchange(nullptr)) worker->start_here();
 }
 
-void Executor::finish_here() {
+void Executor::finish_here(std::optional<double> most_seconds) {
   Lock lock(mutex_);
   const std::optional<DeviceId> device = graph_.lone_queue();
   lock.unlock();
-  device ? lanes_.at(*device).worker->finish_here() : hurry();
+  device ? lanes_.at(*device).worker->finish_here(most_seconds) : hurry();
 }
 
 bool Executor::resting() {

@@ -36,9 +36,10 @@ class Executor : public std::enable_shared_from_this<Executor> {
   void take_events(std::vector<Event>& events);
 
   /// While all unfinished instructions are streamed Runs of one device, the calling thread can enqueue them and wait
-  /// for them itself, which saves it two hops between threads. Else the devices' threads do.
+  /// for them itself, which saves it two hops between threads. Else the devices' threads do, and so they
+  /// do after `most_seconds`.
   void start_here();
-  void finish_here();
+  void finish_here(std::optional<double> most_seconds = {});
   /// Someone waits for the streamed Runs.
   void hurry();
   /// Whether no device has an instruction.

@@ -129,10 +129,14 @@ class Worker::Pipeline {
     if (has_work()) wake(lock);
   }
 
-  void finish_here() {
+  void finish_here(std::optional<double> most_seconds) {
     std::unique_lock lock(mutex_);
-    if (driving_ || !items_.empty()) return hurry(lock);
-    if (!open_.empty()) drive(lock, [&] { end_stream(true); });
+    if (driving_ || !items_.empty() || (most_seconds && !overlaps())) return hurry(lock);
+    if (open_.empty()) return;
+    drive(lock, [&] {
+      if (!most_seconds || stream_ends_within(*most_seconds)) end_stream(true);
+    });
+    if (!open_.empty()) return hurry(lock);
     if (has_work()) wake(lock);
   }
 
@@ -337,6 +341,19 @@ class Worker::Pipeline {
     end_stream(true);
     outcome.wrote_ram = outcome.error && outcome.error->fault() != Fault::bad_input && item.works_in_place();
     report({&outcome, 1}, 0);
+  }
+
+  // A wait in the driver has no time limit. Failures are left for `end_stream` to find.
+  bool stream_ends_within(double seconds) {
+    const double start = now();
+    bool ended = false;
+    std::optional<Error> ignored;
+    attempt(ignored, [&] {
+      const cl::Event marker = driver_->mark();
+      while (!ended && now() - start < seconds) ended = cl::status_of(marker.get()) <= CL_COMPLETE;
+    });
+    stream_seconds_ += now() - start;
+    return ended;
   }
 
   // Waits for `all` of the stream, or for its oldest part. With `goes_on`, another thread reports it.
@@ -576,7 +593,7 @@ Worker::~Worker() {
 
 void Worker::push(Job job, bool quietly) { pipeline_->push(std::move(job), quietly); }
 void Worker::start_here() { pipeline_->start_here(); }
-void Worker::finish_here() { pipeline_->finish_here(); }
+void Worker::finish_here(std::optional<double> most_seconds) { pipeline_->finish_here(most_seconds); }
 void Worker::hurry() { pipeline_->hurry(); }
 void Worker::keep_moving() { pipeline_->keep_moving(); }
 void Worker::cancel() { pipeline_->cancel(false); }

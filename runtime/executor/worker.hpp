@@ -44,8 +44,9 @@ class Worker {
   /// With `quietly`, the caller promises to call `start_here`.
   void push(Job job, bool quietly = false);
   /// These two do on the caller's thread what would else wake the worker's: enqueue streamed jobs, and wait for them.
+  /// A wait with a limit spins, so it is left to the worker's thread on a CPU.
   void start_here();
-  void finish_here();
+  void finish_here(std::optional<double> most_seconds);
   /// Someone waits for the streamed jobs so far.
   void hurry();
   /// They must end in time, but the device should not run dry for that.
