@@ -12,6 +12,7 @@ namespace {
 
 // What a thread takes at a time: small enough to share a slab evenly, and large beside the cost of the lock.
 constexpr std::size_t piece_bytes = 512 << 10;
+constexpr std::size_t huge_page_bytes = 2 << 20;
 
 // Neither the bus nor the program will look for these bytes in this core's cache, and stores that bypass it spare
 // the memory a read of every line that is about to be overwritten.
@@ -61,6 +62,20 @@ void ParallelMemcpy::copy(std::byte* to, const std::byte* from, std::size_t byte
   for (std::size_t done = 0; done < bytes; done += piece_bytes, ++left) {
     pieces_.push_back({to + done, from + done, std::min(piece_bytes, bytes - done), &left});
   }
+  finish(lock, left);
+}
+
+void ParallelMemcpy::prefault(std::byte* to, std::size_t bytes) {
+  std::size_t left = 0;
+  std::unique_lock lock(mutex_);
+  for (std::size_t done = 0; done < bytes; ++left) {
+    pieces_.push_back({to + done, nullptr, 0, &left});
+    done += huge_page_bytes - reinterpret_cast<std::uintptr_t>(to + done) % huge_page_bytes;
+  }
+  finish(lock, left);
+}
+
+void ParallelMemcpy::finish(std::unique_lock<std::mutex>& lock, const std::size_t& left) {
   work_.notify_all();
   while (left > 0)
     pieces_.empty() || (!threads_.empty() && pieces_.front().pieces_left != &left) ? done_.wait(lock) : copy_next(lock);
@@ -70,7 +85,12 @@ void ParallelMemcpy::copy_next(std::unique_lock<std::mutex>& lock) {
   const Piece piece = pieces_.front();
   pieces_.pop_front();
   lock.unlock();
-  stream_copy(piece.to, piece.from, piece.bytes);
+  if (piece.from != nullptr) {
+    stream_copy(piece.to, piece.from, piece.bytes);
+  } else {
+    // One write fault, where a read and a write would be two.
+    __atomic_fetch_or(reinterpret_cast<volatile unsigned char*>(piece.to), 0, __ATOMIC_RELAXED);
+  }
   lock.lock();
   if (--*piece.pieces_left == 0) done_.notify_all();
 }

@@ -19,14 +19,17 @@ class ParallelMemcpy {
 
   /// Calls from several threads share the crew.
   void copy(std::byte* to, const std::byte* from, std::size_t bytes);
+  /// Has one thread fault each huge page in. Threads that copy into the same fresh one would each clear a page.
+  void prefault(std::byte* to, std::size_t bytes);
 
  private:
   struct Piece {
     std::byte* to;
-    const std::byte* from;
+    const std::byte* from;  // Null to prefault.
     std::size_t bytes;
     std::size_t* pieces_left;
   };
+  void finish(std::unique_lock<std::mutex>& lock, const std::size_t& left);
   void copy_next(std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;

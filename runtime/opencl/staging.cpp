@@ -79,6 +79,9 @@ void Stager::download(std::span<const Copy> copies) {
   const std::vector<Copy> pieces = in_slabs(copies, slab_bytes_);
   for (std::size_t i = 0, started = 0; i < pieces.size(); ++i) {
     for (; started < std::min(i + slab_count, pieces.size()); ++started) start(pieces[started], started, false);
+    if (i == 0) {
+      for (const Copy& copy : copies) crew_.prefault(copy.host, copy.bytes);
+    }
     wait_for_slab(i);
     crew_.copy(pieces[i].host, slab(i), pieces[i].bytes);
   }
