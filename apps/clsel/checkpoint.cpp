@@ -4,6 +4,7 @@
 
 #include "command/source_identity.hpp"
 #include "files/io.hpp"
+#include "model/text.hpp"
 #include "store/json.hpp"
 
 namespace clsel::command {
@@ -24,22 +25,17 @@ class Digest {
                             : std::memcpy(reinterpret_cast<std::byte*>(&word_) + filled, &bytes[i], taken);
       i += taken;
       length_ += taken;
-      if (filled + taken == sizeof word_) stir(std::exchange(word_, 0));
+      if (filled + taken == sizeof word_) mix(state_, std::exchange(word_, 0));
     }
   }
   /// Of one text or buffer.
   void end() {
-    if (length_ % sizeof word_ != 0) stir(std::exchange(word_, 0));
-    stir(std::exchange(length_, 0));
+    if (length_ % sizeof word_ != 0) mix(state_, std::exchange(word_, 0));
+    mix(state_, std::exchange(length_, 0));
   }
   std::uint64_t value() const { return state_; }
 
  private:
-  void stir(std::uint64_t word) {
-    state_ = (state_ ^ word) * 0x9e3779b97f4a7c15U;
-    state_ ^= state_ >> 29U;
-  }
-
   std::uint64_t state_;
   std::uint64_t word_ = 0;
   std::uint64_t length_ = 0;

@@ -6,6 +6,7 @@
 #include "api/survey.hpp"
 #include "api/testbed.hpp"
 #include "check/proof.hpp"
+#include "model/text.hpp"
 #include "opencl/clock.hpp"
 #include "opencl/ram.hpp"
 
@@ -23,11 +24,6 @@ constexpr double work_items_for_a_step = 1 << 16;
 constexpr double granted_seconds = 0.2;
 // A trial holds each buffer's contents, its copy and a result.
 constexpr std::uint64_t copies_in_a_trial = 3;
-
-void mix(std::uint64_t& key, std::uint64_t word) {
-  key = (key ^ word) * 0x9e3779b97f4a7c15U;
-  key ^= key >> 29U;
-}
 
 std::uint64_t key_of_declarations(const Launch& launch) {
   std::uint64_t key = launch.range.split;

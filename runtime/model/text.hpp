@@ -22,6 +22,12 @@ bool contains_ignoring_case(std::string_view text, std::string_view part);
 /// 64-bit FNV-1a as 16 hex digits. Device ids and stored keys are made with it, so it must never change.
 std::string fingerprint(std::string_view text);
 
+/// Adds a word to a hash, which is quicker for large data. Checkpoints are checked with it, so it must never change.
+inline void mix(std::uint64_t& hash, std::uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+  hash ^= hash >> 29U;
+}
+
 /// As in "512M" or "4 GiB". Rejects anything else.
 double parse_size(std::string_view text);
 
