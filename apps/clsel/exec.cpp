@@ -71,7 +71,12 @@ int exec(const Arguments& arguments) {
   add_split_flags(command_line, settings);
   const SelectionFlags selection(command_line);
   const auto dashes = std::ranges::find(arguments, "--");
-  if (!command_line.parse({arguments.begin(), dashes})) return 0;
+  try {
+    if (!command_line.parse({arguments.begin(), dashes})) return 0;
+  } catch (const Failure& failure) {
+    if (dashes != arguments.end()) throw;
+    reject("{}\nthe program and its own options come after --, as in: clsel exec --split -- ./program", failure.what());
+  }
   if (arguments.end() - dashes < 2) reject("a program is missing, as in: clsel exec -- clinfo -l");
   if (!split && (!settings.scheduler.empty() || settings.chunks > 0 || settings.isolate ||
                  settings.launch_timeout_seconds != 0 || !settings.summary.empty() || !settings.trace.empty()))

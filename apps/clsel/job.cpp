@@ -1,6 +1,7 @@
 #include "command/job.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cfloat>
 #include <cmath>
@@ -313,7 +314,13 @@ void JobBuffer::for_each_piece(const files::PieceVisitor& visit) const {
 }
 
 Job load_job(const fs::path& path, Holding holding) {
-  const Json json = read_json(path);
+  Json json;
+  try {
+    json = read_json(path);
+  } catch (const std::exception& error) {
+    if (access(path.c_str(), X_OK) != 0 || !fs::is_regular_file(path)) throw;
+    reject("{}\nif it is a program and no job file, use: clsel exec --split -- {}", error.what(), path.string());
+  }
   try {
     Job job = read_job({json, ""}, path.parent_path());
     choose_distributed(job.buffers, holding);

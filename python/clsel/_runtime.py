@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from types import SimpleNamespace, TracebackType
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,8 @@ class Runtime(_core.Runtime):
 
     def kernel(self, source: str, name: str, options: str = "") -> _core.Kernel:
         """Builds the kernel `name` from OpenCL C, with these build options."""
+        if not isinstance(source, str) or ("{" not in source and os.path.isfile(source)):
+            raise TypeError("source is the kernel's text; for a file, pass pathlib.Path(path).read_text()")
         return _core.Kernel(self, source, name, options)
 
     def summary(self) -> dict[str, Any]:

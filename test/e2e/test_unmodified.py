@@ -123,6 +123,8 @@ def test_a_trace_shows_every_chunk_and_no_earlier_run(node):
 
 
 def test_split_options_need_split(node):
+    assert "come after --" in node.run("clsel", "exec", "--split", "test-plain", "-n", code=2).stderr
+    assert "use: clsel exec --split -- /bin/true" in node.run("clsel", "run", "/bin/true", code=2).stderr
     assert "need --split" in node.run("clsel", "exec", "--trace", "t.json", "--", "true", code=2).stderr
     assert "need --split" in node.run("clsel", "exec", "--summary", "s.json", "--", "true", code=2).stderr
     assert "fastest" in node.run("clsel", "exec", "--split", "--scheduler", "fastest", "--", "true", code=2).stderr

@@ -96,6 +96,8 @@ def mistakes():
         with pytest.raises(clsel.Error, match="undeclared identifier") as refusal:
             runtime.kernel("__kernel void k() { nonsense; }", "k")
         assert refusal.value.status == 2
+        with pytest.raises(TypeError, match="source is the kernel's text"):
+            runtime.kernel(__file__, "k")
 
 
 def ranks():
