@@ -20,6 +20,8 @@ SOURCE = """__kernel void scale(float a, __global const float* x, __global float
   y[get_global_id(0)] = a * x[get_global_id(0)];
 }"""
 LAUNCHES = 5000
+# How PyOpenCL may get the arrays. The fastest way is the baseline.
+PASSINGS = ("enqueue_copy", "COPY_HOST_PTR", "USE_HOST_PTR")
 
 
 def race(contestants: list[Callable[[], float]], rounds: int) -> list[float]:
@@ -56,10 +58,18 @@ def main() -> None:
     theirs = cl.Program(context, SOURCE).build().scale
     theirs.set_scalar_arg_dtypes([np.float32, None, None])
 
-    def with_pyopencl(launches: int, waits: bool) -> Callable[[Any, Any], None]:
+    def with_pyopencl(passing: str, launches: int, waits: bool) -> Callable[[Any, Any], None]:
+        def buffer_for(array: Any, flags: int) -> Any:
+            if passing == "USE_HOST_PTR":
+                return cl.Buffer(context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=array)
+            if passing == "COPY_HOST_PTR" and flags == cl.mem_flags.READ_ONLY:
+                return cl.Buffer(context, flags | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+            return cl.Buffer(context, flags, array.nbytes)
+
         def work(x: Any, y: Any) -> None:
-            given = cl.Buffer(context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=x)
-            result = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, y.nbytes)
+            given, result = buffer_for(x, cl.mem_flags.READ_ONLY), buffer_for(y, cl.mem_flags.WRITE_ONLY)
+            if passing == "enqueue_copy":
+                cl.enqueue_copy(queue, given, x, is_blocking=False)
             for _ in range(launches):
                 theirs(queue, x.shape, None, 2.0, given, result)
                 if waits:
@@ -81,8 +91,11 @@ def main() -> None:
 
             return work
 
-        def compare(count: int, launches: int, waits: bool) -> list[float]:
-            return race([on_fresh_arrays(count, way(launches, waits)) for way in (with_pyopencl, with_clsel)], rounds)
+        def compare(count: int, launches: int, waits: bool) -> tuple[float, float]:
+            ways = [*(with_pyopencl(passing, launches, waits) for passing in PASSINGS), with_clsel(launches, waits)]
+            *plain, own = race([on_fresh_arrays(count, way) for way in ways], rounds)
+            print("  " + ", ".join(f"{name} {time:.3f} s" for name, time in zip(PASSINGS, plain, strict=True)))
+            return min(plain), own
 
         print(device.name)
         plain, own = compare(1 << 28, 1, False)
