@@ -11,10 +11,11 @@ __kernel void extract_panel(__global const double* slab, ulong width, ulong firs
   if (row < rows) panel[column * rows + row] = slab[(rows - 1 - row) * width + first + column];
 }
 
-// Copies the multipliers below a factorised panel's diagonal block, in the slabs' order of rows.
-__kernel void take_multipliers(__global const double* panel, ulong rows, ulong block, __global double* multipliers) {
+// Copies a factorised panel's multipliers for `count` of the slabs' rows, from `first` on.
+__kernel void take_multipliers(__global const double* panel, ulong rows, ulong first, ulong count,
+                               __global double* multipliers) {
   const size_t row = get_global_id(0), column = get_global_id(1);
-  if (row < rows - block) multipliers[column * (rows - block) + row] = panel[column * rows + rows - 1 - row];
+  if (row < count) multipliers[column * count + row] = panel[column * rows + rows - 1 - first - row];
 }
 
 // Pivot i comes from the panel's row moves[i].x. If that lies below the diagonal block, the row moves[i].y of that

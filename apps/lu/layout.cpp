@@ -8,8 +8,6 @@
 namespace lu {
 namespace {
 
-// CLBlast copies a matrix whose sides are not multiples of its tiles, which are at most this long.
-constexpr std::uint64_t tile = 128;
 // Fewer would waste more work on the columns that a slab has finished, and more would need more launches.
 constexpr std::uint64_t ample_slabs = 80;
 // Each panel waits for its slab, so a device that is this many times slower than the best would hold all others up.

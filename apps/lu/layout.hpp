@@ -8,6 +8,9 @@
 
 namespace lu {
 
+/// CLBlast copies a matrix whose sides are not multiples of its tiles, which are at most this long.
+constexpr std::uint64_t tile = 128;
+
 struct TooLarge : clsel::Failure {
   explicit TooLarge(const std::string& message) : Failure(CLSEL_BAD_INPUT, message) {}
 };

@@ -17,6 +17,9 @@ namespace {
 // A deeper product is faster, but the host's work grows with it.
 constexpr std::uint64_t cpu_block = 256;
 constexpr std::uint64_t card_block = 512;
+// A CPU loses up to a third of its rate on taller products, and on pitches that are multiples of a large power of two,
+// since their rows meet in the same sets of the cache. So it gets an odd number of CLBlast's largest tiles at a time.
+constexpr std::uint64_t cpu_product_tiles = 31;
 // Devices may still need one panel while the host has the next and a third is on its way.
 constexpr std::size_t panels_at_once = 3;
 // The head also copies and saves each panel, which takes about as long as factorising it.
@@ -95,8 +98,12 @@ System::System(clsel::Runtime& runtime, std::uint64_t n, std::uint64_t block, st
     slabs_.push_back(on_device(layout_.elements_of(slab)));
     tuned_ = tuned_ && devices_[slab.device].dgemm_gflops > 0;
     if (scratch_.contains(slab.device)) continue;
-    scratch_.emplace(slab.device, Scratch{on_device(layout_.order * columns), on_device(columns * layout_.width),
-                                          on_device(columns * layout_.width)});
+    const std::uint64_t rows =
+        devices_[slab.device].type == CL_DEVICE_TYPE_CPU ? cpu_product_tiles * tile : layout_.order;
+    Scratch scratch{rows, {}, on_device(columns * layout_.width), on_device(columns * layout_.width)};
+    for (std::uint64_t first = 0; first < layout_.order; first += rows)
+      scratch.multipliers.push_back(on_device(std::min(rows, layout_.order - first) * columns));
+    scratch_.emplace(slab.device, std::move(scratch));
   }
 }
 
@@ -159,9 +166,16 @@ void System::update(std::uint64_t step, std::size_t slab) {
   const std::uint64_t rows = rows_at(step);
   const Panel& panel = panel_of(step);
   Scratch& scratch = scratch_.at(layout_.slabs[slab].device);
-  if (rows > block && std::exchange(scratch.steps_taken, step + 1) <= step) {
-    take_multipliers_.launch({{whole_groups(rows - block, 64), block}, {64, 1}}, read(panel.columns).slice(rows), rows,
-                             block, write(scratch.multipliers).slice(rows - block));
+  const auto for_each_product = [&](auto visit) {
+    for (std::uint64_t first = 0; first < rows - block; first += scratch.product_rows)
+      visit(first, std::min(scratch.product_rows, rows - block - first),
+            scratch.multipliers[first / scratch.product_rows]);
+  };
+  if (std::exchange(scratch.steps_taken, step + 1) <= step) {
+    for_each_product([&](std::uint64_t first, std::uint64_t count, clsel::Buffer<double>& multipliers) {
+      take_multipliers_.launch({{whole_groups(count, 64), block}, {64, 1}}, read(panel.columns).slice(rows), rows,
+                               first, count, write(multipliers).slice(count));
+    });
   }
   swap_rows_.launch({{width, block}, {std::gcd(width, 128U), 1}}, clsel::update(slabs_[slab]), rows, read(panel.moves),
                     write(scratch.pivots).slice(width));
@@ -172,7 +186,9 @@ void System::update(std::uint64_t step, std::size_t slab) {
   } else {
     clsel::trsm(CLSEL_LEFT, CLSEL_LOWER, CLSEL_UNIT, block, width, panel.lower.column_major(), upper);
   }
-  clsel::gemm(rows - block, width, block, scratch.multipliers.column_major(), upper, slabs_[slab].row_major(), -1, 1);
+  for_each_product([&](std::uint64_t first, std::uint64_t count, const clsel::Buffer<double>& multipliers) {
+    clsel::gemm(count, width, block, multipliers.column_major(), upper, slabs_[slab].row_major(first * width), -1, 1);
+  });
 }
 
 void System::substitute() {

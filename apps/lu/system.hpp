@@ -46,7 +46,8 @@ class System {
     clsel::Buffer<std::uint32_t> moves;
   };
   struct Scratch {
-    clsel::Buffer<double> multipliers;
+    std::uint64_t product_rows;                      // The most that one product updates.
+    std::vector<clsel::Buffer<double>> multipliers;  // For each product of a slab.
     clsel::Buffer<double> pivots;
     clsel::Buffer<double> upper;
     std::uint64_t steps_taken = 0;  // For which it has had the multipliers.

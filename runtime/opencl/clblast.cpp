@@ -62,6 +62,7 @@ void set_parameters(cl_device_id device, bool fp64, const char* kernel, std::vec
 Clblast::Clblast(const cl::Context& context, bool fp64, const GemmParameters& parameters)
     : context_(context),
       fp64_(fp64),
+      is_cpu_((cl::number_from<cl_device_type>(cl::about(context.device(), CL_DEVICE_TYPE)) & CL_DEVICE_TYPE_CPU) != 0),
       alignment_elements_(std::max<std::uint64_t>(
           cl::number_from<cl_uint>(cl::about(context.device(), CL_DEVICE_MEM_BASE_ADDR_ALIGN)) / 8 / element_bytes(),
           1)),
@@ -79,10 +80,12 @@ Clblast::Clblast(const cl::Context& context, bool fp64, const GemmParameters& pa
 
 std::uint64_t Clblast::most_span() const { return most_index - alignment_elements_; }
 
-// Returns the sub-buffer in which the matrix now lies, if it needs one.
-cl::Owned<cl_mem> Clblast::bring_in_range(DeviceMatrix& matrix) const {
+// Returns the sub-buffer in which the matrix now lies, if it needs one: to stay within CLBlast's indices, or because
+// CLBlast copies a matrix that has an offset, which is slow on a CPU.
+cl::Owned<cl_mem> Clblast::rebase(DeviceMatrix& matrix) const {
   if (matrix.lines() == 1) matrix.pitch = matrix.line_length();
-  if (matrix.offset + matrix.span() <= most_index) return nullptr;
+  const bool spares_copy = is_cpu_ && matrix.offset > 0 && matrix.offset % alignment_elements_ == 0;
+  if (!spares_copy && matrix.offset + matrix.span() <= most_index) return nullptr;
   const std::uint64_t skipped = matrix.offset / alignment_elements_ * alignment_elements_;
   matrix.offset -= skipped;
   cl::Owned<cl_mem> part =
@@ -96,7 +99,7 @@ cl::Event Clblast::multiply(cl_command_queue queue, Product<cl_mem> tile) const 
   // CLBlast's kernel writes columns, and would else work on a transposed copy.
   if (!tile.c.by_columns) tile = tile.transposed();
   auto& [a, b, c, alpha, beta] = tile;
-  const std::array parts{bring_in_range(a), bring_in_range(b), bring_in_range(c)};
+  const std::array parts{rebase(a), rebase(b), rebase(c)};
   cl_event event = nullptr;
   call(routine<T>("gemm"), column_major, transposition(a), transposition(b), c.rows, c.columns, tile.depth(),
        static_cast<T>(alpha), a.buffer, a.offset, a.pitch, b.buffer, b.offset, b.pitch, static_cast<T>(beta), c.buffer,
@@ -117,7 +120,7 @@ cl::Event Clblast::enqueue(const cl::Queue& queue, const Product<cl_mem>& produc
 template <class T>
 void Clblast::solve(cl_command_queue queue, TriangularSystem<cl_mem> tile) const {
   auto& [a, b, alpha, is_lower, unit_diagonal] = tile;
-  const std::array parts{bring_in_range(a), bring_in_range(b)};
+  const std::array parts{rebase(a), rebase(b)};
   const cl::Owned<cl_mem> memory = context_.buffer(b.rows * b.columns * sizeof(T));
   const DeviceMatrix dense{memory.get(), 0, b.line_length(), b.rows, b.columns, b.by_columns};
   cl_event* const no_event = nullptr;

@@ -22,7 +22,7 @@ class Clblast {
 
   std::uint64_t element_bytes() const { return fp64_ ? sizeof(double) : sizeof(float); }
   std::uint64_t most_span() const;
-  cl::Owned<cl_mem> bring_in_range(DeviceMatrix& matrix) const;
+  cl::Owned<cl_mem> rebase(DeviceMatrix& matrix) const;
   template <class T>
   cl::Event multiply(cl_command_queue queue, Product<cl_mem> tile) const;
   template <class T>
@@ -30,6 +30,7 @@ class Clblast {
 
   const cl::Context& context_;
   bool fp64_;
+  bool is_cpu_;
   std::uint64_t alignment_elements_;
   std::uint64_t most_elements_;
 };
