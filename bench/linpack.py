@@ -87,12 +87,20 @@ def ranks(arguments: argparse.Namespace) -> None:
     print(f"{RANKS} PoCL ranks")
     tune(pinned(0, THREADS), arguments.tune)
     alone = RANKS * best_dgemm(pinned(0, THREADS), CPU_SHAPES)
-    with ThreadPoolExecutor(RANKS) as pool:
-        together = sum(pool.map(lambda rank: best_dgemm(pinned(rank * THREADS, THREADS), CPU_SHAPES), range(RANKS)))
+
+    def together() -> float:
+        def one(rank: int) -> float:
+            return best_dgemm(pinned(rank * THREADS, THREADS), CPU_SHAPES, "--seconds", 2)
+
+        with ThreadPoolExecutor(RANKS) as pool:
+            return sum(pool.map(one, range(RANKS)))
+
+    before = together()
     order = arguments.order or (24576 if RANKS == 8 else 8192)
     hpl = hpl_gflops(on_ranks(EVEN, ["clsel-hpl"]), order, arguments.block or 256)
     report_target(f"  over {RANKS} times one rank's DGEMM, {alone:.0f} GFLOP/s", hpl / alone, least=0.8)
-    print(f"  over all ranks' DGEMM at the same time, {together:.0f} GFLOP/s: {hpl / together:.3f}")
+    for moment, gflops in (("before", before), ("after", together())):
+        print(f"  over all ranks' DGEMM at the same time {moment} it, {gflops:.0f} GFLOP/s: {hpl / gflops:.3f}")
 
 
 def paced(arguments: argparse.Namespace) -> None:

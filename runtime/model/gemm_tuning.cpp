@@ -50,8 +50,8 @@ GemmSearch::GemmSearch(bool for_cpu, bool fp64, const GemmParameters& earlier) :
     // A work-item keeps its results in a core's vector registers, of 64 or 32 bytes.
     const std::uint64_t lanes = fp64 ? 8 : 16;
     starts_.push_back({8, 2, 1, 1, 4 * lanes, 4, 4, 16, 0, 0, 0, 0, lanes, 1});
-    // For a driver that takes vectors apart, as PoCL 5 does.
-    starts_.push_back({16, 8, 16, 16, 32, 1, 1, 16, 0, 0, 1, 0, 1, 1});
+    // For a driver that takes vectors apart, as PoCL 5 does: small tiles in local memory.
+    starts_.push_back({32, 8, 8, 8, 32, 8, 8, 32, 1, 1, 0, 0, 4, 4});
     starts_.push_back({8, 2, 1, 1, 2 * lanes, 4, 4, 32, 0, 0, 0, 0, lanes, 1});
     starts_.push_back({8, 2, 1, 1, lanes, 4, 4, 16, 0, 0, 0, 0, lanes / 2, 1});
   } else {
