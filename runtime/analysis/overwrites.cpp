@@ -35,7 +35,9 @@ bool fills(const Touch& store, const Inferred::Piece& piece, const KernelOutline
 
 bool is_overwritten(const Inferred::Piece& piece, const KernelOutline& outline, const Launch& launch,
                     const Inferred& inferred) {
-  if (piece.access != Access::update || piece.band.stride == 0 || piece.band.pitch != 0 || piece.by_layer ||
+  // A chunk's footprint includes any gaps between the bands of its layers.
+  const bool adjoins = piece.band.stride != 0 && piece.band.span == std::abs(piece.band.stride);
+  if (piece.access != Access::update || !adjoins || piece.band.pitch != 0 || piece.by_layer ||
       buffer_at(launch, piece.position)->image ||
       std::ranges::count(inferred.pieces, piece.position, &Inferred::Piece::position) > 1)
     return false;

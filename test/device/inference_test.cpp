@@ -42,6 +42,9 @@ class Generator {
     shared_kind_ = below(shared_kinds + 3);
     operations_ = {atomic_operation(), atomic_operation()};
     for (int i = shared_kind_ < shared_kinds ? below(2) : -1; i >= 0; --i) writes += statement(2, true, true);
+    // With neither, `sums` is overwritten.
+    const std::string guard = below(2) == 0 ? "" : "if (" + condition() + ") ";
+    const int gap = below(3) == 0 ? 3 : 0;
     return fmt::format(R"(
       __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, __global uint* shared,
                        __global const uint* sorted, int n, int m) {{
@@ -49,11 +52,11 @@ class Generator {
         uint sum = 0;
         {}
         const uint id = (y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0);
-        {}sums[id] = sum;
+        {}sums[id + {} * get_group_id({})] = sum;
         barrier(CLK_GLOBAL_MEM_FENCE);
         {}
       }})",
-                       name, reads, below(2) == 0 ? "" : "if (" + condition() + ") ", writes);
+                       name, reads, guard, gap, flat ? 0 : 1, writes);
   }
 
   static constexpr const char* helpers = R"(

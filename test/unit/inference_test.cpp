@@ -96,17 +96,22 @@ TEST_CASE("a buffer's earlier contents are spared only where every byte is sure 
                                  "if (b[i] > 0) b[i] = 0; a[i] = 1;", "((__global char*)a)[i] = 1;"})
     CHECK_MESSAGE(overwrites(body), body);
   for (const std::string body :
-       {"a[i] += 1;", "a[2 * i] = 1;", "if (b[i] > 0) a[i] = 1;", "if (x != 7) a[x] = 1;", "if (l < 63) a[x] = 1;",
-        "if (x % 2) a[x] = 1;", "if (x < 9 || x > 20) a[x] = 1;", "a[x & ~1] = 1;", "a[g * 64 + l / 2] = 1;",
-        "for (int k = 0; k < b[0]; ++k) a[i] = k;", "for (int k = 0; k < n; ++k) if (b[k] > 0) return; a[i] = 1;",
-        "(b[0] > 0 ? a : b)[i] = 1;", "((__global float3*)a)[i] = 1;", "((__global float2*)a)[i].x = 1;",
-        "b[i] = a[i]; a[i] = 1;", "if (x < n) a[x] = 1; else if (l == 63) a[x] = 2;",
+       {"a[i] += 1;", "a[g * 72 + l] = 1;", "a[2 * i] = 1;", "if (b[i] > 0) a[i] = 1;", "if (x != 7) a[x] = 1;",
+        "if (l < 63) a[x] = 1;", "if (x % 2) a[x] = 1;", "if (x < 9 || x > 20) a[x] = 1;", "a[x & ~1] = 1;",
+        "a[g * 64 + l / 2] = 1;", "for (int k = 0; k < b[0]; ++k) a[i] = k;",
+        "for (int k = 0; k < n; ++k) if (b[k] > 0) return; a[i] = 1;", "(b[0] > 0 ? a : b)[i] = 1;",
+        "((__global float3*)a)[i] = 1;", "((__global float2*)a)[i].x = 1;", "b[i] = a[i]; a[i] = 1;",
+        "if (x < n) a[x] = 1; else if (l == 63) a[x] = 2;",
         "a[i] = 1; if (l == 7 && atomic_inc((__global uint*)b) == 0) b[1] = x;"})
     CHECK_MESSAGE(!overwrites(body), body);
   CHECK(!overwrites("a[i] = b[i];", line, true));
   CHECK(overwrites("if (y < w) a[y * 112 + x] = 1;", plane));
   CHECK(!overwrites("if (x < w) a[y * 112 + x] = 1;", plane));
   CHECK(!overwrites("a[y * 128 + x] = 1;", plane));
+  const NdRange rows{2, {112, 112, 1}, {16, 1, 1}, {}, 1};
+  CHECK(overwrites("a[y * 112 + x] = 1;", rows));
+  CHECK(!overwrites("a[(y + 1) * 114 + x + 1] = 1;", rows));
+  CHECK(!overwrites("a[2 * i] = 1;", {1, {64, 1, 1}, {1, 1, 1}}));
 }
 
 TEST_CASE("a flag stands for the conditions under which it was set") {
