@@ -31,14 +31,17 @@ std::optional<double> number_in(std::string_view word) {
                                                                                           : std::nullopt;
 }
 
-// Those that are not empty.
+// Those that have more than a comment.
 std::vector<Line> lines_of(std::string_view text) {
   std::vector<Line> lines;
   std::vector<std::string> all;
   boost::split(all, boost::replace_all_copy(std::string(text), "\r\n", "\n"), boost::is_any_of("\r\n"));
   for (std::size_t i = 0; i < all.size(); ++i) {
     Line line{i + 1, boost::trim_copy(all[i])};
-    boost::split(line.words, line.text, boost::is_any_of(" \t,;"));
+    // A file's name may have a # in it.
+    const std::size_t comment = line.text.find_first_not_of("0123456789.,; \t");
+    const bool cuts = comment != std::string::npos && line.text[comment] == '#';
+    boost::split(line.words, cuts ? line.text.substr(0, comment) : line.text, boost::is_any_of(" \t,;"));
     std::erase(line.words, "");
     if (!line.words.empty()) lines.push_back(std::move(line));
   }

@@ -113,7 +113,8 @@ TEST_CASE("HPL.dat reads the same however it was saved") {
   for (const lu::HplInput& input :
        {with("HPLinpack benchmark input file\nInnovative Computing Laboratory\n", "1000 2000 Ns", "\n"),
         with("\xEF\xBB\xBFtitle\r\n2024 run\r\n\r\nmore\r\n", "\t1000\t2000\t3000\tNs", "\r\n\r\n"),
-        with("", "1000, 2000", "\r"), with("\n\n", "1000;2000;;", "\n")}) {
+        with("", "1000, 2000", "\r"), with("# mine\n", "1000 2000#Ns", "\n  # 3 more\n"),
+        with("\n\n", "1000;2000;;", "\n")}) {
     CHECK(input.orders == std::vector<std::uint64_t>{1000, 2000});
     CHECK(input.blocks == std::vector<std::uint64_t>{192});
     CHECK(input.output_file == "HPL.out");
