@@ -84,9 +84,11 @@ class Runtime(_core.Runtime):
 
         self.finish()
         left, right = _real(a, "a"), _real(b, "b")
-        if left.ndim != 2 or right.ndim != 2 or left.shape[1] != right.shape[0]:
+        if left.ndim != 2 or right.ndim != 2:
+            raise ValueError(f"a and b must have two dimensions, but their shapes are {left.shape} and {right.shape}")
+        if left.shape[1] != right.shape[0]:
             raise ValueError(f"cannot multiply matrices of the shapes {left.shape} and {right.shape}")
-        dtype = np.float32 if left.dtype == right.dtype == np.float32 else np.float64
+        dtype = np.float32 if left.dtype.type is right.dtype.type is np.float32 else np.float64
         product = np.zeros((left.shape[0], right.shape[1]), dtype)
         if left.size and right.size:
             m, n = product.shape

@@ -8,8 +8,13 @@ namespace {
 
 // From a format of the struct module. Returns what is wrong with it, or null.
 const char* read_format(std::string_view format, std::size_t size, clsel_type& type) {
-  if (format.starts_with('T')) return format.find("O:") != std::string_view::npos ? "holds Python objects" : nullptr;
-  if (format.find_first_of(">!") != std::string_view::npos) return "is big-endian; convert it with astype";
+  // The names of a record's fields stand between colons.
+  for (bool in_name = false; const char letter : format) {
+    in_name = in_name != (letter == ':');
+    if (!in_name && letter == 'O') return "holds Python objects";
+    if (!in_name && (letter == '>' || letter == '!')) return "is big-endian; convert it with astype";
+  }
+  if (format.starts_with('T')) return nullptr;
   const char kind = format.back();
   const auto step = static_cast<int>(std::bit_width(format.find('Z') != std::string_view::npos ? size / 2 : size)) - 1;
   if (std::string_view("efd").find(kind) != std::string_view::npos) {

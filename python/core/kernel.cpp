@@ -24,10 +24,15 @@ void append(std::string& bytes, T value, std::size_t size = sizeof(T)) {
 void append_lane(std::string& bytes, clsel_type type, nb::handle given) {
   if (is_floating(type)) {
     const double value = PyFloat_AsDouble(given.ptr());
-    if (PyErr_Occurred() == nullptr)
-      return type == CLSEL_FLOAT64 ? append(bytes, value) : append(bytes, static_cast<float>(value));
-    PyErr_Clear();
-    nb::raise_type_error("expected a number, not %s", type_name_of(given));
+    if (PyErr_Occurred() != nullptr) {
+      PyErr_Clear();
+      nb::raise_type_error("expected a number, not %s", type_name_of(given));
+    }
+    if (type == CLSEL_FLOAT64) return append(bytes, value);
+    if (type == CLSEL_FLOAT32) return append(bytes, static_cast<float>(value));
+    const nb::bytes half(nb::module_::import_("struct").attr("pack")("e", value));
+    bytes.append(half.c_str(), half.size());
+    return;
   }
   const auto integer = nb::steal(PyNumber_Index(given.ptr()));
   PyErr_Clear();
