@@ -145,12 +145,17 @@ void Checker::check(const Launch& launch, const KernelOutline& outline, bool run
   Kernel& kernel = find(launch, outline);
   const checks::Inspection corners = checks::inspect_corners(outline, without_rows(launch));
   kernel.credit_steps -= static_cast<std::int64_t>(corners.steps);
-  refuse_if_wrong(corners, launch, outline, {});
+  try {
+    refuse_if_wrong(corners, launch, outline, {});
+    if (checking_ == Checking::full && runs) check_fully(kernel, launch, outline);
+  } catch (const Error&) {
+    if (checking_ == Checking::full) ++summary_.launches_refused;
+    throw;
+  }
   if (checking_ == Checking::quick) {
     kernel.passed[key_of(launch, kernel.steering)];
     kernel.declarations_seen.insert(key_of_declarations(launch));
   }
-  if (checking_ == Checking::full && runs) check_fully(kernel, launch, outline);
 }
 
 void Checker::check_fully(Kernel& kernel, const Launch& launch, const KernelOutline& outline) {

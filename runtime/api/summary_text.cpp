@@ -22,7 +22,10 @@ std::string summary_json(const Summary& summary, const std::vector<std::string>&
 
 std::string check_text(const CheckSummary& check) {
   std::string text;
-  if (check.tested_any()) {
+  if (check.launches_refused > 0) {
+    text = fmt::format("the check has refused {} launch{}\n", check.launches_refused,
+                       check.launches_refused == 1 ? "" : "es");
+  } else if (check.tested_any()) {
     text = fmt::format("the declarations are right: {} launch{} by analysis, {} by runs with poisoned memory\n",
                        check.launches_proven, check.launches_proven == 1 ? "" : "es", check.launches_tried);
   } else if (!check.untested.empty()) {

@@ -43,7 +43,8 @@ struct CheckSummary {
   std::uint64_t launches_proven = 0;
   std::uint64_t launches_tried = 0;               ///< In chunks, with the undeclared bytes poisoned.
   std::map<std::string, std::uint64_t> untested;  ///< Launches, by the kernel and the cause.
-  CLSEL_FIELDS(launches_proven, launches_tried, untested)
+  std::uint64_t launches_refused = 0;
+  CLSEL_FIELDS(launches_proven, launches_tried, untested, launches_refused)
 
   bool tested_any() const { return launches_proven + launches_tried > 0; }
 };

@@ -17,6 +17,16 @@ def test_case(node, case):
     node.run(*CASES, case, **PACKAGE)
 
 
+def test_half_scalars(node):
+    node.drivers("oclgrind")
+    node.run(*CASES, "halves", **PACKAGE)
+
+
+def test_a_refusal_that_was_caught_counts_in_the_full_check(node):
+    log = node.run(*CASES, "refused", CLSEL_CHECK="1", **PACKAGE).stderr
+    assert "the check has refused 1 launch" in log and "are right" not in log
+
+
 def test_arrays_on_a_card(node):
     node.drivers()
     node.fake("name=Card")

@@ -66,7 +66,7 @@ def arrays():
 
 
 def scalars():
-    pair = np.dtype([("value", "f4"), ("tag", "i4")])
+    pair = np.dtype([("RHO", "f4"), ("tag", "i4")])
     out, pairs, z = np.zeros(5), np.zeros(2, pair), np.array([1 + 2j, 0], np.complex64)
     with clsel.Runtime() as runtime:
         kinds = runtime.kernel(SOURCE, "kinds")
@@ -77,6 +77,24 @@ def scalars():
     assert out.tolist() == [-128, 15, 1, 3.5, 7] and pairs[1].tolist() == (0.5, 7) and z[1] == 2 + 1j
 
 
+def halves():
+    source = """#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    __kernel void k(half a, half2 b, __global half* out) { out[0] = a; out[1] = b.y; }"""
+    out = np.zeros(2, np.float16)
+    with clsel.Runtime() as runtime:
+        runtime.kernel(source, "k")(1, None, 1.5, (2, -0.25), out)
+    assert out.tolist() == [1.5, -0.25]
+
+
+def refused():
+    with clsel.Runtime() as runtime:
+        saxpy = runtime.kernel(SOURCE, "saxpy")
+        saxpy(X.shape, None, 1, X, clsel.update(X.copy(), slice=1))
+        with pytest.raises(clsel.Error, match="declare it"):
+            saxpy(X.shape, None, 1, X, clsel.write(X.copy(), slice=1))
+    assert runtime.summary()["check"]["launches_refused"] == 1
+
+
 def mistakes():
     fixed = np.frombuffer(X.tobytes(), np.float32)
     with clsel.Runtime() as runtime:
@@ -84,6 +102,8 @@ def mistakes():
         for y, error, cause in [
             (X.astype(np.float64), TypeError, "has float64, but the kernel needs float32"),
             (X.astype(">f4"), TypeError, "big-endian"),
+            (np.ones(4096, [("x", ">f4")]), TypeError, "big-endian"),
+            (np.zeros(4096, [("x", "O")]), TypeError, "Python objects"),
             (X[::2], ValueError, "not contiguous"),
             (X.tolist(), TypeError, "NumPy array of numbers, not list"),
             (fixed, ValueError, "read-only"),
@@ -130,6 +150,9 @@ def linear_algebra():
             runtime.solve(np.ones((3, 3)), np.ones(3))
         with pytest.raises(ValueError, match="shapes"):
             runtime.gemm(b, b)
+        with pytest.raises(ValueError, match="two dimensions"):
+            runtime.gemm(a, a[0])
+        assert runtime.gemm(a.astype(">f4"), b.astype("f4")).dtype == np.float32
     np.testing.assert_allclose(clsel.solve([[2, 0], [0, 4]], [2, 2]), [1, 0.5])
 
 
