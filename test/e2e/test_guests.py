@@ -98,7 +98,8 @@ def test_each_ends_with_the_first_code_that_is_not_0_and_holds_leases(node):
 def test_images_on_a_second_vendor(node):
     node.run(*guest("images.py", "plain.npz"))
     node.drivers("pocl", "nvidia")
-    node.run(*SPLIT, *guest("images.py", "split.npz", "--transfers"))
+    log = node.run(*SPLIT, *guest("images.py", "split.npz", "--transfers")).stderr
     plain, split = (np.load(node.folder / name) for name in ("plain.npz", "split.npz"))
     assert [name for name in plain if not np.array_equal(plain[name], split[name])] == []
-    assert all(device["chunks"] > 0 and not device["failed"] for device in node.read_json("summary.json")["devices"])
+    summary = node.read_json("summary.json")
+    assert all(device["chunks"] > 0 and not device["failed"] for device in summary["devices"]), f"{log}\n{summary}"

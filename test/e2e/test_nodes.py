@@ -158,6 +158,11 @@ kernel void roomy(global int* x) {
 
 @pytest.mark.parametrize(("kernel", "local", "split"), [("plain", 512, 1), ("required", 512, 2), ("roomy", 64, 1)])
 def test_a_launch_that_one_card_cannot_take_goes_to_the_other(bare, kernel, local, split):
+    if kernel == "roomy":
+        bare.drivers("pocl")
+        if bare.json("devices")["devices"][0]["driver_version"].startswith("5."):
+            pytest.skip("PoCL 5 reports no local memory for any kernel, so the test driver cannot refuse one")
+        bare.drivers()
     bare.fake("name=gfx942;rocm=1;local=8192", "name=Wide;uuid=2")
     launch = {"global": [4096], "args": [{"buffer": "x", "access": "update", "slice": 1}]}
     launches = [launch | {"kernel": kernel, "local": [local]}, launch | {"kernel": "plain", "local": [256]}]

@@ -305,6 +305,26 @@ bool is_paced(const Card& card, cl_kernel kernel) {
   return card.has("pace") && (!card.has("pace_at") || name_of(kernel).starts_with(card.settings.at("pace_at")));
 }
 
+// For a paced card, which must not block its caller.
+template <class Enqueue>
+cl_int behind_last_kernel(cl_command_queue queue, std::span<const cl_event> waits, cl_event* event, Enqueue enqueue) {
+  static std::mutex turn;
+  static auto& last_kernels = *new std::map<cl_context, cl_event>;
+  cl_context context = nullptr;
+  pocl->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, nullptr);
+  const std::lock_guard lock(turn);
+  cl_event& last = last_kernels[context];
+  std::vector all(waits.begin(), waits.end());
+  if (last != nullptr) all.push_back(last);
+  cl_event own = nullptr;
+  const cl_int status = enqueue(static_cast<cl_uint>(all.size()), all.empty() ? nullptr : all.data(), &own);
+  if (status != CL_SUCCESS) return status;
+  if (last != nullptr) pocl->clReleaseEvent(last);
+  last = own;
+  if (event != nullptr) pocl->clRetainEvent(*event = own);
+  return status;
+}
+
 cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const std::size_t* offset,
               const std::size_t* global, const std::size_t* local, cl_uint waits, const cl_event* wait_list,
               cl_event* event) {
@@ -325,8 +345,12 @@ cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, cons
   std::size_t items = 1;
   for (cl_uint d = 0; d < dimensions; ++d) items *= global[d];
   std::this_thread::sleep_for(std::chrono::nanoseconds(items * delay_of(card, kernel)));
-  const cl_int status =
-      pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits, wait_list, event);
+  const auto enqueue = [&](cl_uint count, const cl_event* list, cl_event* own) {
+    return pocl->clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count, list, own);
+  };
+  const cl_int status = one_at_a_time && is_paced(card, kernel)
+                            ? behind_last_kernel(queue, {wait_list, waits}, event, enqueue)
+                            : enqueue(waits, wait_list, event);
   if (event != nullptr && card.has("fail_late") && number >= card.number("fail_late")) adopt(*event, card);
   if (is_paced(card, kernel) && status == CL_SUCCESS)
     return keep_pace(queue, 0, 1e-12 * static_cast<double>(items * card.number("pace")), {wait_list, waits}, false,
