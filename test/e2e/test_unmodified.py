@@ -26,6 +26,20 @@ def test_generated_kernels(node):
     assert "SUCCESS" in node.run("test-inference", ranks=3).stdout
 
 
+@pytest.mark.parametrize(("pitch", "verb"), [(64, "overwrites"), (66, "updates")])
+def test_an_inferred_output_keeps_what_lies_between_its_rows(node, pitch, verb):
+    np.save(node.folder / "in.npy", expected := np.full((34, pitch), 7, np.int32))
+    node.write_job(
+        f"__kernel void k(__global int* a) {{ a[(get_global_id(1) + 1) * {pitch} + get_global_id(0)] = 1; }}",
+        {"a": {"file": "in.npy", "save": "out.npy"}},
+        {"kernel": "k", "global": [64, 32], "local": [16, 1], "args": [{"buffer": "a"}]},
+    )
+    assert node.run_job("--scheduler", "even", ranks=2)["launches_split"] == 1
+    expected[1:-1, :64] = 1
+    assert np.array_equal(np.load(node.folder / "out.npy"), expected)
+    assert f'k {verb} "a"' in node.run("clsel", "plan", "job.json").stdout
+
+
 def test_a_job_without_declarations_is_split_and_explained(node):
     expected = write_blur(node, "k")
     summary = node.run_job("--scheduler", "even", "--check", ranks=2)
