@@ -85,7 +85,7 @@ std::vector<Site> Evaluator::sites() {
       taken.push_back(touch.path[taken.size()]);
     }
     if (taken.size() < touch.path.size()) continue;
-    Site site{&touch, touch.writes(), number(touch.offset, true), bounds(number(touch.size, false)).high};
+    Site site{&touch, touch.writes(), offset_of(touch), bounds(number(touch.size, false)).high};
     site.facts = facts_;
     if (site.size > 0) found.push_back(std::move(site));
   }

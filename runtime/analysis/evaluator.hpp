@@ -42,7 +42,8 @@ class Evaluator {
   std::vector<Site> sites();
   /// As if each could lie anywhere, which takes no time.
   std::vector<Site> vague_sites();
-  /// These two need an evaluator that has not listed its sites.
+  /// Under what is assumed so far. `sites` leaves assumptions behind, so other callers of these two need a fresh
+  /// evaluator.
   Sum offset_of(const Touch& touch) { return number(touch.offset, true); }
   /// Whether every work-item whose offset lies in the range makes the touch.
   bool is_sure(const Touch& touch, Range offsets);

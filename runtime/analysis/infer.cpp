@@ -223,8 +223,7 @@ class Inference {
 
   bool is_read_only(std::size_t position) const {
     const auto writes_it = [&](const Touch& touch) {
-      return touch.writes() && buffer_at(launch_, touch.parameter) != nullptr &&
-             first_alias(launch_, touch.parameter) == first_alias(launch_, position);
+      return touch.writes() && is_of(touch, launch_, first_alias(launch_, position));
     };
     return buffer_at(launch_, position) != nullptr && std::ranges::none_of(outline_.touches, writes_it);
   }

@@ -15,6 +15,10 @@ std::size_t first_alias(const Launch& launch, std::size_t position) {
   return first_argument_with(launch, buffer_at(launch, position)->buffer.id);
 }
 
+bool is_of(const Touch& touch, const Launch& launch, std::size_t position) {
+  return buffer_at(launch, touch.parameter) != nullptr && first_alias(launch, touch.parameter) == position;
+}
+
 std::vector<std::size_t> open_positions(const Launch& launch) {
   std::vector<std::size_t> positions;
   for (std::size_t i = 0; i < launch.arguments.size(); ++i) {

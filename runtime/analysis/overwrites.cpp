@@ -41,9 +41,7 @@ bool is_overwritten(const Inferred::Piece& piece, const KernelOutline& outline, 
       buffer_at(launch, piece.position)->image ||
       std::ranges::count(inferred.pieces, piece.position, &Inferred::Piece::position) > 1)
     return false;
-  const auto is_own = [&](const Touch& touch) {
-    return buffer_at(launch, touch.parameter) != nullptr && first_alias(launch, touch.parameter) == piece.position;
-  };
+  const auto is_own = [&](const Touch& touch) { return is_of(touch, launch, piece.position); };
   const auto reads = [&](const Touch& touch) { return is_own(touch) && touch.effect != Effect::store; };
   if (std::ranges::any_of(outline.touches, reads)) return false;
   // Each try starts an analysis of its own, so a kernel with many stores gets only one.

@@ -78,10 +78,6 @@ class Courses {
   std::vector<Course> courses_;
 };
 
-bool is_of(const Touch& touch, const Launch& launch, std::size_t position) {
-  return buffer_at(launch, touch.parameter) != nullptr && first_alias(launch, touch.parameter) == position;
-}
-
 // With an inferred piece.
 bool agrees(const Launch& launch, const BufferArgument& piece, bool cut) {
   const BufferArgument& declared = *buffer_at(launch, first_argument_with(launch, piece.buffer.id));
