@@ -66,6 +66,8 @@ void ParallelMemcpy::copy(std::byte* to, const std::byte* from, std::size_t byte
 }
 
 void ParallelMemcpy::prefault(std::byte* to, std::size_t bytes) {
+  // One thread copies all of these.
+  if (bytes <= piece_bytes) return;
   std::size_t left = 0;
   std::unique_lock lock(mutex_);
   for (std::size_t done = 0; done < bytes; ++left) {
