@@ -42,17 +42,18 @@ class Generator {
     shared_kind_ = below(shared_kinds + 3);
     operations_ = {atomic_operation(), atomic_operation()};
     for (int i = shared_kind_ < shared_kinds ? below(2) : -1; i >= 0; --i) writes += statement(2, true, true);
-    // With neither, `sums` is overwritten.
+    // With neither, `some` is overwritten.
     const std::string guard = below(2) == 0 ? "" : "if (" + condition() + ") ";
     const int gap = below(3) == 0 ? 3 : 0;
     return fmt::format(R"(
       __kernel void {}(__global const uint* in, __global uint* out, __global uint* sums, __global uint* shared,
-                       __global const uint* sorted, int n, int m) {{
+                       __global const uint* sorted, __global uint* some, int n, int m) {{
         const int x = get_global_id(0), y = get_global_id(1), l = get_local_id(0), g = get_group_id(0);
         uint sum = 0;
         {}
         const uint id = (y - get_global_offset(1)) * get_global_size(0) + x - get_global_offset(0);
-        {}sums[id + {} * get_group_id({})] = sum;
+        sums[id] = sum;
+        {}some[id + {} * get_group_id({})] = id;
         barrier(CLK_GLOBAL_MEM_FENCE);
         {}
       }})",
@@ -246,7 +247,7 @@ class Generator {
   bool flat_ = false;  // In a plane, the work-groups of one layer would race if they read `out`.
 };
 
-using Arrays = std::array<std::vector<std::uint32_t>, 5>;
+using Arrays = std::array<std::vector<std::uint32_t>, 6>;
 
 ScalarArgument scalar(int value) { return {ElementType::int32, {reinterpret_cast<const char*>(&value), sizeof value}}; }
 
@@ -255,7 +256,7 @@ Launch random_launch(Generator& generator, bool flat) {
   Launch launch{.any_split = true};
   launch.range = flat ? NdRange{1, {4 * (3 + size(20)), 1, 1}, {4, 1, 1}, {size(2) * 5, 0, 0}}
                       : NdRange{2, {4 * (2 + size(3)), 2 * (2 + size(6)), 1}, {4, 2, 1}, {0, size(2) * 3, 0}, 1};
-  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL, 3UL, 4UL})
+  for (const std::uint64_t buffer : {flat && size(8) == 0 ? 1UL : 0UL, 1UL, 2UL, 3UL, 4UL, 5UL})
     launch.arguments.emplace_back(BufferArgument{{BufferId{buffer}}});
   for (int i = 0; i < 2; ++i) launch.arguments.emplace_back(scalar(8 + generator.below(24)));
   return launch;
