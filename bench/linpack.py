@@ -13,7 +13,7 @@ from pathlib import Path
 from cluster import EVEN, MPIRUN, RANKS, THREADS, Command, cards, on_ranks, output_of, pinned, scratch_folder
 from targets import report_target
 
-CPU_SHAPES = "256x2048x256,256x3968x256,256x8064x256,1024x1024x1024"
+CPU_SHAPES = "256x2048x256,256x3968x256,256x8064x256,256x8192x256,1024x1024x1024"
 GPU_SHAPES = "1024x65536x512,8192x8192x8192,16384x16384x2048"
 GPU: Command = ["clsel", "exec", "--require", "type=gpu", "--"]
 
